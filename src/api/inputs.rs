@@ -1,0 +1,201 @@
+//! An operation's inputs: how they are declared, and how a call receives them.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::slice;
+
+use proptest::strategy::Strategy;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Access, Domain, Handle, Param};
+
+/// Where the harness keeps a handle. Empty if its operation failed, or it is gone.
+pub(crate) type Slot = Option<Box<dyn Any>>;
+
+const FOREIGN_HANDLE: &str = "a handle was used with an API other than the one that declared it";
+
+pub(super) fn unbox<T: 'static>(handle: Box<dyn Any>) -> T {
+    *handle.downcast().expect(FOREIGN_HANDLE)
+}
+
+/// The inputs of one call, each list in the order of the parameters.
+#[derive(Debug)]
+pub struct Supply<'a> {
+    pub(crate) slots: &'a [Slot],
+    /// Indices into `slots`.
+    pub(crate) shared: slice::Iter<'a, usize>,
+    /// Written and taken handles, moved out of `slots` for the call.
+    pub(crate) exclusive: slice::IterMut<'a, Slot>,
+    pub(crate) values: slice::Iter<'a, &'a str>,
+}
+
+#[derive(Debug, Default)]
+pub struct Params(pub(super) Vec<Param>);
+
+/// What an operation can take: `()`, a handle, an [`arg`], or a tuple of up to 8 of those. It
+/// cannot be implemented outside this crate.
+#[diagnostic::on_unimplemented(
+    note = "an input is `()`, `h.read()`, `h.write()`, `h.take()`, `h.parent()` or `arg(..)`"
+)]
+pub trait Inputs: 'static {
+    /// What the operation's closure receives.
+    type Item<'a>;
+
+    #[doc(hidden)]
+    fn describe(self, params: &mut Params);
+
+    #[doc(hidden)]
+    fn fetch<'a>(supply: &mut Supply<'a>) -> Self::Item<'a>;
+}
+
+/// A handle as an input that arrives as `&T`.
+#[derive(Debug)]
+pub struct Read<T>(Handle<T>, Access);
+
+/// A handle as an input that arrives as `&mut T`.
+#[derive(Debug)]
+pub struct Write<T>(Handle<T>);
+
+/// A handle as an input that arrives as `T`.
+#[derive(Debug)]
+pub struct Take<T>(Handle<T>);
+
+impl<T> Handle<T> {
+    /// The closure gets `&T`.
+    pub fn read(self) -> Read<T> {
+        Read(self, Access::Read)
+    }
+
+    /// The closure gets `&T`, and the handle that it makes depends on this one, which is never
+    /// destroyed or taken first. Other calls may still write it.
+    pub fn parent(self) -> Read<T> {
+        Read(self, Access::Parent)
+    }
+
+    /// The closure gets `&mut T`. The handle is no other input of that call.
+    pub fn write(self) -> Write<T> {
+        Write(self)
+    }
+
+    /// The closure gets `T`, and owns it whether or not the call succeeds. A handle made by that
+    /// call inherits its parents.
+    pub fn take(self) -> Take<T> {
+        Take(self)
+    }
+}
+
+impl<T: 'static> Inputs for Read<T> {
+    type Item<'a> = &'a T;
+
+    fn describe(self, params: &mut Params) {
+        params.0.push(Param::Handle { kind: self.0.kind, access: self.1 });
+    }
+
+    fn fetch<'a>(supply: &mut Supply<'a>) -> &'a T {
+        let handle = supply.shared.next().and_then(|slot| supply.slots[*slot].as_ref());
+        handle.and_then(|handle| handle.downcast_ref()).expect(FOREIGN_HANDLE)
+    }
+}
+
+impl<T: 'static> Inputs for Write<T> {
+    type Item<'a> = &'a mut T;
+
+    fn describe(self, params: &mut Params) {
+        params.0.push(Param::Handle { kind: self.0.kind, access: Access::Write });
+    }
+
+    fn fetch<'a>(supply: &mut Supply<'a>) -> &'a mut T {
+        let handle = supply.exclusive.next().and_then(Option::as_mut);
+        handle.and_then(|handle| handle.downcast_mut()).expect(FOREIGN_HANDLE)
+    }
+}
+
+impl<T: 'static> Inputs for Take<T> {
+    type Item<'a> = T;
+
+    fn describe(self, params: &mut Params) {
+        params.0.push(Param::Handle { kind: self.0.kind, access: Access::Take });
+    }
+
+    fn fetch(supply: &mut Supply<'_>) -> T {
+        unbox(supply.exclusive.next().and_then(Option::take).expect(FOREIGN_HANDLE))
+    }
+}
+
+/// A value as an input. Made by [`arg`].
+#[derive(Debug)]
+pub struct Arg<T> {
+    name: String,
+    domain: Domain,
+    gives: PhantomData<fn() -> T>,
+}
+
+/// An input drawn from a proptest strategy, such as `arg("batch", 1..=64usize)`.
+///
+/// Traces hold its values as text, in [RON](https://docs.rs/ron) notation.
+pub fn arg<S>(name: &str, strategy: S) -> Arg<S::Value>
+where
+    S: Strategy + 'static,
+    S::Value: Debug + Serialize + DeserializeOwned,
+{
+    Arg { name: name.to_owned(), domain: Domain::new(strategy), gives: PhantomData }
+}
+
+impl<T: DeserializeOwned + 'static> Inputs for Arg<T> {
+    type Item<'a> = T;
+
+    fn describe(self, params: &mut Params) {
+        params.0.push(Param::Value { name: self.name, domain: self.domain });
+    }
+
+    /// Runs as part of the call, so a value that the subject keeps is charged to it.
+    fn fetch(supply: &mut Supply<'_>) -> T {
+        let text = supply.values.next().copied().unwrap_or_default();
+        ron::from_str(text).unwrap_or_else(|e| panic!("the argument {text} cannot be read: {e}"))
+    }
+}
+
+/// Arguments whose number is known only at run time, such as a model's free dimensions. No other
+/// argument may follow them.
+pub(crate) struct Trailing<T>(pub Vec<Arg<T>>);
+
+impl<T: DeserializeOwned + 'static> Inputs for Trailing<T> {
+    type Item<'a> = Vec<T>;
+
+    fn describe(self, params: &mut Params) {
+        self.0.into_iter().for_each(|arg| arg.describe(params));
+    }
+
+    fn fetch(supply: &mut Supply<'_>) -> Vec<T> {
+        (0..supply.values.len()).map(|_| Arg::fetch(supply)).collect()
+    }
+}
+
+macro_rules! tuple_inputs {
+    ($($input:ident $index:tt),*) => {
+        #[allow(unused_variables, clippy::unused_unit)]
+        impl<$($input: Inputs),*> Inputs for ($($input,)*) {
+            type Item<'a> = ($($input::Item<'a>,)*);
+
+            fn describe(self, params: &mut Params) {
+                $(self.$index.describe(params);)*
+            }
+
+            fn fetch<'a>(supply: &mut Supply<'a>) -> Self::Item<'a> {
+                ($($input::fetch(supply),)*)
+            }
+        }
+    };
+}
+
+tuple_inputs!();
+tuple_inputs!(A 0);
+tuple_inputs!(A 0, B 1);
+tuple_inputs!(A 0, B 1, C 2);
+tuple_inputs!(A 0, B 1, C 2, D 3);
+tuple_inputs!(A 0, B 1, C 2, D 3, E 4);
+tuple_inputs!(A 0, B 1, C 2, D 3, E 4, F 5);
+tuple_inputs!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
+tuple_inputs!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);

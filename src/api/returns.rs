@@ -1,0 +1,66 @@
+//! What an operation may return.
+
+use std::any::Any;
+use std::error::Error;
+
+use crate::meter;
+
+/// An operation's error, if it has a type that can be shown.
+#[derive(Default)]
+pub(crate) struct Failure(pub Option<Box<dyn Error>>);
+
+/// The handle that an operation made, if any.
+pub(crate) type Returned = Result<Option<Box<dyn Any>>, Failure>;
+
+pub(super) fn made<T: 'static>(handle: T) -> Returned {
+    Ok(Some(meter::as_harness(|| Box::new(handle))))
+}
+
+/// What an operation that makes a `T` may return: `T`, `Option<T>` or `Result<T, E>`.
+#[diagnostic::on_unimplemented(
+    message = "this operation must return `{T}`, or an `Option` or `Result` of it"
+)]
+pub trait Created<T> {
+    #[doc(hidden)]
+    fn into_made(self) -> Option<T>;
+}
+
+impl<T> Created<T> for T {
+    fn into_made(self) -> Option<T> {
+        Some(self)
+    }
+}
+
+impl<T> Created<T> for Option<T> {
+    fn into_made(self) -> Option<T> {
+        self
+    }
+}
+
+impl<T, E> Created<T> for Result<T, E> {
+    fn into_made(self) -> Option<T> {
+        self.ok()
+    }
+}
+
+/// What an operation that makes no handle may return: `()` or `Result<(), E>`.
+#[diagnostic::on_unimplemented(
+    message = "an operation declared with `call` must return `()` or `Result<(), E>`",
+    note = "declare it with `create` if the value is a handle, or discard it with `.map(drop)`"
+)]
+pub trait Called {
+    #[doc(hidden)]
+    fn succeeded(self) -> bool;
+}
+
+impl Called for () {
+    fn succeeded(self) -> bool {
+        true
+    }
+}
+
+impl<E> Called for Result<(), E> {
+    fn succeeded(self) -> bool {
+        self.is_ok()
+    }
+}

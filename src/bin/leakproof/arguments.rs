@@ -1,0 +1,141 @@
+//! The command line.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use leakproof::Check;
+use leakproof::inference::{Model, Runtime};
+
+/// Finds memory leaks in inference runtimes, and shrinks each to a minimal trace of calls.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUSES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 clean, 1 findings, 2 bad usage, bad input or an error, 3 inconclusive.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Search for leaks in a runtime while it loads and runs a model
+    #[command(after_help = EXIT_STATUSES)]
+    Check {
+        /// ONNX files [default: a small embedded model]
+        #[arg(value_name = "MODEL")]
+        models: Vec<PathBuf>,
+        #[command(flatten)]
+        model_options: ModelOptions,
+        #[command(flatten)]
+        search: SearchOptions,
+    },
+    /// Run one trace to a verdict
+    #[command(after_help = EXIT_STATUSES)]
+    Replay {
+        /// A saved trace, or a file with a trace copied from a report
+        trace: PathBuf,
+        /// An ONNX file [default: the one that the trace names, or else the embedded model]
+        model: Option<PathBuf>,
+        #[command(flatten)]
+        model_options: ModelOptions,
+        #[command(flatten)]
+        search: SearchOptions,
+    },
+    /// Find the leaks in five re-enacted bug reports, and pass their fixed twins
+    Demo {
+        #[command(flatten)]
+        search: SearchOptions,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RuntimeName {
+    Tract,
+}
+
+#[derive(Args)]
+pub struct ModelOptions {
+    /// The runtime to check
+    #[arg(long, default_value = "tract")]
+    pub runtime: RuntimeName,
+    /// The sizes for a free dimension, both ends included [default: found by trying]
+    #[arg(long = "dim", value_name = "NAME=LO..HI", value_parser = parse_dim)]
+    dims: Vec<(String, RangeInclusive<usize>)>,
+    /// Write, for each finding, a Cargo project that shows it without leakproof
+    #[arg(long, value_name = "DIR")]
+    pub repro: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SearchOptions {
+    /// Fix the cases and their order [default: a new seed]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The number of random cases [default: 256]
+    #[arg(long, value_name = "N")]
+    cases: Option<u32>,
+    /// The horizon: how long growth must last to be a finding [default: 4096]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    laps: Option<u32>,
+    /// Start no new case after this long, such as 30s or 5m [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    time: Option<Duration>,
+    /// Report a hang when one call takes this long [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    call_timeout: Option<Duration>,
+    /// End a run early once it has grown by this many MiB [default: 512]
+    #[arg(long, value_name = "MIB")]
+    memory_limit: Option<u32>,
+    /// Tolerate the leaks listed in a TOML allow file or a LeakSanitizer suppression file
+    #[arg(long, value_name = "FILE")]
+    allow: Vec<PathBuf>,
+    /// Write the report as JSON; with `-`, standard output gets nothing else
+    #[arg(long, value_name = "FILE|-")]
+    pub json: Option<PathBuf>,
+}
+
+impl ModelOptions {
+    pub fn apply<R: Runtime>(&self, model: Model<R>) -> Model<R> {
+        let model =
+            self.dims.iter().fold(model, |model, (name, sizes)| model.dim(name, sizes.clone()));
+        self.repro.iter().fold(model, Model::repro)
+    }
+}
+
+impl SearchOptions {
+    pub fn to_check(&self) -> Check {
+        let mut check = self.allow.iter().fold(Check::new(), Check::allow_file);
+        check = self.seed.into_iter().fold(check, Check::seed);
+        check = self.cases.into_iter().fold(check, Check::cases);
+        check = self.laps.into_iter().fold(check, Check::laps);
+        check = self.time.into_iter().fold(check, Check::time);
+        check = self.call_timeout.into_iter().fold(check, Check::call_timeout);
+        self.memory_limit
+            .map(|mib| u64::from(mib) << 20)
+            .into_iter()
+            .fold(check, Check::memory_limit)
+    }
+}
+
+fn parse_dim(text: &str) -> Result<(String, RangeInclusive<usize>), String> {
+    let usage = || "expected NAME=LO..HI, such as n=1..64".to_owned();
+    let (name, range) = text
+        .replace("..=", "..")
+        .rsplit_once('=')
+        .map(|(a, b)| (a.to_owned(), b.to_owned()))
+        .ok_or_else(usage)?;
+    let (low, high) = range.split_once("..").unwrap_or((&range, &range));
+    let [low, high] = [low, high].map(|size| size.trim().parse::<usize>().map_err(|_| usage()));
+    Ok((name.trim().to_owned(), low?..=high?))
+}
+
+/// A bare number is seconds.
+fn parse_time(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .ok_or_else(|| "expected a time such as 30s, 5m or 8h".into())
+}

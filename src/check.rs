@@ -1,0 +1,224 @@
+//! The ways to start a check.
+
+use std::fmt;
+use std::panic::Location;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::allow::Allowance;
+use crate::api::Api;
+use crate::report::Report;
+use crate::search::{Store, search};
+use crate::settings::Settings;
+use crate::worker::{Turn, take_turn};
+
+/// Checks the API that `declare` describes, with the default settings.
+///
+/// # Panics
+/// With the report, unless the outcome is clean. The message starts `leakproof: findings`,
+/// `leakproof: inconclusive` or `leakproof: error`.
+#[track_caller]
+pub fn check(declare: impl FnOnce(&mut Api)) {
+    Check::new().run(declare).assert_clean();
+}
+
+/// Checks code that is already written: `code` is the one operation, and is run lap after lap.
+///
+/// ```
+/// leakproof::install!();
+///
+/// fn main() {
+///     leakproof::assert_no_leaks(|| drop("some words".to_uppercase()));
+/// }
+/// ```
+///
+/// # Panics
+/// As [`check`] does.
+#[track_caller]
+pub fn assert_no_leaks(code: impl Fn() + Send + Sync + 'static) {
+    // With one operation and no input, random cases would only repeat the systematic ones.
+    let report = Check::new().cases(0).run(|api| {
+        api.call("closure", (), move |()| code());
+    });
+    report.assert_clean();
+}
+
+/// A check with its own settings, which returns its [`Report`] and does not panic on findings.
+///
+/// ```
+/// use leakproof::{Check, Kind};
+///
+/// leakproof::install!();
+///
+/// fn main() {
+///     let report = Check::new().seed(7).save(false).run(|api| {
+///         api.call("greet", (), |()| std::mem::forget(std::hint::black_box(vec![0u8; 100])));
+///     });
+///     assert_eq!(report.findings()[0].kind(), Kind::Leak);
+///     assert_eq!(report.findings()[0].per_lap(), Some(100.0));
+/// }
+/// ```
+#[derive(Clone, Default)]
+#[must_use = "a check does nothing until it is run"]
+pub struct Check {
+    pub(crate) settings: Settings,
+}
+
+impl fmt::Debug for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Settings { seed, cases, laps, time, .. } = &self.settings;
+        write!(f, "Check {{ seed: {seed:?}, cases: {cases}, laps: {laps}, time: {time:?}, .. }}")
+    }
+}
+
+impl Check {
+    /// A check with the default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Fixes the cases and their order. By default each check takes a new seed, and reports it.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = Some(seed);
+        self
+    }
+
+    /// The number of random cases, on top of the systematic ones. 256 by default.
+    pub fn cases(mut self, cases: u32) -> Self {
+        self.settings.cases = cases;
+        self
+    }
+
+    /// The horizon: how long growth must last to be a finding. 4,096 laps by default.
+    pub fn laps(mut self, laps: u32) -> Self {
+        self.settings.laps = laps;
+        self
+    }
+
+    /// The time after which no new case starts. 60 s by default; a quick subject needs far less.
+    /// Suspects and shrinking have budgets of their own, which grow with this one.
+    pub fn time(mut self, time: Duration) -> Self {
+        self.settings.time = time;
+        self
+    }
+
+    /// How long one call may take before it is a `hang`. 30 s by default. A deadlock is
+    /// recognised sooner.
+    pub fn call_timeout(mut self, limit: Duration) -> Self {
+        self.settings.call_timeout = limit;
+        self
+    }
+
+    /// The bytes of growth after the first lap that end a run early. 512 MiB by default.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.settings.memory_limit = bytes;
+        self
+    }
+
+    /// Whether minimal traces are written to `proptest-regressions/leaks/`. They are by default.
+    /// Traces that are already there are run first either way.
+    pub fn save(mut self, save: bool) -> Self {
+        self.settings.save = save;
+        self
+    }
+
+    /// The subject's name, in the report and for saved traces. By default the test's name, or
+    /// else the program's.
+    pub fn name(mut self, name: &str) -> Self {
+        self.settings.name = Some(name.to_owned());
+        self
+    }
+
+    /// The full name of the running test, such as `engine::does_not_leak`. It is needed only if
+    /// the check runs on a thread other than the test's own.
+    pub fn test_name(mut self, name: &str) -> Self {
+        self.settings.test_name = Some(name.to_owned());
+        self
+    }
+
+    /// Runs this one trace to a verdict in place of a search. It is the text of a saved trace, or
+    /// a trace as a report prints it.
+    pub fn replay(mut self, trace: &str) -> Self {
+        self.settings.replay = Some(trace.to_owned());
+        self
+    }
+
+    /// Tolerates a known leak. It is still listed in the report.
+    pub fn allow(mut self, allowance: Allowance) -> Self {
+        self.settings.allowances.push(allowance);
+        self
+    }
+
+    /// Reads allowances from a TOML file, or from a LeakSanitizer suppression file.
+    pub fn allow_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.allow_files.push(path.into());
+        self
+    }
+
+    /// For the command's progress bar; no part of the public API.
+    #[doc(hidden)]
+    pub fn on_progress(mut self, show: impl Fn(&str, u32, u32) + Send + Sync + 'static) -> Self {
+        self.settings.progress = Some(Arc::new(show));
+        self
+    }
+
+    /// Checks the API that `declare` describes.
+    ///
+    /// The subject runs in workers: this executable, started again. So the code before the check
+    /// runs again in each, and must do the same every time. Earlier checks return there at once,
+    /// with the reports that they gave here.
+    #[track_caller]
+    pub fn run(&self, declare: impl FnOnce(&mut Api)) -> Report {
+        self.run_at(Location::caller(), &Api::declare(declare), None, &|_| {})
+    }
+
+    /// `model` is recorded in saved traces. `finish` runs on the report, in the parent alone.
+    pub(crate) fn run_at(
+        &self,
+        call_site: &Location<'_>,
+        api: &Api,
+        model: Option<String>,
+        finish: &dyn Fn(&mut Report),
+    ) -> Report {
+        let test_name = self.settings.test_name.as_deref();
+        let turn = match take_turn(call_site, api.schema.fingerprint(), test_name) {
+            Ok(Turn::Parent(turn)) => turn,
+            Ok(Turn::Earlier(report)) => return report,
+            Ok(Turn::Worker(turn)) => turn.serve(api),
+            Err(error) => return self.error(error),
+        };
+        let subject = self.subject(turn.test());
+        let stem = match (&self.settings.name, turn.position()) {
+            (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
+            _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
+        };
+        let mut report = match api.schema.validate().and_then(|()| self.settings.clone().resolve())
+        {
+            Ok(settings) => {
+                search(&api.schema, &settings, turn.workers(), subject, &Store::new(&stem, model))
+            }
+            Err(error) => Report::of_error(subject, self.settings.seed, error),
+        };
+        finish(&mut report);
+        turn.finish(report)
+    }
+
+    pub(crate) fn error(&self, error: String) -> Report {
+        Report::of_error(self.subject(None), self.settings.seed, error)
+    }
+
+    fn subject(&self, test: Option<&str>) -> String {
+        let program = || {
+            let path = std::env::current_exe().unwrap_or_default();
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            // Cargo ends a test program's name with a hash that changes from build to build.
+            let is_hash = |end: &str| end.len() == 16 && end.chars().all(|c| c.is_ascii_hexdigit());
+            name.rsplit_once('-')
+                .filter(|(_, end)| is_hash(end))
+                .map_or(&*name, |(stem, _)| stem)
+                .to_owned()
+        };
+        self.settings.name.as_deref().or(test).map_or_else(program, str::to_owned)
+    }
+}

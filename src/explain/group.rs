@@ -1,0 +1,118 @@
+//! Gathers the growing sites of one run into groups, one for each thing that leaks.
+//!
+//! A leaked object is seldom one block. What it points to is part of the same leak, and so is a
+//! descriptor or a thread that goes with it.
+
+use std::collections::BTreeMap;
+
+use crate::meter::scan::SiteScan;
+use crate::readings::{Readings, Resource};
+use crate::verdict::{Suspect, Trend, rate};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub sites: Vec<u32>,
+    /// The sites that are the group's identity: those that hold the others.
+    pub roots: Vec<u32>,
+    /// The site to show first.
+    pub head: u32,
+    pub is_lost: bool,
+}
+
+/// Sets of sites, each named by one of its members.
+struct Sets(BTreeMap<u32, u32>);
+
+impl Sets {
+    fn find(&self, mut site: u32) -> u32 {
+        while let Some(&above) = self.0.get(&site).filter(|above| **above != site) {
+            site = above;
+        }
+        site
+    }
+
+    fn join(&mut self, a: u32, b: u32) {
+        let (a, b) = (self.find(a), self.find(b));
+        self.0.insert(a.max(b), a.min(b));
+    }
+}
+
+/// The groups in which something grows steadily, largest first.
+pub(crate) fn groups(
+    readings: &Readings,
+    laps: u32,
+    suspects: &[Suspect],
+    scans: &BTreeMap<u32, SiteScan>,
+) -> Vec<Group> {
+    let steady = || suspects.iter().filter(|suspect| suspect.trend == Trend::Steady);
+    let steady_sites: Vec<u32> = steady().flat_map(|suspect| suspect.sites.clone()).collect();
+    let mut sets = Sets(steady_sites.iter().chain(scans.keys()).map(|id| (*id, *id)).collect());
+    for suspect in steady() {
+        suspect.sites.iter().for_each(|site| sets.join(*site, suspect.sites[0]));
+    }
+    // An object with several growing buffers, such as a table and its index, is one leak.
+    let mut buffers = BTreeMap::new();
+    for (&site, scan) in scans {
+        sets.join(site, scan.owner);
+        if let Some(holder) = scan.path.as_ref().and_then(|path| path.holder)
+            && scan.owner == site
+            && rate(readings.series(site), laps).blocks == 0.0
+        {
+            sets.join(site, *buffers.entry((holder, readings.site(site).actor)).or_insert(site));
+        }
+    }
+    let mut members: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+    sets.0.keys().for_each(|site| members.entry(sets.find(*site)).or_default().push(*site));
+
+    let size = |sites: &[u32]| rate(&readings.sum(sites), laps).amount;
+    let mut groups: Vec<Group> = members
+        .into_values()
+        .filter_map(|sites| {
+            let owns = |site: &u32| scans.get(site).is_none_or(|scan| scan.owner == *site);
+            let mut roots: Vec<u32> =
+                sites.iter().copied().filter(|s| steady_sites.contains(s)).collect();
+            if roots.iter().any(owns) {
+                roots.retain(owns);
+            }
+            let shows_best = |site: &u32| {
+                let has_stack = !readings.site(*site).stack.is_empty();
+                (has_stack, scans.contains_key(site), readings.series(*site).at(laps).amount)
+            };
+            let head = roots.iter().copied().max_by_key(shows_best)?;
+            let is_lost = scans.get(&head).is_some_and(SiteScan::is_lost);
+            Some(Group { sites, roots, head, is_lost })
+        })
+        .collect();
+    groups.sort_by(|a, b| size(&b.sites).total_cmp(&size(&a.sites)));
+    attach_counts(readings, laps, &mut groups);
+    groups
+}
+
+/// A descriptor joins the memory that accumulates one for one with it. A thread takes that with
+/// it too, and all that is still reachable, since threads hold so much.
+fn attach_counts(readings: &Readings, laps: u32, groups: &mut Vec<Group>) {
+    let resource = |group: &Group| readings.site(group.head).resource;
+    let per_lap = |group: &Group| {
+        let rate = rate(readings.series(group.head), laps);
+        if resource(group).is_memory() { rate.blocks } else { rate.amount }
+    };
+    if let Some(descriptors) = groups.iter().position(|group| resource(group) == Resource::Fd) {
+        let count = per_lap(&groups[descriptors]);
+        let is_owner = |group: &Group| resource(group).is_memory() && per_lap(group) == count;
+        if let Some(owner) = groups.iter().position(is_owner) {
+            let site = groups[descriptors].head;
+            groups[owner].sites.push(site);
+            groups.remove(descriptors);
+        }
+    }
+    if let Some(position) = groups.iter().position(|group| resource(group) == Resource::Thread) {
+        let mut threads = groups.remove(position);
+        let count = per_lap(&threads);
+        let goes_with_it = |group: &mut Group| match resource(group) {
+            Resource::Gauge(_) => false,
+            Resource::Fd => per_lap(group) == count,
+            _ => !group.is_lost || per_lap(group) == count,
+        };
+        threads.sites.extend(groups.extract_if(.., goes_with_it).flat_map(|group| group.sites));
+        groups.insert(0, threads);
+    }
+}

@@ -1,0 +1,70 @@
+//! Whether two leaks are one fault, reached by two routes.
+//!
+//! They are if their stacks end alike, unless what they share is only a helper, such as a wrapper
+//! around `malloc`. A helper gives itself away by also serving callers that free what they get,
+//! or by making blocks of two sizes for one operation.
+
+use crate::readings::{Actor, Resource};
+use crate::report::Frame;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub resource: Resource,
+    pub actor: Actor,
+    /// The subject's frames, innermost first.
+    pub stack: Vec<Frame>,
+    pub sizes: Vec<u64>,
+}
+
+/// `serves_tidy_callers` says whether a stack that does not leak ends in the given frames.
+pub(crate) fn is_same_fault(
+    a: &Place,
+    b: &Place,
+    serves_tidy_callers: impl FnOnce(&[Frame]) -> bool,
+) -> bool {
+    let shared = a.stack.iter().zip(&b.stack).take_while(|(a, b)| a.is_same_place(b)).count();
+    if a.resource != b.resource || shared == 0 {
+        return false;
+    }
+    if shared == a.stack.len() && shared == b.stack.len() {
+        return true;
+    }
+    (a.actor != b.actor || a.sizes == b.sizes) && !serves_tidy_callers(&a.stack[..shared])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(operation: u16, size: u64, stack: &str) -> Place {
+        let frame = |name: &str| Frame {
+            function: Some(name.into()),
+            file: Some("engine.rs".into()),
+            line: Some(1),
+            library: None,
+            offset: 0,
+        };
+        let stack = stack.split(' ').map(frame).collect();
+        Place {
+            resource: Resource::CHeap,
+            actor: Actor::Operation(operation),
+            stack,
+            sizes: vec![size],
+        }
+    }
+
+    #[test]
+    fn routes_merge_and_helpers_do_not() {
+        let tidy = place(9, 8, "xmalloc scratch run");
+        let is_tidy = |frames: &[Frame]| tidy.stack.starts_with(frames);
+        for (a, b, same) in [
+            (place(0, 8, "info input"), place(1, 8, "info output"), true),
+            (place(0, 8, "xmalloc info input"), place(1, 16, "xmalloc info output"), true),
+            (place(0, 8, "xmalloc info input"), place(1, 8, "xmalloc data get"), false),
+            (place(0, 8, "stage copy"), place(0, 8, "label copy"), false),
+            (place(0, 8, "lose small copy"), place(0, 4096, "lose big copy"), false),
+        ] {
+            assert_eq!(is_same_fault(&a, &b, is_tidy), same, "{a:?} {b:?}");
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Explains what grows: where it was allocated, whether it is lost, and who holds it.
+
+mod describe;
+mod fold;
+mod group;
+mod identity;
+mod symbols;
+
+pub(crate) use describe::describe;
+pub(crate) use fold::shorten_path;
+pub(crate) use group::{Group, groups};
+pub(crate) use identity::{Place, is_same_fault};
+pub(crate) use symbols::Symbols;

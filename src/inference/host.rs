@@ -1,0 +1,171 @@
+//! Tensors and their descriptions, in no runtime's terms.
+
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Element {
+    Bool,
+    U8,
+    U16,
+    U32,
+    U64,
+    I8,
+    I16,
+    I32,
+    I64,
+    F16,
+    F32,
+    F64,
+    String,
+}
+
+impl Element {
+    /// The bytes in one element; `None` for strings.
+    pub fn size(self) -> Option<usize> {
+        self.one().map(|one| one.len())
+    }
+
+    fn one(self) -> Option<Vec<u8>> {
+        const F16_ONE: u16 = 0x3c00;
+        Some(match self {
+            Self::Bool | Self::U8 | Self::I8 => vec![1],
+            Self::U16 | Self::I16 => 1u16.to_ne_bytes().into(),
+            Self::U32 | Self::I32 => 1u32.to_ne_bytes().into(),
+            Self::U64 | Self::I64 => 1u64.to_ne_bytes().into(),
+            Self::F16 => F16_ONE.to_ne_bytes().into(),
+            Self::F32 => 1f32.to_ne_bytes().into(),
+            Self::F64 => 1f64.to_ne_bytes().into(),
+            Self::String => return None,
+        })
+    }
+
+    pub(super) fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+}
+
+/// The size of one axis.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Dim {
+    /// Always this size.
+    Fixed(usize),
+    /// Any size. Axes with one name have one size.
+    Free(String),
+    /// A constant plus multiples of free dimensions, such as `past + length`.
+    Sum(i64, Vec<(String, i64)>),
+    /// Any size, with no name. It is called `axisN`, and kept equal across the inputs.
+    Unknown,
+}
+
+impl Dim {
+    /// As a constant and multiples of named dimensions.
+    pub(super) fn terms(&self, axis: usize) -> (i64, Vec<(String, i64)>) {
+        let (constant, terms) = match self {
+            Self::Fixed(size) => (*size as i64, Vec::new()),
+            Self::Free(name) if !name.is_empty() => (0, vec![(name.clone(), 1)]),
+            Self::Sum(constant, terms) => (*constant, terms.clone()),
+            Self::Free(_) | Self::Unknown => (0, vec![(format!("axis{axis}"), 1)]),
+        };
+        let terms =
+            terms.into_iter().map(|(name, times)| (crate::api::sanitise_name(&name), times));
+        (constant, terms.collect())
+    }
+}
+
+/// One input or output of a model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name in the model.
+    pub name: String,
+    /// The type of its elements.
+    pub element: Element,
+    /// Its axes.
+    pub shape: Vec<Dim>,
+}
+
+impl TensorInfo {
+    /// Describes a tensor.
+    pub fn new(name: impl Into<String>, element: Element, shape: Vec<Dim>) -> Self {
+        Self { name: name.into(), element, shape }
+    }
+}
+
+/// A tensor in ordinary memory: dense, in row-major order and the machine's byte order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostTensor {
+    element: Element,
+    shape: Vec<usize>,
+    bytes: Vec<u8>,
+    strings: Vec<String>,
+}
+
+fn volume(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(1usize, |volume, size| volume.checked_mul(*size))
+}
+
+impl HostTensor {
+    /// A tensor of numbers or booleans. The bytes must fill the shape exactly.
+    pub fn from_bytes(element: Element, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
+        let needed = element.size().and_then(|size| volume(shape)?.checked_mul(size));
+        if needed != Some(bytes.len()) {
+            return Err(format!(
+                "{} bytes do not make a {element:?} tensor of shape {shape:?}",
+                bytes.len()
+            )
+            .into());
+        }
+        Ok(Self { element, shape: shape.to_vec(), bytes, strings: Vec::new() })
+    }
+
+    /// A tensor of strings. They must fill the shape exactly.
+    pub fn from_strings(shape: &[usize], strings: Vec<String>) -> Result<Self> {
+        if volume(shape) != Some(strings.len()) {
+            return Err(format!("{} strings do not fill the shape {shape:?}", strings.len()).into());
+        }
+        Ok(Self { element: Element::String, shape: shape.to_vec(), bytes: Vec::new(), strings })
+    }
+
+    /// All ones, or for integers and booleans all zeros if `zeros` is set.
+    pub(super) fn filled(element: Element, shape: &[usize], zeros: bool) -> Result<Self> {
+        const MOST_BYTES: usize = 4 << 30;
+        let size = element.size().unwrap_or(size_of::<String>());
+        let fits = |volume: &usize| *volume <= MOST_BYTES / size;
+        let volume = volume(shape)
+            .filter(fits)
+            .ok_or_else(|| format!("an input of shape {shape:?} is larger than 4 GiB"))?;
+        match element.one() {
+            None => Self::from_strings(shape, vec!["1".to_owned(); volume]),
+            Some(_) if zeros && !element.is_float() => {
+                Self::from_bytes(element, shape, vec![0; volume * size])
+            }
+            Some(one) => Self::from_bytes(element, shape, one.repeat(volume)),
+        }
+    }
+
+    /// The type of its elements.
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Its data. Empty for a tensor of strings.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Its strings. Empty for any other tensor.
+    pub fn strings(&self) -> &[String] {
+        &self.strings
+    }
+}

@@ -1,0 +1,134 @@
+//! Checks for inference runtimes: implement [`Runtime`], and get the standard operations, valid
+//! inputs made from the model's signature, and the error paths.
+//!
+//! ```
+//! # #[cfg(feature = "tract")]
+//! # fn main() {
+//! use leakproof::Check;
+//! use leakproof::inference::{Model, Tract};
+//!
+//! let model = Model::file(Tract, "models/mlp.onnx").dim("n", 1..=64);
+//! Check::new().cases(16).laps(64).run_model(model).assert_clean();
+//! # }
+//! # #[cfg(not(feature = "tract"))]
+//! # fn main() {}
+//! # leakproof::install!();
+//! ```
+
+mod host;
+mod model;
+mod operations;
+mod probe;
+mod repro;
+#[cfg(feature = "tract")]
+mod tract;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use host::{Dim, Element, HostTensor, TensorInfo};
+pub use model::Model;
+#[cfg(feature = "tract")]
+pub use tract::Tract;
+
+use crate::{Api, Handle};
+
+/// What a runtime's methods return.
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// An inference runtime. Its methods are called in workers only, and its handles are destroyed by
+/// `Drop`.
+pub trait Runtime: Sized + Send + Sync + 'static {
+    /// A loaded model.
+    type Model: 'static;
+    /// What runs a model.
+    type Session: 'static;
+    /// A tensor that the runtime owns.
+    type Tensor: 'static;
+
+    /// Loads a model from a file.
+    fn load(&self, path: &Path) -> Result<Self::Model>;
+
+    /// Loads a model from memory. It is also given damaged bytes.
+    fn load_bytes(&self, bytes: &[u8]) -> Result<Self::Model>;
+
+    /// The inputs that a run needs, in order.
+    fn inputs(&self, model: &Self::Model) -> Result<Vec<TensorInfo>>;
+
+    /// The outputs, as far as they are known before a run.
+    fn outputs(&self, model: &Self::Model) -> Result<Vec<TensorInfo>>;
+
+    /// Makes a session. The model outlives it.
+    fn open(&self, model: &Self::Model) -> Result<Self::Session>;
+
+    /// Makes a tensor with a copy of the host's data.
+    fn tensor(&self, host: &HostTensor) -> Result<Self::Tensor>;
+
+    /// Copies a tensor to the host.
+    fn copy_to_host(&self, tensor: &Self::Tensor) -> Result<HostTensor>;
+
+    /// Overwrites a tensor with host data of the same type and shape.
+    fn copy_from_host(&self, tensor: &mut Self::Tensor, host: &HostTensor) -> Result<()>;
+
+    /// Makes a copy of a tensor. By default it goes through the host.
+    fn clone_tensor(&self, tensor: &Self::Tensor) -> Result<Self::Tensor> {
+        self.tensor(&self.copy_to_host(tensor)?)
+    }
+
+    /// Overwrites a tensor with another of the same type and shape. By default it goes through
+    /// the host.
+    fn copy(&self, to: &mut Self::Tensor, from: &Self::Tensor) -> Result<()> {
+        self.copy_from_host(to, &self.copy_to_host(from)?)
+    }
+
+    /// Runs the model. It is also given wrong inputs, and must leave the session usable then.
+    fn run(
+        &self,
+        session: &mut Self::Session,
+        inputs: &[&Self::Tensor],
+    ) -> Result<Vec<Self::Tensor>>;
+
+    /// Declares the operations that lead from a model to a session: by default one, `open`.
+    /// Override it to split that into the runtime's own stages, and to add other operations.
+    fn declare(self: &Arc<Self>, api: &mut Api, handles: &Handles<Self>) {
+        let runtime = Arc::clone(self);
+        api.try_create("open", handles.session, handles.model.parent(), move |model| {
+            runtime.open(model)
+        });
+    }
+
+    /// How the built-in runtimes write a program that shows a finding. No part of the public API.
+    #[doc(hidden)]
+    fn project(&self, _: &repro::Script<'_>) -> Option<repro::Project> {
+        None
+    }
+}
+
+/// The kinds of handle that the standard operations use.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Handles<R: Runtime> {
+    /// A loaded model.
+    pub model: Handle<R::Model>,
+    /// A session.
+    pub session: Handle<R::Session>,
+    /// All that one run takes, with shared free dimensions equal.
+    pub inputs: Handle<Inputs<R::Tensor>>,
+    /// All that one run gives.
+    pub outputs: Handle<Vec<R::Tensor>>,
+}
+
+/// One tensor for each of a model's inputs.
+#[derive(Debug)]
+pub struct Inputs<T> {
+    tensors: Vec<T>,
+    /// The size of each free dimension.
+    sizes: Vec<usize>,
+}
+
+impl<T> Inputs<T> {
+    /// The tensors, in the order of the model's inputs.
+    pub fn tensors(&self) -> &[T] {
+        &self.tensors
+    }
+}

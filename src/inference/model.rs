@@ -1,0 +1,133 @@
+//! A model to check, and the check itself.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::ops::RangeInclusive;
+use std::os::fd::AsRawFd;
+use std::panic::Location;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::operations::{self, Subject};
+use super::{Runtime, probe, repro};
+use crate::{Api, Check, Report, worker};
+
+/// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
+#[derive(Debug)]
+#[must_use = "a model does nothing until it is given to `Check::run_model`"]
+pub struct Model<R> {
+    runtime: R,
+    name: String,
+    source: Source,
+    dims: Vec<(String, RangeInclusive<usize>)>,
+    repro: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+enum Source {
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+impl<R: Runtime> Model<R> {
+    /// A model in a file.
+    pub fn file(runtime: R, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self::new(runtime, path.display().to_string(), Source::File(path))
+    }
+
+    /// A model in memory, with a name for reports.
+    pub fn bytes(runtime: R, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::new(runtime, name.to_owned(), Source::Bytes(bytes.into()))
+    }
+
+    fn new(runtime: R, name: String, source: Source) -> Self {
+        Self { runtime, name, source, dims: Vec::new(), repro: None }
+    }
+
+    /// The sizes for one free dimension. Without this, its range is found by trying: enough sizes
+    /// to outlast the horizon, as far as the model accepts them and stays quick.
+    pub fn dim(mut self, name: &str, sizes: RangeInclusive<usize>) -> Self {
+        self.dims.push((name.to_owned(), sizes));
+        self
+    }
+
+    /// For each finding in a built-in runtime, writes a Cargo project into this folder that shows
+    /// it without leakproof.
+    pub fn repro(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.repro = Some(folder.into());
+        self
+    }
+}
+
+impl Source {
+    /// Its path and bytes, and the nameless file behind the path if there was none.
+    fn open(self) -> Result<(PathBuf, Vec<u8>, Option<File>), String> {
+        match self {
+            Self::File(path) => match fs::metadata(&path) {
+                Ok(found) if found.is_dir() => Err("it is a folder, not a model".into()),
+                Ok(found) if !found.is_file() => Err("it is not a regular file".into()),
+                _ => match fs::read(&path) {
+                    Ok(bytes) => Ok((path, bytes, None)),
+                    Err(error) => Err(format!("it cannot be read: {error}")),
+                },
+            },
+            Self::Bytes(bytes) => {
+                let file =
+                    tempfile::tempfile().and_then(|mut file| file.write_all(&bytes).map(|()| file));
+                let file =
+                    file.map_err(|error| format!("no temporary file can be written: {error}"))?;
+                worker::keep_open_in_children(&file);
+                Ok((format!("/dev/fd/{}", file.as_raw_fd()).into(), bytes, Some(file)))
+            }
+        }
+    }
+}
+
+impl Check {
+    /// Checks a model on its runtime, with the standard operations.
+    #[track_caller]
+    pub fn run_model<R: Runtime>(&self, model: Model<R>) -> Report {
+        let mut check = self.clone();
+        check.settings.name.get_or_insert_with(|| model.name.clone());
+        check.try_model(Location::caller(), model).unwrap_or_else(|error| check.error(error))
+    }
+
+    fn try_model<R: Runtime>(
+        &self,
+        call_site: &Location<'_>,
+        model: Model<R>,
+    ) -> Result<Report, String> {
+        let Model { runtime, name, source, dims, repro } = model;
+        if let Some((name, range)) = dims.iter().find(|(_, range)| range.is_empty()) {
+            return Err(format!(
+                "the range {}..{} for `{name}` is reversed",
+                range.start(),
+                range.end()
+            ));
+        }
+        let settings = self.settings.clone().resolve()?;
+        let (path, bytes, nameless) = source.open()?;
+        if bytes.is_empty() {
+            return Err("it is empty".into());
+        }
+        if let Some(progress) = &settings.progress {
+            progress("trying sizes", 0, settings.cases);
+        }
+        // A quarter more than the horizon, so that `any` does not run out of sizes before it.
+        let most = settings.laps as usize * 5 / 4;
+        let find_inputs = || probe::probe(&runtime, (&path, &bytes), &dims, most);
+        let profile = worker::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
+
+        let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, profile });
+        let api = Api::declare(|api| operations::declare(api, &subject));
+        let recorded = nameless.is_none().then(|| name.clone());
+        Ok(self.run_at(call_site, &api, recorded, &|report| {
+            report.is_model = true;
+            report.coverage.dimensions = subject.profile.dimensions.clone();
+            if let Some(folder) = &repro {
+                repro::write_all(folder, &name, &subject, &api.schema, report);
+            }
+        }))
+    }
+}

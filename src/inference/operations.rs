@@ -1,0 +1,183 @@
+//! The standard operations, declared for any runtime.
+
+use std::hint::black_box;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use proptest::prelude::{any, prop_oneof};
+
+use super::probe::Profile;
+use super::{Element, Handles, HostTensor, Inputs, Result, Runtime};
+use crate::api::Trailing;
+use crate::{Api, arg};
+
+/// Model files keep their structure at both ends, and weights between, where damage goes unseen.
+const STRUCTURE_BYTES: usize = 1024;
+
+/// What the operations share.
+pub(super) struct Subject<R> {
+    pub runtime: Arc<R>,
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+    pub profile: Profile,
+}
+
+pub(super) fn declare<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
+    let handles = Handles {
+        model: api.handle("model"),
+        session: api.handle("session"),
+        inputs: api.handle("inputs"),
+        outputs: api.handle("outputs"),
+    };
+    declare_models(api, &handles, subject);
+    subject.runtime.declare(api, &handles);
+    declare_tensors(api, &handles, subject);
+    declare_error_paths(api, &handles, subject);
+}
+
+fn declare_models<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
+    let s = Arc::clone(subject);
+    api.try_create("load", handles.model, (), move |()| s.runtime.load(&s.path));
+    let s = Arc::clone(subject);
+    let from_bytes =
+        api.try_create("load_bytes", handles.model, (), move |()| s.runtime.load_bytes(&s.bytes));
+    if !subject.profile.loads_from_bytes {
+        from_bytes.may_fail();
+    }
+    let s = Arc::clone(subject);
+    api.try_call("describe", handles.model.read(), move |model| {
+        black_box((s.runtime.inputs(model)?, s.runtime.outputs(model)?));
+        Ok(())
+    });
+}
+
+fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
+    let Handles { session, inputs, outputs, .. } = *handles;
+    let sizes = subject.profile.dimensions.iter().map(|d| arg(&d.name, d.low..=d.high));
+    let s = Arc::clone(subject);
+    api.try_create("make_inputs", inputs, Trailing(sizes.collect()), move |sizes| {
+        Ok(Inputs { tensors: s.tensors(&s.profile.host_inputs(&sizes)?)?, sizes })
+    });
+    let s = Arc::clone(subject);
+    api.try_create("clone_inputs", inputs, inputs.read(), move |from| {
+        let tensors = from.tensors.iter().map(|tensor| s.runtime.clone_tensor(tensor));
+        Ok(Inputs { tensors: tensors.collect::<Result<_>>()?, sizes: from.sizes.clone() })
+    });
+    let s = Arc::clone(subject);
+    api.try_call("copy_from_host", inputs.write(), move |to| {
+        let mut pairs = to.tensors.iter_mut().zip(s.profile.host_inputs(&to.sizes)?);
+        pairs.try_for_each(|(tensor, host)| s.runtime.copy_from_host(tensor, &host))
+    });
+    let s = Arc::clone(subject);
+    api.try_call("copy_to_host", inputs.read(), move |from| s.read(&from.tensors));
+    let s = Arc::clone(subject);
+    api.try_call("copy_over", (inputs.write(), inputs.read()), move |(to, from)| {
+        if to.sizes == from.sizes {
+            return to
+                .tensors
+                .iter_mut()
+                .zip(&from.tensors)
+                .try_for_each(|(a, b)| s.runtime.copy(a, b));
+        }
+        // A runtime need not copy between shapes, so these tensors are replaced by copies.
+        to.tensors =
+            from.tensors.iter().map(|t| s.runtime.clone_tensor(t)).collect::<Result<_>>()?;
+        to.sizes.clone_from(&from.sizes);
+        Ok(())
+    });
+    let s = Arc::clone(subject);
+    api.try_create("run", outputs, (session.write(), inputs.read()), move |(session, inputs)| {
+        s.runtime.run(session, &inputs.tensors.iter().collect::<Vec<_>>())
+    });
+    let s = Arc::clone(subject);
+    api.try_call("read_outputs", outputs.read(), move |outputs| s.read(outputs));
+}
+
+fn declare_error_paths<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
+    let len = subject.bytes.len();
+    let near_an_end =
+        || prop_oneof![0..len.min(STRUCTURE_BYTES), len.saturating_sub(STRUCTURE_BYTES)..len];
+    let s = Arc::clone(subject);
+    api.try_call(
+        "load_damaged",
+        (arg("at", near_an_end()), arg("byte", any::<u8>())),
+        move |(at, byte)| {
+            let mut bytes = s.bytes.clone();
+            *bytes.get_mut(at).ok_or("the model is shorter than that")? = byte;
+            s.runtime.load_bytes(&bytes).map(drop)
+        },
+    )
+    .may_fail();
+    let s = Arc::clone(subject);
+    api.try_call("load_cut_off", arg("len", 0..len), move |len: usize| {
+        s.runtime.load_bytes(&s.bytes[..len.min(s.bytes.len())]).map(drop)
+    })
+    .may_fail();
+
+    for mistake in Mistake::ALL.into_iter().filter(|_| !subject.profile.inputs.is_empty()) {
+        let s = Arc::clone(subject);
+        api.try_call(mistake.operation(), handles.session.write(), move |session| {
+            let inputs = mistake.inputs(&s.profile).into_iter();
+            let hosts =
+                inputs.map(|(element, shape)| HostTensor::filled(element, &shape, s.profile.zeros));
+            let tensors = s.tensors(&hosts.collect::<Result<Vec<_>>>()?)?;
+            s.runtime.run(session, &tensors.iter().collect::<Vec<_>>()).map(drop)
+        })
+        .may_fail();
+    }
+}
+
+impl<R: Runtime> Subject<R> {
+    fn tensors(&self, hosts: &[HostTensor]) -> Result<Vec<R::Tensor>> {
+        hosts.iter().map(|host| self.runtime.tensor(host)).collect()
+    }
+
+    fn read(&self, tensors: &[R::Tensor]) -> Result<()> {
+        tensors.iter().try_for_each(|tensor| {
+            self.runtime.copy_to_host(tensor).map(|host| drop(black_box(host)))
+        })
+    }
+}
+
+/// A way to call `run` wrongly.
+#[derive(Clone, Copy)]
+pub(super) enum Mistake {
+    Shape,
+    Type,
+    Missing,
+}
+
+impl Mistake {
+    pub const ALL: [Self; 3] = [Self::Shape, Self::Type, Self::Missing];
+
+    pub fn operation(self) -> &'static str {
+        match self {
+            Self::Shape => "run_wrong_shape",
+            Self::Type => "run_wrong_type",
+            Self::Missing => "run_missing_input",
+        }
+    }
+
+    /// The smallest inputs, with the last one spoilt, so that the runtime has accepted the others
+    /// by the time that it refuses.
+    pub fn inputs(self, profile: &Profile) -> Vec<(Element, Vec<usize>)> {
+        let sizes = profile.smallest();
+        let mut inputs: Vec<_> =
+            profile.inputs.iter().map(|i| (i.element, i.shape(&sizes))).collect();
+        let (Some((element, mut shape)), Some(last)) = (inputs.pop(), profile.inputs.last()) else {
+            return inputs;
+        };
+        match (self, last.axes.iter().rposition(|(_, terms)| terms.is_empty())) {
+            (Self::Missing, _) => return inputs,
+            (Self::Shape, Some(fixed)) => shape[fixed] += 1,
+            (Self::Shape, None) => shape.push(2),
+            (Self::Type, _) => {
+                let other = if element == Element::F32 { Element::I32 } else { Element::F32 };
+                inputs.push((other, shape));
+                return inputs;
+            }
+        }
+        inputs.push((element, shape));
+        inputs
+    }
+}

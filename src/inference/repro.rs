@@ -1,0 +1,131 @@
+//! Writes, for each finding, a project that shows it without leakproof.
+
+// Only a built-in runtime reads a script.
+#![cfg_attr(not(feature = "tract"), allow(dead_code))]
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::Runtime;
+use super::operations::Subject;
+use super::probe::Profile;
+use crate::api::Schema;
+use crate::trace::{Trace, TraceFile};
+use crate::{Finding, Report};
+
+/// All that a runtime needs to write the program.
+#[derive(Debug)]
+pub struct Script<'a> {
+    pub(super) schema: &'a Schema,
+    pub(super) trace: &'a Trace,
+    pub(super) finding: &'a Finding,
+    pub(super) profile: &'a Profile,
+    /// The model's file name in the project.
+    pub(super) model: &'a str,
+}
+
+/// A program, in the runtime's own terms.
+#[derive(Debug)]
+pub struct Project {
+    /// The runtime's name and version.
+    pub(super) runtime: String,
+    /// The lines under `[dependencies]`.
+    pub(super) dependencies: String,
+    /// Each file's path in the project, and its text.
+    pub(super) sources: Vec<(&'static str, String)>,
+}
+
+pub(super) fn write_all<R: Runtime>(
+    folder: &Path,
+    name: &str,
+    subject: &Subject<R>,
+    schema: &Schema,
+    report: &mut Report,
+) {
+    // The name goes into source code and a manifest.
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let model = name.rsplit('/').next().unwrap_or_default().replace(|c| !is_plain(c), "_");
+    let stem = Path::new(&model).file_stem().unwrap_or_default().to_string_lossy();
+    for finding in &mut report.findings {
+        let trace = TraceFile::read(&finding.trace).and_then(|file| file.trace(schema));
+        let project = trace.ok().and_then(|trace| {
+            subject.runtime.project(&Script {
+                schema,
+                trace: &trace,
+                finding,
+                profile: &subject.profile,
+                model: &model,
+            })
+        });
+        let Some(project) = project else {
+            report.warnings.push("no repro was written: this runtime cannot write one".into());
+            continue;
+        };
+        let written = new_folder(folder, &format!("{stem}-{}", finding.kind)).and_then(|root| {
+            fs::create_dir(root.join("src"))?;
+            fs::write(root.join(&model), &subject.bytes)?;
+            fs::write(root.join("Cargo.toml"), manifest(&project))?;
+            fs::write(root.join("README.md"), readme(&project, finding, &model, &subject.profile))?;
+            project.sources.iter().try_for_each(|(path, text)| fs::write(root.join(path), text))?;
+            Ok(root)
+        });
+        match written {
+            Ok(root) => finding.repro = Some(root.display().to_string()),
+            Err(error) => report
+                .warnings
+                .push(format!("no repro was written in {}: {error}", folder.display())),
+        }
+    }
+}
+
+/// Never an existing folder: someone may have edited the program in it.
+fn new_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
+    fs::create_dir_all(parent)?;
+    let mut folder = parent.join(name);
+    for number in 2.. {
+        match fs::create_dir(&folder) {
+            Err(taken) if taken.kind() == io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder),
+        }
+        folder = parent.join(format!("{name}-{number}"));
+    }
+    Err(io::ErrorKind::StorageFull.into())
+}
+
+fn manifest(project: &Project) -> String {
+    format!(
+        "[package]\nname = \"repro\"\nversion = \"0.0.0\"\nedition = \"2021\"\npublish = false\n\n\
+         [dependencies]\n{}\n# Keeps it out of any workspace above this folder.\n[workspace]\n",
+        project.dependencies
+    )
+}
+
+fn readme(project: &Project, finding: &Finding, model: &str, profile: &Profile) -> String {
+    let bare =
+        Finding { saved: None, shrunk_from: 0, allowance: None, ..finding.clone() }.to_string();
+    let details: String =
+        bare.lines().map(|line| format!("{}\n", format!("    {line}").trim_end())).collect();
+    let (runtime, kind) = (&project.runtime, finding.kind);
+    let behaviour = match finding.growth {
+        Some(_) => {
+            "It prints the growth that it measures, and exits 1 while that is there, else 0."
+        }
+        None => "It exits 1 while the fault is there, else 0.",
+    };
+    let weights = if profile.loads_from_bytes {
+        ""
+    } else {
+        "Copy the model's external weights next to it first.\n"
+    };
+    format!(
+        "# {runtime}: {kind} with `{model}`\n\n\
+         ## What happens\n\n{details}\n\
+         One pass through `repeat` is a lap. All that a lap makes is dropped when it ends.\n\n\
+         ## To reproduce\n\n    cargo run --release\n\n{behaviour}\n\
+         To try another model, give its path as the argument.\n{weights}\n\
+         ## Versions\n\n- {runtime}\n- {} on {}\n- found by leakproof {}\n",
+        std::env::consts::OS,
+        std::env::consts::ARCH,
+        env!("CARGO_PKG_VERSION"),
+    )
+}

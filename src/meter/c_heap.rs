@@ -1,0 +1,117 @@
+//! The hooks on the C heap: the `malloc` family, passed on to glibc.
+//!
+//! `install!` exports these from the executable, where they take precedence over libc's for
+//! every library in the process. Each has the contract of the C function of the same name.
+
+#![cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    target_pointer_width = "64",
+    not(target_feature = "crt-static")
+))]
+#![allow(missing_docs, clippy::missing_safety_doc)]
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use super::hooks::{self, Contents};
+pub use super::mappings::{mmap, mremap, munmap};
+use crate::readings::Resource::CHeap;
+
+unsafe extern "C" {
+    fn __libc_malloc(size: usize) -> *mut c_void;
+    fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
+    fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void;
+    fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
+    fn __libc_free(block: *mut c_void);
+}
+
+/// # Safety
+/// `block` is null, or fresh from glibc with `size` bytes.
+#[inline(always)]
+unsafe fn record(block: *mut c_void, size: usize, contents: Contents) -> *mut c_void {
+    if let Some(meter) = hooks::enter() {
+        // SAFETY: the caller's promise.
+        unsafe { hooks::allocated(&meter, CHeap, block.cast(), size, contents) };
+    }
+    block
+}
+
+pub unsafe fn malloc(size: usize) -> *mut c_void {
+    // SAFETY: the block is fresh.
+    unsafe { record(__libc_malloc(size), size, Contents::Unset) }
+}
+
+pub unsafe fn calloc(count: usize, size: usize) -> *mut c_void {
+    // SAFETY: the block is fresh, and null if the product overflows.
+    unsafe { record(__libc_calloc(count, size), count.wrapping_mul(size), Contents::Zeroed) }
+}
+
+pub unsafe fn memalign(alignment: usize, size: usize) -> *mut c_void {
+    // SAFETY: the block is fresh.
+    unsafe { record(__libc_memalign(alignment, size), size, Contents::Unset) }
+}
+
+pub unsafe fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
+    if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    // SAFETY: the caller promises that `out` is writable.
+    unsafe {
+        let block = memalign(alignment, size);
+        if block.is_null() {
+            return libc::ENOMEM;
+        }
+        out.write(block);
+    }
+    0
+}
+
+pub unsafe fn valloc(size: usize) -> *mut c_void {
+    // SAFETY: a page size is a valid alignment.
+    unsafe { memalign(super::process::page_size(), size) }
+}
+
+pub unsafe fn pvalloc(size: usize) -> *mut c_void {
+    let pages = size.checked_next_multiple_of(super::process::page_size());
+    // SAFETY: glibc refuses a size that is too large.
+    unsafe { valloc(pages.unwrap_or(usize::MAX)) }
+}
+
+pub unsafe fn realloc(old: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise. With the two special cases gone, glibc's `realloc` behaves
+    // as `reallocating` requires.
+    unsafe {
+        if old.is_null() {
+            return malloc(size);
+        }
+        if size == 0 {
+            free(old);
+            return ptr::null_mut();
+        }
+        let pass = &mut || __libc_realloc(old, size).cast();
+        match hooks::enter() {
+            Some(meter) => hooks::reallocating(&meter, CHeap, old as usize, size, pass).cast(),
+            None => pass().cast(),
+        }
+    }
+}
+
+pub unsafe fn reallocarray(old: *mut c_void, count: usize, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise; glibc refuses a size that is too large.
+    unsafe { realloc(old, count.saturating_mul(size)) }
+}
+
+/// An unknown block still reaches glibc, or a double free would go unseen.
+pub unsafe fn free(block: *mut c_void) {
+    if block.is_null() {
+        return;
+    }
+    if let Some(meter) = hooks::enter()
+        && !hooks::freeing(&meter, block as usize)
+    {
+        return;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { __libc_free(block) }
+}

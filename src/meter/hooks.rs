@@ -1,0 +1,240 @@
+//! What every allocator hook does, whichever heap it serves.
+//!
+//! PERF: nothing here is generic, so a user's debug build can optimise this crate alone.
+
+use std::ffi::CStr;
+use std::sync::MutexGuard;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use super::blocks::Block;
+use super::context::{InMeter, Role};
+use super::ledger::{Ledger, lock};
+use super::sites::{Origin, UNCOUNTED};
+use super::{Stacks, modules, unwind};
+use crate::readings::Resource;
+
+/// Set in a worker's environment.
+pub(crate) const WORKER_VARIABLE: &CStr = c"LEAKPROOF_WORKER";
+
+const UNDECIDED: u8 = 0;
+const OFF: u8 = 1;
+const ON: u8 = 2;
+static STATE: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// Larger blocks mostly come straight from the kernel, already zero.
+const LARGEST_WIPED: usize = 1 << 20;
+const MOST_RETIRED: usize = 64 << 20;
+
+/// Enters the meter, unless this call is to pass straight through.
+///
+/// A worker records from its very first allocation, since a block made before the check may be
+/// all that holds one of the subject's.
+#[inline(always)]
+pub(super) fn enter() -> Option<InMeter> {
+    match STATE.load(Relaxed) {
+        OFF => return None,
+        UNDECIDED if !decide() => return None,
+        _ => {}
+    }
+    let meter = InMeter::enter();
+    if meter.is_nested() { None } else { Some(meter) }
+}
+
+#[cold]
+fn decide() -> bool {
+    if !environment_is_ready() {
+        return false;
+    }
+    // SAFETY: the name is a C string, and the result is only compared.
+    let is_worker = !unsafe { libc::getenv(WORKER_VARIABLE.as_ptr()) }.is_null();
+    let state = if is_worker { ON } else { OFF };
+    if STATE.compare_exchange(UNDECIDED, state, Relaxed, Relaxed).is_ok() && is_worker {
+        let _meter = InMeter::enter();
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { libc::pthread_atfork(None, None, Some(turn_off)) };
+    }
+    is_worker
+}
+
+/// The loader may call `malloc` before libc has been given the environment.
+fn environment_is_ready() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        unsafe extern "C" {
+            static environ: *const *const libc::c_char;
+        }
+        // SAFETY: libc defines this pointer, and it is only compared.
+        !unsafe { environ }.is_null()
+    }
+    #[cfg(not(target_os = "linux"))]
+    true
+}
+
+/// A child that the subject forks may inherit the ledger's lock, held by a thread it lacks.
+extern "C" fn turn_off() {
+    STATE.store(OFF, Relaxed);
+}
+
+/// Forks a child in which the meter stays on. Returns as `fork` does.
+pub(crate) fn fork_runner() -> libc::pid_t {
+    let meter = InMeter::enter();
+    let _whole = lock(&meter);
+    let state = STATE.load(Relaxed);
+    // SAFETY: the caller has checked that the only other thread is the test runner's, which is
+    // waiting for this one.
+    let pid = unsafe { libc::fork() };
+    STATE.store(state, Relaxed);
+    pid
+}
+
+/// Finds the site for a new block, and returns it with the ledger locked.
+///
+/// `grown_from` is the block that a reallocation replaces. A buffer that grows across laps stays
+/// with one site, or no site would show its whole history.
+#[inline(always)]
+pub(super) fn charge_to(
+    meter: &InMeter,
+    resource: Resource,
+    grown_from: Option<Block>,
+) -> (MutexGuard<'static, Ledger>, u32) {
+    let context = meter.context();
+    let mut ledger = lock(meter);
+    let (Some(detail), Role::Subject(actor)) = (ledger.detail, context.role.get()) else {
+        return (ledger, UNCOUNTED);
+    };
+    // A thread's own storage is at a fixed distance from the base of its stack.
+    let base = match context.floor.get() {
+        0 => &raw const *context as usize,
+        floor => floor,
+    };
+    let depth = base.wrapping_sub(&raw const detail as usize);
+    let origin = Origin { resource, actor, early: ledger.lap <= 1, depth };
+    let takes_stacks = !matches!(detail.stacks, Stacks::None);
+
+    let mut has_survived = false;
+    if let Some(old) = grown_from
+        && old.lap < ledger.lap
+    {
+        has_survived = true;
+        if old.site != UNCOUNTED {
+            let site = ledger.sites.get(old.site);
+            if !site.origin.early && (site.has_stack() || !takes_stacks) {
+                return (ledger, old.site);
+            }
+        }
+    }
+    let site = ledger.sites.find_or_add(origin, &[], 0);
+    let wants_stack = takes_stacks
+        && if origin.early {
+            detail.stacks == Stacks::All
+        } else {
+            has_survived || ledger.sites.get(site).has_survivors
+        };
+    if !wants_stack {
+        return (ledger, site);
+    }
+    drop(ledger);
+    charge_to_stack(meter, origin)
+}
+
+#[inline(never)]
+fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledger>, u32) {
+    let stack = unwind::Stack::take(meter.context().floor.get());
+    let ledger = lock(meter);
+    if let Some(site) = ledger.sites.find(origin, stack.frames()) {
+        return (ledger, site);
+    }
+    drop(ledger);
+    // A library may be closed again before anyone asks what its addresses meant.
+    modules::record_loaded(meter);
+    let mut ledger = lock(meter);
+    let modules = ledger.modules.len();
+    let site = ledger.sites.find_or_add(origin, stack.frames(), modules);
+    (ledger, site)
+}
+
+/// What a new block's bytes hold.
+#[derive(Clone, Copy)]
+pub(super) enum Contents {
+    Unset,
+    Zeroed,
+    /// The bytes of the block that it replaces, if the ledger knew that one.
+    Moved(Option<Block>),
+}
+
+/// Records a block that the allocator has just handed out.
+///
+/// # Safety
+/// `block` is null, or writable for `size` bytes and not yet seen by the caller's caller.
+#[inline(never)]
+pub(super) unsafe fn allocated(
+    meter: &InMeter,
+    resource: Resource,
+    block: *mut u8,
+    size: usize,
+    contents: Contents,
+) {
+    if block.is_null() {
+        return;
+    }
+    let (grown_from, set) = match contents {
+        Contents::Unset => (None, 0),
+        Contents::Zeroed | Contents::Moved(None) => (None, size),
+        Contents::Moved(Some(old)) => (Some(old), old.size),
+    };
+    let (mut ledger, site) = charge_to(meter, resource, grown_from);
+    if let Some(detail) = ledger.detail
+        && detail.for_scan
+        && set < size
+        && size - set <= LARGEST_WIPED
+    {
+        // SAFETY: the range is inside the block, and holds nothing that the caller may read.
+        unsafe { block.add(set).write_bytes(0, size - set) };
+    }
+    let lap = ledger.lap;
+    ledger.add(block as usize, Block { size, site, lap });
+}
+
+/// Forgets a block before it is freed. Returns false if it must be kept from the allocator.
+///
+/// A container keeps stale pointers past its end. If a lost block were given such an address, a
+/// scan would call it reachable.
+#[inline(never)]
+pub(super) fn freeing(meter: &InMeter, address: usize) -> bool {
+    let mut ledger = lock(meter);
+    match (ledger.remove(address), ledger.detail) {
+        (Some(block), Some(detail))
+            if detail.for_scan
+                && block.lap < ledger.lap
+                && ledger.retired + block.size < MOST_RETIRED =>
+        {
+            ledger.retired += block.size;
+            false
+        }
+        _ => true,
+    }
+}
+
+/// Records a reallocation. The old block is forgotten first, since another thread may be given
+/// its address at once.
+///
+/// # Safety
+/// `reallocate` returns null and leaves `old` alone, or returns a block of `size` bytes.
+#[inline(always)]
+pub(super) unsafe fn reallocating(
+    meter: &InMeter,
+    resource: Resource,
+    old: usize,
+    size: usize,
+    reallocate: &mut dyn FnMut() -> *mut u8,
+) -> *mut u8 {
+    let known = lock(meter).remove(old);
+    let new = reallocate();
+    if !new.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { allocated(meter, resource, new, size, Contents::Moved(known)) };
+    } else if let Some(block) = known {
+        lock(meter).add(old, block);
+    }
+    new
+}

@@ -1,0 +1,119 @@
+//! The ledger: every live block of a worker, and the site that it is charged to.
+
+use std::sync::{Mutex, MutexGuard};
+
+use super::Detail;
+use super::blocks::{Block, HeapBlocks, Ranges};
+use super::context::InMeter;
+use super::modules::Modules;
+use super::pages::Pages;
+use super::sites::Sites;
+use crate::readings::{Change, Site};
+
+pub(super) struct Ledger {
+    /// `None` until a run starts: blocks are recorded, but not counted.
+    pub detail: Option<Detail>,
+    pub lap: u32,
+    pub heap: HeapBlocks,
+    pub mappings: Ranges,
+    pub sites: Sites,
+    pub modules: Modules,
+    /// Bytes that were freed but kept from the allocator, so that no address is used again.
+    pub retired: usize,
+    changes: Pages<Change>,
+    freed_behind_hooks: bool,
+}
+
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+    detail: None,
+    lap: 0,
+    heap: HeapBlocks::new(),
+    mappings: Ranges::new(),
+    sites: Sites::new(),
+    modules: Modules::new(),
+    retired: 0,
+    changes: Pages::new(),
+    freed_behind_hooks: false,
+});
+
+/// The loader's lock is never taken while this one is held.
+#[inline(always)]
+pub(super) fn lock(_: &InMeter) -> MutexGuard<'static, Ledger> {
+    match LEDGER.lock() {
+        Ok(guard) => guard,
+        Err(poisoned) => poisoned.into_inner(),
+    }
+}
+
+impl Ledger {
+    pub fn add(&mut self, address: usize, block: Block) {
+        if let Some(stale) = self.heap.insert(address, block) {
+            self.freed_behind_hooks |= stale.site != super::sites::UNCOUNTED;
+            self.sites.charge(stale.site, -(stale.size as i64), -1);
+        }
+        self.sites.charge(block.site, block.size as i64, 1);
+    }
+
+    pub fn remove(&mut self, address: usize) -> Option<Block> {
+        let block = self.heap.remove(address)?;
+        self.sites.charge(block.site, -(block.size as i64), -1);
+        Some(block)
+    }
+
+    pub fn unmap(&mut self, start: usize, len: usize) {
+        let sites = &mut self.sites;
+        let end = start.saturating_add(len);
+        self.mappings.cut(start, end, |site, bytes, blocks| sites.charge(site, bytes, blocks));
+    }
+}
+
+/// Starts counting. What follows is the setup, lap 0.
+pub(crate) fn start(detail: Detail) {
+    lock(&InMeter::enter()).detail = Some(detail);
+}
+
+/// Takes the reading that ends the current lap.
+pub(crate) fn next_lap() {
+    let meter = InMeter::enter();
+    let ledger = &mut *lock(&meter);
+    ledger.sites.read(ledger.lap, &mut ledger.changes);
+    ledger.lap += 1;
+}
+
+pub(crate) fn live_bytes_and_mappings() -> (i64, usize) {
+    let meter = InMeter::enter();
+    let ledger = lock(&meter);
+    (ledger.sites.live_bytes, ledger.mappings.len())
+}
+
+/// The readings since the last call.
+pub(crate) fn take_changes() -> Vec<Change> {
+    let meter = InMeter::enter();
+    let mut ledger = lock(&meter);
+    let changes = ledger.changes.to_vec();
+    ledger.changes.clear();
+    changes
+}
+
+/// Whether the allocator handed out an address that the ledger still held as live.
+pub(crate) fn freed_behind_hooks() -> bool {
+    lock(&InMeter::enter()).freed_behind_hooks
+}
+
+/// Sites are numbered from 1 up to this.
+pub(crate) fn site_count() -> u32 {
+    lock(&InMeter::enter()).sites.len()
+}
+
+pub(crate) fn describe_site(id: u32) -> Site {
+    let meter = InMeter::enter();
+    let ledger = lock(&meter);
+    let site = ledger.sites.get(id);
+    let frames = ledger.sites.frames(site).iter();
+    Site {
+        resource: site.origin.resource,
+        actor: site.origin.actor,
+        early: site.origin.early,
+        stack: frames.map(|frame| ledger.modules.locate(*frame, site.modules)).collect(),
+    }
+}

@@ -1,0 +1,54 @@
+//! Counting. In a worker, every allocation passes through a hook here and into the ledger.
+//!
+//! Inside a hook nothing allocates through a hook or panics. The ledger lives in pages of its
+//! own, and a thread that is already in the meter passes straight through.
+
+#![allow(unsafe_code)]
+
+mod blocks;
+pub mod c_heap;
+mod context;
+mod hooks;
+mod ledger;
+mod mappings;
+mod modules;
+mod pages;
+mod plant;
+pub(crate) mod process;
+pub(crate) mod rust_heap;
+pub(crate) mod scan;
+mod sites;
+mod table;
+mod unwind;
+
+pub(crate) use context::{as_harness, as_subject, become_harness, leave_harness};
+pub(crate) use hooks::{WORKER_VARIABLE, fork_runner};
+pub(crate) use ledger::{
+    describe_site, freed_behind_hooks, live_bytes_and_mappings, next_lap, site_count, start,
+    take_changes,
+};
+pub(crate) use plant::{NOT_INSTALLED, test_meters};
+
+use serde::{Deserialize, Serialize};
+
+/// Which blocks get their allocating stack taken. A stack costs about 50 allocations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Stacks {
+    None,
+    /// Blocks made where an earlier block outlived its lap.
+    Survivors,
+    /// Those, and every block of the setup and the first lap.
+    All,
+}
+
+/// How much the ledger records in one run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Detail {
+    pub stacks: Stacks,
+    /// Keeps stale pointers out of memory, so that a scan can be believed.
+    pub for_scan: bool,
+}
+
+impl Detail {
+    pub const PLAIN: Self = Self { stacks: Stacks::None, for_scan: false };
+}

@@ -1,0 +1,125 @@
+//! The executable and its libraries: where each is loaded, and what it keeps there.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+
+use super::context::InMeter;
+use super::ledger::lock;
+use super::pages::Pages;
+use crate::readings::Address;
+
+/// A module that is loaded now.
+pub(super) struct Loaded<'a> {
+    /// Empty for the executable.
+    pub path: &'a [u8],
+    /// What was added to the addresses in its file.
+    pub bias: usize,
+    pub segments: &'a mut dyn Iterator<Item = Segment>,
+}
+
+pub(super) struct Segment {
+    pub range: Range<usize>,
+    pub kind: SegmentKind,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum SegmentKind {
+    ReadOnly,
+    Writable,
+    /// The calling thread's copy of the module's thread-locals.
+    ThreadLocal,
+}
+
+#[derive(Clone, Copy)]
+struct Module {
+    bias: usize,
+    end: usize,
+    path: (usize, usize),
+}
+
+/// Every module that has been seen, in order, including those closed since.
+pub(super) struct Modules {
+    list: Pages<Module>,
+    paths: Pages<u8>,
+}
+
+impl Modules {
+    pub const fn new() -> Self {
+        Self { list: Pages::new(), paths: Pages::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    fn holding(&self, address: usize, known: usize) -> Option<(&Module, &[u8])> {
+        let module = self.list[..known].iter().rfind(|m| (m.bias..m.end).contains(&address))?;
+        Some((module, &self.paths[module.path.0..module.path.1]))
+    }
+
+    /// What `address` meant when only the first `known` modules had been seen.
+    pub fn locate(&self, address: usize, known: usize) -> Address {
+        match self.holding(address, known) {
+            Some((module, path)) => Address {
+                module: Some(OsStr::from_bytes(path).to_string_lossy().into_owned()),
+                offset: (address - module.bias) as u64,
+            },
+            None => Address { module: None, offset: address as u64 },
+        }
+    }
+
+    fn record(&mut self, loaded: Loaded<'_>) {
+        let in_file = loaded.segments.filter(|segment| segment.kind != SegmentKind::ThreadLocal);
+        let Some(end) = in_file.map(|segment| segment.range.end).max() else { return };
+        let known = self.holding(end - 1, self.len());
+        if known.is_some_and(|(module, path)| module.bias == loaded.bias && path == loaded.path) {
+            return;
+        }
+        let first = self.paths.len();
+        loaded.path.iter().for_each(|byte| self.paths.push(*byte));
+        self.list.push(Module { bias: loaded.bias, end, path: (first, self.paths.len()) });
+    }
+}
+
+pub(super) fn record_loaded(meter: &InMeter) {
+    for_each_loaded(&mut |loaded| lock(meter).modules.record(loaded));
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn for_each_loaded(mut visit: &mut dyn FnMut(Loaded<'_>)) {
+    use std::ffi::{CStr, c_int, c_void};
+
+    unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a loaded module, and `data` is the closure passed below.
+        let (info, path, headers, visit) = unsafe {
+            let info = &*info;
+            let path = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            (info, path, headers, &mut *data.cast::<&mut dyn FnMut(Loaded<'_>)>())
+        };
+        let bias = info.dlpi_addr as usize;
+        let segments = &mut headers.iter().filter_map(|header| {
+            let in_place = bias.wrapping_add(header.p_vaddr as usize);
+            let (start, kind) = match header.p_type {
+                libc::PT_LOAD if header.p_flags & libc::PF_W != 0 => {
+                    (in_place, SegmentKind::Writable)
+                }
+                libc::PT_LOAD => (in_place, SegmentKind::ReadOnly),
+                libc::PT_TLS if !info.dlpi_tls_data.is_null() => {
+                    (info.dlpi_tls_data as usize, SegmentKind::ThreadLocal)
+                }
+                _ => return None,
+            };
+            Some(Segment { range: start..start + header.p_memsz as usize, kind })
+        });
+        visit(Loaded { path: path.to_bytes(), bias, segments });
+        0
+    }
+
+    // SAFETY: `each` takes the data for what it is, and `visit` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn for_each_loaded(_: &mut dyn FnMut(Loaded<'_>)) {}

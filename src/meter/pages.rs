@@ -1,0 +1,112 @@
+//! A vector in pages straight from the kernel, for use where `malloc` may not be called.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+
+/// Must grow and be dropped only while the thread is in the meter, or the `mmap` hook sees it.
+pub(super) struct Pages<T: Copy> {
+    start: NonNull<T>,
+    len: usize,
+    capacity: usize,
+}
+
+// SAFETY: it owns its items, as a `Vec` does.
+unsafe impl<T: Copy + Send> Send for Pages<T> {}
+
+impl<T: Copy> Pages<T> {
+    pub const fn new() -> Self {
+        Self { start: NonNull::dangling(), len: 0, capacity: 0 }
+    }
+
+    pub fn with_capacity(capacity: usize) -> Self {
+        let capacity = capacity.max(4096 / size_of::<T>()).max(1);
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let bytes = capacity * size_of::<T>();
+        // SAFETY: a new anonymous mapping touches no existing memory.
+        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, protection, flags, -1, 0) };
+        match NonNull::new(start.cast()) {
+            Some(first) if start != libc::MAP_FAILED => Self { start: first, len: 0, capacity },
+            _ => out_of_memory(),
+        }
+    }
+
+    pub fn filled(item: T, len: usize) -> Self {
+        let mut pages = Self::with_capacity(len);
+        for index in 0..len {
+            // SAFETY: `index` is below the capacity.
+            unsafe { pages.start.add(index).write(item) };
+        }
+        pages.len = len;
+        pages
+    }
+
+    pub fn push(&mut self, item: T) {
+        if self.len == self.capacity {
+            let mut larger = Self::with_capacity(self.capacity * 2);
+            // SAFETY: the two mappings are distinct, and both hold `len` items.
+            unsafe { self.start.copy_to_nonoverlapping(larger.start, self.len) };
+            larger.len = self.len;
+            *self = larger;
+        }
+        // SAFETY: `len` is below the capacity.
+        unsafe { self.start.add(self.len).write(item) };
+        self.len += 1;
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        let last = *self.last()?;
+        self.len -= 1;
+        Some(last)
+    }
+
+    pub fn insert(&mut self, index: usize, item: T) {
+        let end = self.len;
+        self.push(item);
+        self.copy_within(index..end, index + 1);
+        self[index] = item;
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        self.copy_within(index + 1.., index);
+        self.len -= 1;
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+}
+
+impl<T: Copy> Deref for Pages<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the first `len` items are written.
+        unsafe { &*ptr::slice_from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T: Copy> DerefMut for Pages<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and `self` is borrowed uniquely.
+        unsafe { &mut *ptr::slice_from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T: Copy> Drop for Pages<T> {
+    fn drop(&mut self) {
+        if self.capacity > 0 {
+            // SAFETY: this is the mapping that `with_capacity` made.
+            unsafe { libc::munmap(self.start.as_ptr().cast(), self.capacity * size_of::<T>()) };
+        }
+    }
+}
+
+fn out_of_memory() -> ! {
+    let message = b"leakproof: no memory is left for the table of live blocks\n";
+    // SAFETY: the buffer is valid for its length.
+    unsafe { libc::write(2, message.as_ptr().cast(), message.len()) };
+    std::process::abort()
+}

@@ -1,0 +1,130 @@
+//! The hook on the Rust heap: the allocator that `install!` puts inside stats_alloc.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::sync::OnceLock;
+
+use stats_alloc::{Region, Stats, StatsAlloc};
+
+use super::hooks::{self, Contents};
+use crate::readings::Resource::RustHeap;
+
+/// What `install!` tells the library about the executable.
+#[derive(Clone, Copy, Debug)]
+pub struct Installation {
+    /// Runs a closure inside a stats_alloc `Region`.
+    pub region: fn(&mut dyn FnMut()) -> Stats,
+    /// Whether the `malloc` family is defined.
+    pub c_heap: bool,
+    /// Whether the executable was built as a test.
+    pub is_test: bool,
+}
+
+static INSTALLATION: OnceLock<Installation> = OnceLock::new();
+
+/// `None` if `install!` is missing.
+pub(crate) fn installation() -> Option<Installation> {
+    // The allocator announces itself when it is first used.
+    drop(std::hint::black_box(Box::new(0u8)));
+    INSTALLATION.get().copied()
+}
+
+/// What the Rust heap did while `body` ran, on every thread.
+pub fn region<A: GlobalAlloc>(allocator: &StatsAlloc<A>, body: &mut dyn FnMut()) -> Stats {
+    let region = Region::new(allocator);
+    body();
+    region.change()
+}
+
+/// Enters each block of the allocator `A` in the ledger.
+#[derive(Debug)]
+pub struct Recorder<A> {
+    inner: A,
+    installation: Installation,
+}
+
+impl<A> Recorder<A> {
+    /// Wraps `inner`.
+    pub const fn new(inner: A, installation: Installation) -> Self {
+        Self { inner, installation }
+    }
+}
+
+// SAFETY: every call is passed to the inner allocator unchanged, except for a free that is
+// withheld, which only leaks.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Recorder<A> {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { allocate(&self.inner, &self.installation, layout, Contents::Unset) }
+    }
+
+    #[inline(always)]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { allocate(&self.inner, &self.installation, layout, Contents::Zeroed) }
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { free(&self.inner, block, layout) }
+    }
+
+    #[inline(always)]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { reallocate(&self.inner, block, layout, size) }
+    }
+}
+
+// The inner allocator runs inside the meter, so the C hooks do not count its blocks again.
+
+unsafe fn allocate(
+    inner: &dyn GlobalAlloc,
+    installation: &Installation,
+    layout: Layout,
+    contents: Contents,
+) -> *mut u8 {
+    if INSTALLATION.get().is_none() {
+        INSTALLATION.get_or_init(|| *installation);
+    }
+    let meter = hooks::enter();
+    // SAFETY: the caller's promise; the new block has the layout's size.
+    unsafe {
+        let block = match contents {
+            Contents::Zeroed => inner.alloc_zeroed(layout),
+            _ => inner.alloc(layout),
+        };
+        if let Some(meter) = &meter {
+            hooks::allocated(meter, RustHeap, block, layout.size(), contents);
+        }
+        block
+    }
+}
+
+unsafe fn free(inner: &dyn GlobalAlloc, block: *mut u8, layout: Layout) {
+    let meter = hooks::enter();
+    if let Some(meter) = &meter
+        && !hooks::freeing(meter, block as usize)
+    {
+        return;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { inner.dealloc(block, layout) }
+}
+
+unsafe fn reallocate(
+    inner: &dyn GlobalAlloc,
+    old: *mut u8,
+    layout: Layout,
+    size: usize,
+) -> *mut u8 {
+    // SAFETY: the caller's promise, and `realloc` behaves as `reallocating` requires.
+    unsafe {
+        let pass = &mut || inner.realloc(old, layout, size);
+        match hooks::enter() {
+            Some(meter) => hooks::reallocating(&meter, RustHeap, old as usize, size, pass),
+            None => pass(),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The result of a check, and its forms: text and JSON.
+
+mod finding;
+mod finding_text;
+mod json;
+mod text;
+mod units;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part};
+pub use finding::{Finding, Frame, Kind, Reachability};
+pub(crate) use units::bytes;
+
+/// How a check ended. The first that applies is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// At least one finding held in a fresh process.
+    Findings,
+    /// The check could not be made: a meter is dead, no worker answered, or an input is bad.
+    Error,
+    /// Something was tested too little to be called clean.
+    Inconclusive,
+    /// None of those.
+    Clean,
+}
+
+/// The result of a check. `Display` gives the text that a failing check panics with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use = "a report fails no test by itself: look at its outcome, or call `assert_clean`"]
+pub struct Report {
+    pub(crate) subject: String,
+    pub(crate) outcome: Outcome,
+    pub(crate) seed: u64,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) allowed: Vec<Finding>,
+    pub(crate) error: Option<String>,
+    /// Why it is not clean, findings aside.
+    pub(crate) reasons: Vec<String>,
+    pub(crate) notes: Vec<Note>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) coverage: Coverage,
+    /// A model's findings are replayed by the command, and a declared API's by a test.
+    pub(crate) is_model: bool,
+}
+
+/// Memory that an operation keeps, and that stops growing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub operation: Option<String>,
+    pub resource: String,
+    pub bytes: u64,
+    /// The lap that reached that size, in a run of `laps`.
+    pub peak_lap: u32,
+    pub laps: u32,
+    /// The argument that had no new value left by then, and its number of values.
+    pub ran_out: Option<(String, usize)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Coverage {
+    pub cases: u32,
+    pub random_cases: u32,
+    pub horizon: u32,
+    pub seconds: f64,
+    pub rust_allocations: u64,
+    pub meters: Vec<String>,
+    pub operations: Vec<OperationCoverage>,
+    pub dimensions: Vec<Dimension>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct OperationCoverage {
+    pub name: String,
+    pub may_fail: bool,
+    pub calls: u64,
+    pub successes: u64,
+    /// In laps.
+    pub longest_run: u32,
+}
+
+/// The sizes tried for a model's free dimension, both ends included.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Dimension {
+    pub name: String,
+    pub low: usize,
+    pub high: usize,
+}
+
+impl Report {
+    pub(crate) fn of_error(subject: String, seed: Option<u64>, error: String) -> Self {
+        Self {
+            subject,
+            outcome: Outcome::Error,
+            seed: seed.unwrap_or_default(),
+            findings: Vec::new(),
+            allowed: Vec::new(),
+            error: Some(error),
+            reasons: Vec::new(),
+            notes: Vec::new(),
+            warnings: Vec::new(),
+            coverage: Coverage::default(),
+            is_model: false,
+        }
+    }
+
+    /// How the check ended.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// The findings that fail the check.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// The findings that an [`Allowance`](crate::Allowance) covers.
+    pub fn allowed(&self) -> &[Finding] {
+        &self.allowed
+    }
+
+    /// What stopped the check, if something did.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+
+    /// The seed that repeats the check's cases.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// One element of `results` in the command's JSON.
+    pub fn to_json(&self) -> String {
+        json::write(self)
+    }
+
+    /// Prints any allowed findings and warnings to standard error.
+    ///
+    /// # Panics
+    /// With the report, unless the outcome is clean.
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert!(self.outcome == Outcome::Clean, "{self}");
+        if !(self.allowed.is_empty() && self.warnings.is_empty()) {
+            eprintln!("{self}");
+        }
+    }
+}

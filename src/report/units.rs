@@ -1,0 +1,83 @@
+//! Numbers and sizes for people.
+
+/// With thousands separators, and decimals only where they matter.
+pub(super) fn number(value: f64) -> String {
+    if value.abs() < 100.0 && value.fract() != 0.0 {
+        let decimals = (1.0 - value.abs().log10().floor()).clamp(1.0, 9.0) as usize;
+        let text = format!("{value:.decimals$}");
+        return text.trim_end_matches('0').trim_end_matches('.').to_owned();
+    }
+    let digits = format!("{:.0}", value.abs());
+    let mut text = String::from(if value < 0.0 { "-" } else { "" });
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// Exact up to a megabyte, so that a size can be matched with a type or a shape.
+pub(crate) fn bytes(value: f64) -> String {
+    const MIB: f64 = 1024.0 * 1024.0;
+    match value / MIB {
+        ..1.0 => format!("{} B", number(value)),
+        mebibytes @ ..1024.0 => format!("{} MiB", number(mebibytes)),
+        mebibytes => format!("{} GiB", number(mebibytes / 1024.0)),
+    }
+}
+
+/// `1 lap`, `2 laps`.
+pub(super) fn count(value: impl Into<f64>, noun: &str) -> String {
+    let number = number(value.into());
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+pub(super) fn is_memory(resource: &str) -> bool {
+    matches!(resource, "rust-heap" | "c-heap" | "mmap")
+}
+
+pub(super) fn resource_name(resource: &str) -> &str {
+    match resource {
+        "rust-heap" => "Rust heap",
+        "c-heap" => "C heap",
+        "mmap" => "mappings",
+        "fd" => "file descriptors",
+        "thread" => "threads",
+        gauge => gauge,
+    }
+}
+
+/// Such as `64 B (1 block) of C heap`, or `2 threads`.
+pub(super) fn amount(resource: &str, value: f64, blocks: f64) -> String {
+    match resource {
+        "fd" => count(value, "file descriptor"),
+        "thread" => count(value, "thread"),
+        gauge if !is_memory(gauge) => format!("{} on the gauge `{gauge}`", number(value)),
+        _ if blocks <= 0.0 => format!("{} of {}", bytes(value), resource_name(resource)),
+        _ => {
+            format!("{} ({}) of {}", bytes(value), count(blocks, "block"), resource_name(resource))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_well() {
+        for (value, text) in [
+            (0.0, "0 B"),
+            (1.0 / 256.0, "0.0039 B"),
+            (0.25, "0.25 B"),
+            (29.04, "29 B"),
+            (69_632.0, "69,632 B"),
+            (35.6 * 1024.0 * 1024.0, "35.6 MiB"),
+            (1024f64.powi(3), "1 GiB"),
+        ] {
+            assert_eq!(bytes(value), text);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! From a crash, a hang or a panic to a finding.
+
+use std::time::{Duration, Instant};
+
+use super::{Found, Identity, Result, SCREEN_LAPS, Search};
+use crate::meter::Detail;
+use crate::readings::Actor;
+use crate::report::{Finding, Kind};
+use crate::trace::{Trace, shrink};
+use crate::worker::{Cause, Fault, Halt, Patience};
+
+/// A race does not strike every time.
+const TRIES: usize = 5;
+/// Once a hang is certain, a call counts as hanging after this many times the slowest good one.
+const HASTY_FACTOR: u32 = 20;
+const HASTY_LEAST: Duration = Duration::from_millis(200);
+const SURE_DEADLOCK: Duration = Duration::from_secs(1);
+
+/// A corrupted heap is noticed in whichever call comes next, so only a hang is tied to its call.
+fn is_same(a: &Fault, b: &Fault) -> bool {
+    a.cause == b.cause && (a.cause != Cause::Hang || a.actor == b.actor)
+}
+
+impl Search<'_> {
+    pub(super) fn pursue_fault(&mut self, trace: &Trace, fault: Fault, seed: u64) -> Result<()> {
+        if self.is_known_fault(trace, &fault) {
+            return Ok(());
+        }
+        self.announce("shrinking");
+        // A candidate with fewer calls in a lap may need more laps.
+        let laps = fault.lap.saturating_mul(trace.lap().len() as u32).saturating_mul(2);
+        let laps = laps.min(self.settings.laps.max(fault.lap)).max(SCREEN_LAPS);
+        let (deadline, hasty, mut error) = (self.clock.shrink_deadline(), self.hasty(), None);
+        let minimal = shrink(self.schema, trace.clone(), &mut |candidate| {
+            if error.is_some() || Instant::now() > deadline {
+                return false;
+            }
+            let repeated = self.repeat(candidate, &fault, (seed, laps), hasty, deadline);
+            repeated.map_err(|why| error = Some(why)).is_ok_and(|fault| fault.is_some())
+        });
+        error.map_or(Ok(()), Err)?;
+
+        let sure = Patience { call: self.settings.call_timeout, deadlock: SURE_DEADLOCK };
+        for shown in [&minimal, trace] {
+            for _ in 0..TRIES {
+                let deadline = self.clock.shrink_deadline();
+                if let Some(held) = self.repeat(shown, &fault, (seed, laps), sure, deadline)? {
+                    if !self.is_known_fault(shown, &held) {
+                        self.record_fault(trace, shown, held);
+                    }
+                    return Ok(());
+                }
+            }
+        }
+        let text: String = trace.print(self.schema).lines().map(|l| format!("\n    {l}")).collect();
+        let (place, what) = (self.place_of(&fault), fault.message.replace('\n', ": "));
+        self.doubt(format!("{place}, {what}, but not again in a fresh process{text}"));
+        Ok(())
+    }
+
+    /// After one hang the search need not sit out the whole limit for each case that has it too.
+    pub(super) fn patience_in_search(&self) -> Patience {
+        let has_hang = self.found.iter().any(|found| found.finding.kind == Kind::Hang);
+        if has_hang { self.hasty() } else { self.patience() }
+    }
+
+    fn hasty(&self) -> Patience {
+        let call = (self.coverage.slowest_call * HASTY_FACTOR).max(HASTY_LEAST);
+        Patience { call: call.min(self.settings.call_timeout), ..self.patience() }
+    }
+
+    fn is_known_fault(&self, trace: &Trace, fault: &Fault) -> bool {
+        self.found.iter().any(|found| match &found.identity {
+            Identity::Fault(known) if is_same(known, fault) => {
+                let has_its_calls =
+                    found.trace.calls().all(|call| trace.calls_operation(call.operation));
+                has_its_calls
+                    || known.actor == fault.actor
+                    || matches!(fault.cause, Cause::Panic(_))
+            }
+            _ => false,
+        })
+    }
+
+    fn repeat(
+        &mut self,
+        trace: &Trace,
+        fault: &Fault,
+        (seed, laps): (u64, u32),
+        patience: Patience,
+        deadline: Instant,
+    ) -> Result<Option<Fault>> {
+        let mut run = self.start_with(&self.job(trace, Detail::PLAIN), seed, patience)?;
+        let ran = match run.advance(laps, false, deadline) {
+            Ok(()) | Err(Halt::Limit(_)) => run.teardown(),
+            halted => halted,
+        };
+        self.end(&mut run);
+        match ran {
+            Err(Halt::Error(error)) => Err(error),
+            Err(Halt::Fault(again)) if is_same(fault, &again) => Ok(Some(again)),
+            _ => Ok(None),
+        }
+    }
+
+    fn place_of(&self, fault: &Fault) -> String {
+        match fault.actor.map(|actor| (actor, self.schema.actor_name(actor))) {
+            Some((_, Some(name))) => format!("in {name}"),
+            Some((Actor::Background, _)) => "as a lap's thread ended".into(),
+            _ => "between calls".into(),
+        }
+    }
+
+    fn record_fault(&mut self, original: &Trace, trace: &Trace, fault: Fault) {
+        let kind = match fault.cause {
+            Cause::Crash(_) => Kind::Crash,
+            Cause::Hang => Kind::Hang,
+            Cause::Panic(_) => Kind::Panic,
+        };
+        let message = Some(format!("{}, {}", self.place_of(&fault), fault.message));
+        let finding = Finding { message, ..self.finding(kind, original, trace) };
+        self.found.push(Found { finding, trace: trace.clone(), identity: Identity::Fault(fault) });
+    }
+}

@@ -1,0 +1,65 @@
+//! The sites of the findings so far, so that the search can look past them.
+
+use std::collections::HashSet;
+
+use crate::explain::Group;
+use crate::readings::{Readings, Site};
+
+struct Entry {
+    roots: HashSet<Site>,
+    /// What leaks along with the roots. Where no root leaks, these are open again: a buffer that
+    /// is lost with its tensor may also be lost by itself.
+    members: HashSet<Site>,
+}
+
+#[derive(Default)]
+pub(super) struct Known {
+    entries: Vec<Entry>,
+    /// Reachable growth that levelled off when it was followed beyond the horizon.
+    pub levelled_off: HashSet<Site>,
+    /// Whether a suspect has looked lost for a while, and then stopped growing.
+    pub was_misled: bool,
+}
+
+pub(super) fn sites_of(readings: &Readings, ids: &[u32]) -> HashSet<Site> {
+    ids.iter().map(|id| readings.site(*id).clone()).collect()
+}
+
+impl Known {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Grows whenever something is learnt.
+    pub fn size(&self) -> usize {
+        self.entries.len() + self.levelled_off.len() + usize::from(self.was_misled)
+    }
+
+    pub fn add(&mut self, roots: HashSet<Site>, members: HashSet<Site>) {
+        self.entries.push(Entry { roots, members });
+    }
+
+    /// If the group is held by a known leak, makes it part of that one.
+    pub fn absorb(&mut self, readings: &Readings, group: &Group) -> bool {
+        let holds = |entry: &&mut Entry| {
+            group.roots.iter().any(|id| entry.roots.contains(readings.site(*id)))
+        };
+        let entry = self.entries.iter_mut().find(holds);
+        entry.map(|entry| entry.members.extend(sites_of(readings, &group.sites))).is_some()
+    }
+
+    fn present<'a>(&'a self, readings: &'a Readings) -> impl Iterator<Item = &'a Entry> {
+        let sites = || readings.sites.values().map(|(site, _)| site).filter(|site| !site.early);
+        self.entries.iter().filter(move |entry| sites().any(|site| entry.roots.contains(site)))
+    }
+
+    pub fn shows_in(&self, readings: &Readings) -> bool {
+        self.present(readings).next().is_some()
+    }
+
+    /// Accepts the sites of a run that no finding accounts for.
+    pub fn filter<'a>(&'a self, readings: &'a Readings) -> impl Fn(&Site) -> bool + 'a {
+        let present: Vec<&Entry> = self.present(readings).collect();
+        move |site| !present.iter().any(|e| e.roots.contains(site) || e.members.contains(site))
+    }
+}

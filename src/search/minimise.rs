@@ -1,0 +1,160 @@
+//! Asks of other traces whether they show the same growth: to shrink, and to find a cure.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::confirm::Evidence;
+use super::known::sites_of;
+use super::{Result, SCREEN_LAPS, Search, last_whole_window};
+use crate::explain::Group;
+use crate::meter::{Detail, Stacks};
+use crate::readings::{Actor, Site};
+use crate::trace::{Trace, shrink};
+use crate::verdict::{Trend, outlives_teardown, trend};
+use crate::worker::{Halt, Run};
+
+/// A candidate that shows nothing may only leak more rarely. It gets four times the laps that the
+/// last one needed, and more while it has cost less than this.
+const NEXT_TO_NOTHING: Duration = Duration::from_millis(20);
+const CURE_SEARCH: Duration = Duration::from_secs(10);
+
+/// The growth that a candidate must show.
+pub(super) struct Target {
+    pub roots: HashSet<Site>,
+    /// Whether it outlives the teardown, where one run can tell.
+    is_leak: Option<bool>,
+    /// The fewest laps in which it has been seen.
+    shows_at: u32,
+    pub confirmed_at: u32,
+}
+
+impl Target {
+    pub fn of(evidence: &Evidence, group: &Group) -> Self {
+        let (readings, laps) = (&evidence.readings, evidence.laps);
+        let series = readings.sum(&group.roots);
+        let halves =
+            std::iter::successors(Some(laps), |n| Some(n / 2).filter(|n| *n >= SCREEN_LAPS));
+        let shows_at = halves.take_while(|n| trend(&series, *n) == Trend::Steady).last();
+        let is_memory = readings.site(group.head).resource.is_memory();
+        Self {
+            roots: sites_of(readings, &group.roots),
+            is_leak: is_memory.then(|| outlives_teardown(&series, laps)),
+            shows_at: shows_at.unwrap_or(laps),
+            confirmed_at: laps,
+        }
+    }
+
+    /// From now on, growth in fewer laps than this does not count.
+    pub fn demand(&mut self, laps: u32) {
+        (self.shows_at, self.confirmed_at) = (laps, laps);
+    }
+
+    /// Whether the trace calls anything that could make the target's blocks.
+    fn is_within_reach(&self, trace: &Trace) -> bool {
+        let is_called = |site: &Site| match site.actor {
+            Actor::Operation(index) => trace.lap_calls().any(|c| c.operation == usize::from(index)),
+            _ => !trace.lap().is_empty(),
+        };
+        self.roots.iter().any(is_called)
+    }
+}
+
+enum Shown {
+    /// With the laps that it took.
+    Growth(u32),
+    Nothing,
+    /// The run ended in a way that says nothing either way.
+    Unclear,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn minimise(&mut self, trace: &Trace, target: &Target) -> Result<Trace> {
+        self.announce("shrinking");
+        let (deadline, mut shows_at, mut error) =
+            (self.clock.shrink_deadline(), target.shows_at, None);
+        let minimal = shrink(self.schema, trace.clone(), &mut |candidate| {
+            if error.is_some() || Instant::now() > deadline || !target.is_within_reach(candidate) {
+                return false;
+            }
+            match self.try_trace(candidate, target, shows_at, deadline) {
+                Ok((Shown::Growth(laps), _)) => shows_at = laps,
+                Ok(_) => return false,
+                Err(why) => error = Some(why),
+            }
+            error.is_none()
+        });
+        error.map_or(Ok(minimal), Err)
+    }
+
+    /// The operations that stop the growth when they are added to the loop.
+    pub(super) fn releasers(&mut self, trace: &Trace, target: &Target) -> Result<Vec<String>> {
+        let (deadline, mut names) = (Instant::now() + CURE_SEARCH, Vec::new());
+        let target = &Target { roots: target.roots.clone(), is_leak: None, ..*target };
+        for operation in self.systematic.recipes.callable() {
+            let signature = &self.schema.operations[operation];
+            if signature.may_fail || Instant::now() > deadline {
+                continue;
+            }
+            let longer = self.systematic.followed_by(trace, operation);
+            let (shown, run) = self.try_trace(&longer, target, target.shows_at, deadline)?;
+            // An operation that makes the others fail stops the growth too, but is no cure.
+            let still_works = |operation: usize| {
+                self.schema.operations[operation].may_fail
+                    || run
+                        .tallies
+                        .get(operation)
+                        .is_some_and(|t| t.good_laps * 2 > run.readings.laps)
+            };
+            // Nor is one that only takes the growth over, by sharing its container.
+            let is_level =
+                || crate::verdict::suspects(&run.readings, run.readings.laps, |_| true).is_empty();
+            if matches!(shown, Shown::Nothing)
+                && longer.lap_calls().all(|call| still_works(call.operation))
+                && is_level()
+            {
+                names.push(signature.name.clone());
+            }
+        }
+        Ok(names)
+    }
+
+    fn try_trace(
+        &mut self,
+        trace: &Trace,
+        target: &Target,
+        shows_at: u32,
+        deadline: Instant,
+    ) -> Result<(Shown, Run<'a>)> {
+        let job = self.job(trace, Detail { stacks: Stacks::Survivors, for_scan: false });
+        let seed = self.draw_seeds.word();
+        let mut run = self.start_with(&job, seed, self.patience_in_search())?;
+        let mut shown = Ok(Shown::Nothing);
+        for checkpoint in self.checkpoints().filter(|checkpoint| *checkpoint >= shows_at) {
+            let (laps, is_last) = match run.advance(checkpoint, false, deadline) {
+                Ok(()) => (checkpoint, checkpoint >= target.confirmed_at.max(self.settings.laps)),
+                Err(Halt::Limit(_)) => (last_whole_window(run.readings.laps), true),
+                Err(halt) => {
+                    shown = Err(halt);
+                    break;
+                }
+            };
+            let sites = run.readings.select(|site| target.roots.contains(site));
+            if trend(&run.readings.sum(&sites), laps) == Trend::Steady {
+                shown = run.teardown().map(|()| {
+                    let is_leak = outlives_teardown(&run.readings.sum(&sites), laps);
+                    let is_same = target.is_leak.is_none_or(|was| was == is_leak);
+                    if is_same { Shown::Growth(laps) } else { Shown::Unclear }
+                });
+                break;
+            }
+            if is_last || laps / 4 >= shows_at && run.started.elapsed() > NEXT_TO_NOTHING {
+                break;
+            }
+        }
+        self.end(&mut run);
+        match shown {
+            Err(Halt::Error(error)) => Err(error),
+            shown => Ok((shown.unwrap_or(Shown::Unclear), run)),
+        }
+    }
+}

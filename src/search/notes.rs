@@ -1,0 +1,70 @@
+//! Memory that is kept but bounded: no finding, but worth its size.
+
+use std::collections::BTreeMap;
+
+use super::known::Known;
+use crate::api::Schema;
+use crate::readings::{Actor, Resource};
+use crate::report::Note;
+use crate::trace::Trace;
+use crate::worker::Run;
+
+struct Kept {
+    amount: i64,
+    /// The lap that reached it, and how long that run was.
+    peak_lap: u32,
+    laps: u32,
+    ran_out: Option<(String, usize)>,
+}
+
+/// The most that each operation was seen to keep between laps.
+#[derive(Default)]
+pub(super) struct Notes(BTreeMap<(Actor, Resource), Kept>);
+
+impl Notes {
+    /// Takes a run that was cleared.
+    pub fn record(&mut self, run: &Run<'_>, trace: &Trace, known: &Known) {
+        let readings = &run.readings;
+        if known.shows_in(readings) {
+            return;
+        }
+        let mut sites: BTreeMap<(Actor, Resource), Vec<u32>> = BTreeMap::new();
+        for (id, (site, _)) in readings.sites.iter().filter(|(_, (s, _))| s.resource.is_memory()) {
+            sites.entry((site.actor, site.resource)).or_default().push(*id);
+        }
+        for (key @ (actor, _), ids) in sites {
+            // What a call in the setup keeps is its handle.
+            let is_in_setup =
+                |call: &crate::trace::Call| actor == Actor::Operation(call.operation as u16);
+            if trace.setup().iter().filter_map(|step| step.call()).any(is_in_setup) {
+                continue;
+            }
+            let Some((peak_lap, amount)) = readings.sum(&ids).peak(readings.laps) else { continue };
+            if self
+                .0
+                .get(&key)
+                .map_or(amount > 0, |kept| (amount, readings.laps) > (kept.amount, kept.laps))
+            {
+                let ran_out = run.draws.ran_out_near(peak_lap).filter(|_| peak_lap > 1);
+                let ran_out = ran_out.map(|(name, values)| (name.to_owned(), values));
+                self.0.insert(key, Kept { amount, peak_lap, laps: readings.laps, ran_out });
+            }
+        }
+    }
+
+    /// The largest first.
+    pub fn report(self, schema: &Schema, is_explained: impl Fn(Actor) -> bool) -> Vec<Note> {
+        let open = self.0.into_iter().filter(|((actor, _), _)| !is_explained(*actor));
+        let note = |((actor, resource), kept): ((Actor, Resource), Kept)| Note {
+            operation: schema.actor_name(actor),
+            resource: schema.resource_name(resource).to_owned(),
+            bytes: kept.amount as u64,
+            peak_lap: kept.peak_lap,
+            laps: kept.laps,
+            ran_out: kept.ran_out,
+        };
+        let mut notes: Vec<Note> = open.map(note).collect();
+        notes.sort_by_key(|note| std::cmp::Reverse(note.bytes));
+        notes
+    }
+}

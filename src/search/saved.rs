@@ -1,0 +1,103 @@
+//! Minimal traces on disk, under `proptest-regressions/leaks/`.
+//!
+//! Each trace has a file of its own, written whole and then given its name. So no file is ever
+//! half written, and two checks that save at once lose nothing.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::api::Schema;
+use crate::trace::{Trace, TraceFile};
+
+const FOLDER: &str = "proptest-regressions/leaks";
+
+/// The saved traces of one check: `NAME.trace`, `NAME.2.trace` and so on.
+pub(crate) struct Store {
+    root: PathBuf,
+    name: String,
+    model: Option<String>,
+}
+
+impl Store {
+    pub fn new(name: &str, model: Option<String>) -> Self {
+        let root = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
+        let is_plain = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+        let name = name.replace("::", "-").replace(|c| !is_plain(c), "_");
+        // File names hold 255 bytes; the end of a test's path is what sets it apart.
+        let start = name.ceil_char_boundary(name.len().saturating_sub(200));
+        Self { root, name: name[start..].to_owned(), model }
+    }
+
+    fn path(&self, number: u32) -> PathBuf {
+        let suffix = if number == 1 { String::new() } else { format!(".{number}") };
+        Path::new(FOLDER).join(format!("{}{suffix}.trace", self.name))
+    }
+
+    /// Paths from the root, in order.
+    fn files(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.root.join(FOLDER)).into_iter().flatten().flatten();
+        let numbers = entries.filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            match name.strip_prefix(&self.name)?.strip_suffix(".trace")? {
+                "" => Some(1),
+                suffix => suffix.strip_prefix('.')?.parse().ok(),
+            }
+        });
+        let mut numbers: Vec<u32> = numbers.collect();
+        numbers.sort_unstable();
+        numbers.into_iter().map(|number| self.path(number)).collect()
+    }
+
+    fn read(&self, path: &Path, schema: &Schema) -> Result<Trace, String> {
+        let text = crate::text_file::read(&self.root.join(path))?;
+        TraceFile::read(&text)?.trace(schema)
+    }
+
+    /// A trace that no longer fits the API is named in a warning, and left on disk.
+    pub(super) fn load(&self, schema: &Schema, warnings: &mut Vec<String>) -> Vec<Trace> {
+        let load = |path: PathBuf| {
+            let warn = |why| {
+                warnings.push(format!("the saved trace {} was not run: {why}", path.display()))
+            };
+            self.read(&path, schema).map_err(warn).ok()
+        };
+        self.files().into_iter().filter_map(load).collect()
+    }
+
+    /// Returns the file's path from the root.
+    pub(super) fn save(
+        &self,
+        schema: &Schema,
+        trace: &Trace,
+        title: &str,
+    ) -> Result<String, String> {
+        let saved =
+            self.files().into_iter().find(|path| self.read(path, schema).as_ref() == Ok(trace));
+        let text = TraceFile::write(schema, trace, title, self.model.as_deref());
+        match saved.map_or_else(|| self.write(&text), Ok) {
+            Ok(path) => Ok(path.display().to_string()),
+            Err(error) => Err(format!("the trace could not be saved in {FOLDER}: {error}")),
+        }
+    }
+
+    fn write(&self, text: &str) -> io::Result<PathBuf> {
+        let folder = self.root.join(FOLDER);
+        fs::create_dir_all(&folder)?;
+        let usual = fs::Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(&folder)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        for path in (1..).map(|number| self.path(number)) {
+            match file.persist_noclobber(self.root.join(&path)) {
+                Ok(_) => return Ok(path),
+                Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => {
+                    file = taken.file
+                }
+                Err(other) => return Err(other.error),
+            }
+        }
+        Err(io::ErrorKind::StorageFull.into())
+    }
+}

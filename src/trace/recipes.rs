@@ -1,0 +1,52 @@
+//! The shortest way to make each kind of handle.
+
+use crate::api::Schema;
+
+/// An error path seldom yields a handle, so it is the last resort.
+const MAY_FAIL_COST: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Recipes {
+    /// For each operation, the calls needed to reach it from nothing, itself included.
+    costs: Vec<Option<u64>>,
+    /// For each kind, the operations that can make it, cheapest first.
+    creators: Vec<Vec<usize>>,
+}
+
+impl Recipes {
+    pub fn new(schema: &Schema) -> Self {
+        let mut costs = vec![None; schema.operations.len()];
+        let mut kinds: Vec<Option<u64>> = vec![None; schema.kinds.len()];
+        let mut is_settled = false;
+        while !std::mem::replace(&mut is_settled, true) {
+            for (operation, cost) in schema.operations.iter().zip(&mut costs) {
+                let own = if operation.may_fail { MAY_FAIL_COST } else { 1 };
+                let mut inputs = operation.handles().map(|(_, kind, _)| kinds[kind]);
+                *cost = inputs.try_fold(own, |sum, input| Some(sum.saturating_add(input?)));
+                if let (Some(kind), Some(cost)) = (operation.makes, *cost)
+                    && kinds[kind].is_none_or(|best| cost < best)
+                {
+                    kinds[kind] = Some(cost);
+                    is_settled = false;
+                }
+            }
+        }
+        let mut creators = vec![Vec::new(); schema.kinds.len()];
+        for (index, operation) in schema.operations.iter().enumerate() {
+            if let (Some(kind), Some(_)) = (operation.makes, costs[index]) {
+                creators[kind].push(index);
+            }
+        }
+        creators.iter_mut().for_each(|list| list.sort_by_key(|index| costs[*index]));
+        Self { costs, creators }
+    }
+
+    /// The operations whose inputs can all be made.
+    pub fn callable(&self) -> impl Iterator<Item = usize> {
+        (0..self.costs.len()).filter(|operation| self.costs[*operation].is_some())
+    }
+
+    pub fn creators(&self, kind: usize) -> &[usize] {
+        &self.creators[kind]
+    }
+}

@@ -1,0 +1,178 @@
+//! Traces that every check runs, because chance would seldom come up with them.
+
+use std::collections::HashSet;
+
+use super::build::{Builder, Choices};
+use super::validate::Part;
+use super::{Call, HandleId, Input, Recipes, Step, Trace};
+use crate::api::{Access, Domain, Schema};
+use crate::random::Random;
+
+/// The number of triples grows with the cube of this.
+const MOST_IN_TRIPLES: usize = 12;
+
+#[derive(Clone, Copy)]
+struct Fixed {
+    /// Whether handles are made in the setup where they can be.
+    keeps: bool,
+    /// Whether arguments in the loop are `any`, or the simplest constant.
+    varies: bool,
+    reuses: bool,
+}
+
+const SERVER: Fixed = Fixed { keeps: true, varies: true, reuses: false };
+const LIFETIME: Fixed = Fixed { keeps: false, varies: false, reuses: true };
+
+impl Choices for Fixed {
+    fn reuse(&mut self, candidates: &[HandleId]) -> Option<HandleId> {
+        candidates.first().copied().filter(|_| self.reuses)
+    }
+
+    fn prefers_setup(&mut self) -> bool {
+        self.keeps
+    }
+
+    fn value(&mut self, domain: &Domain) -> Input {
+        if self.varies { Input::Any } else { Input::Value(domain.simplest().to_owned()) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Systematic<'a> {
+    pub schema: &'a Schema,
+    pub recipes: &'a Recipes,
+}
+
+impl<'a> Systematic<'a> {
+    fn builder(self) -> Builder<'a> {
+        Builder::new(self.schema, self.recipes, false)
+    }
+
+    /// One operation in a loop, with as much as possible in the setup.
+    pub fn alone(self, operation: usize) -> Trace {
+        let mut builder = self.builder();
+        builder.call(Part::Lap, operation, &[], &mut { SERVER });
+        builder.finish()
+    }
+
+    /// One operation, and all that it needs, in a loop.
+    pub fn lifetime(self, operation: usize) -> Trace {
+        let mut builder = self.builder();
+        builder.call(Part::Lap, operation, &[], &mut { LIFETIME });
+        builder.finish()
+    }
+
+    /// The traces to take to the horizon, suspect or not, since a rare or amortised leak shows in
+    /// no short run.
+    pub fn sweeps(self) -> Vec<Trace> {
+        let mut sweeps: Vec<Trace> = self.recipes.callable().map(|o| self.alone(o)).collect();
+        for operation in self.recipes.callable() {
+            for (position, kind, _) in self.schema.operations[operation].handles() {
+                for (rank, &creator) in self.recipes.creators(kind).iter().enumerate() {
+                    if rank == 0 || !self.schema.operations[creator].may_fail {
+                        sweeps.push(self.anew(operation, position, creator));
+                    }
+                }
+            }
+        }
+        sweeps.push(self.everything(Fixed { varies: true, ..LIFETIME }, false));
+        sweeps.push(self.everything(LIFETIME, true));
+        let mut seen = HashSet::new();
+        sweeps.retain(|trace| !trace.lap().is_empty() && seen.insert(trace.clone()));
+        sweeps
+    }
+
+    /// One operation in a loop, with one of its inputs made anew in each lap.
+    fn anew(self, operation: usize, position: usize, creator: usize) -> Trace {
+        let mut builder = self.builder();
+        let handle = builder.create(Part::Lap, creator, &mut { SERVER });
+        builder.call(Part::Lap, operation, &[(position, handle)], &mut { SERVER });
+        builder.finish()
+    }
+
+    /// Every operation in one whole lifetime. Error paths go last, as they may spoil a handle.
+    fn everything(self, mut choices: Fixed, new_thread: bool) -> Trace {
+        let mut builder = Builder::new(self.schema, self.recipes, new_thread);
+        let mut operations: Vec<usize> = self.recipes.callable().collect();
+        operations.sort_by_key(|operation| self.schema.operations[*operation].may_fail);
+        for operation in operations {
+            builder.call(Part::Lap, operation, &[], &mut choices);
+        }
+        builder.finish()
+    }
+
+    /// Traces for faults that depend on the order of calls. They need only a few laps.
+    pub fn orders(self, random: &mut Random) -> Vec<Trace> {
+        let mut orders = Vec::new();
+        for operation in self.recipes.callable() {
+            if self.schema.operations[operation].handles().next().is_some() {
+                orders.push(self.there_and_back(operation));
+            }
+        }
+        for kind in 0..self.schema.kinds.len() {
+            let mut users: Vec<(usize, usize, Access)> = Vec::new();
+            for operation in self.recipes.callable() {
+                let mut handles = self.schema.operations[operation].handles();
+                let first = handles.find(|(_, of, _)| *of == kind);
+                users.extend(first.map(|(position, _, access)| (operation, position, access)));
+            }
+            random.shuffle(&mut users);
+            users.truncate(MOST_IN_TRIPLES);
+            let firsts = users.iter().filter(|(_, _, access)| *access != Access::Take);
+            orders.extend(firsts.map(|first| self.triples(kind, *first, &users)));
+        }
+        orders
+    }
+
+    /// An operation, the same with two inputs of one kind swapped, and then the oldest handle
+    /// destroyed first.
+    fn there_and_back(self, operation: usize) -> Trace {
+        let mut builder = self.builder();
+        let choices = &mut Fixed { reuses: false, ..LIFETIME };
+        let Call { inputs, .. } = builder.call(Part::Lap, operation, &[], choices);
+        let kept: Vec<(usize, usize, Access)> = self.schema.operations[operation]
+            .handles()
+            .filter(|(_, _, access)| *access != Access::Take)
+            .collect();
+        let swapped = kept.iter().filter_map(|&(position, kind, _)| {
+            let alike = || kept.iter().filter(|other| other.1 == kind).map(|other| other.0);
+            let next = alike().find(|other| *other > position).or_else(|| alike().next())?;
+            match inputs[next] {
+                Input::Handle(handle) => Some((position, handle)),
+                _ => None,
+            }
+        });
+        builder.call(Part::Lap, operation, &swapped.collect::<Vec<_>>(), choices);
+        while let Some(&oldest) = builder.droppable(Part::Lap).first() {
+            builder.push(Part::Lap, Step::Drop(oldest));
+        }
+        builder.finish()
+    }
+
+    /// Every three calls in a row that begin with `first`, each time on a new handle.
+    fn triples(
+        self,
+        kind: usize,
+        first: (usize, usize, Access),
+        users: &[(usize, usize, Access)],
+    ) -> Trace {
+        let mut builder = self.builder();
+        let choices = &mut Fixed { keeps: true, varies: false, reuses: true };
+        for second in users.iter().filter(|(_, _, access)| *access != Access::Take) {
+            for third in users {
+                let handle = builder.create(Part::Lap, self.recipes.creators(kind)[0], choices);
+                for &(operation, position, _) in [&first, second, third] {
+                    builder.call(Part::Lap, operation, &[(position, handle)], choices);
+                }
+            }
+        }
+        builder.finish()
+    }
+
+    /// `trace` with one more call at the end of its loop, on its own handles where they fit.
+    pub fn followed_by(self, trace: &Trace, operation: usize) -> Trace {
+        let mut builder = Builder::resume(self.schema, self.recipes, trace);
+        builder.call(Part::Lap, operation, &[], &mut Fixed { keeps: true, ..LIFETIME });
+        builder.finish()
+    }
+}

@@ -1,0 +1,70 @@
+//! Readings in, verdict out. Pure: no process, no allocator, and no slack in bytes.
+
+#[cfg(test)]
+mod tests;
+mod trend;
+
+pub(crate) use trend::{Trend, rate, trend};
+
+use crate::readings::{Level, Readings, Resource, Series, Site};
+
+/// Sites whose readings, added up, keep rising.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Suspect {
+    pub sites: Vec<u32>,
+    pub trend: Trend,
+}
+
+/// What is rising at lap `laps`, among the sites that `is_open` accepts.
+///
+/// Each site is judged alone, so that neither a swinging buffer nor the release of older blocks
+/// can hide it. The rest of each resource is then judged as a whole, since a growing table can
+/// move from site to site.
+pub(crate) fn suspects(
+    readings: &Readings,
+    laps: u32,
+    is_open: impl FnMut(&Site) -> bool,
+) -> Vec<Suspect> {
+    let mut open = readings.select(is_open);
+    open.retain(|id| readings.series(*id).changes_after(laps / 8));
+    let mut suspects = Vec::new();
+    open.retain(|&id| {
+        let trend = trend(readings.series(id), laps);
+        suspects.extend((trend != Trend::Level).then(|| Suspect { sites: vec![id], trend }));
+        trend != Trend::Steady
+    });
+    for resource in [Resource::RustHeap, Resource::CHeap, Resource::Mmap] {
+        let mut sites = open.clone();
+        sites.retain(|id| readings.site(*id).resource == resource);
+        if sites.len() > 1 {
+            let trend = trend(&readings.sum(&sites), laps);
+            sites.retain(|id| !readings.site(*id).early);
+            sites.retain(|id| readings.series(*id).changes_after(laps / 8));
+            if trend != Trend::Level && !sites.is_empty() {
+                suspects.push(Suspect { sites, trend });
+            }
+        }
+    }
+    suspects
+}
+
+/// Whether most of what accumulated up to lap `laps` is still there after the teardown.
+pub(crate) fn outlives_teardown(series: &Series, laps: u32) -> bool {
+    let (left, earlier) = (series.at(u32::MAX), series.at(laps / 4));
+    left.amount > earlier.amount || left.blocks > earlier.blocks
+}
+
+/// Whether the sites only take the place of older blocks, as in a ring that was full from the
+/// start: others fall at half their rate or more, and the teardown treats both alike.
+pub(crate) fn replaces_older_blocks(readings: &Readings, sites: &[u32], laps: u32) -> bool {
+    let Some(resource) = sites.first().map(|id| readings.site(*id).resource) else { return false };
+    let mut falling = readings.select(|site| site.resource == resource);
+    falling.retain(|id| trend(&readings.series(*id).negated(), laps) != Trend::Level);
+    let (new, old) = (readings.sum(sites), readings.sum(&falling));
+    let (rise, fall) = (rate(&new, laps), rate(&old.negated(), laps));
+    let old_ones_stay = old.at(u32::MAX) != Level::default();
+    let old_ones_are_gone = old.at(laps) == Level::default();
+    !falling.is_empty()
+        && fall.amount * 2.0 >= rise.amount
+        && (old_ones_are_gone || old_ones_stay == outlives_teardown(&new, laps))
+}

@@ -1,0 +1,303 @@
+//! Makes a trace's calls, and keeps its handles.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::protocol::{Job, Stop, Tally};
+use super::pulse::Pulse;
+use super::{Cause, Fault};
+use crate::api::{Access, Api, Failure, Slot, Subject, Supply};
+use crate::meter;
+use crate::readings::Actor;
+use crate::trace::{Call, Input, Step};
+
+/// The place and text of the last panic.
+static LAST_PANIC: Mutex<(String, String)> = Mutex::new((String::new(), String::new()));
+
+/// Replaces the panic hook. The default one keeps megabytes of symbols to print a backtrace.
+pub(super) fn record_panics() {
+    panic::set_hook(Box::new(|info| {
+        meter::as_harness(|| {
+            let place = info.location().map(ToString::to_string).unwrap_or_default();
+            let place = crate::explain::shorten_path(&place);
+            let text =
+                format!("panicked at {place}: {}", info.payload_as_str().unwrap_or("(no text)"));
+            // If the panic ends in an abort, this is all that the parent hears of it.
+            eprintln!("{text}");
+            *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = (place, text);
+        });
+    }));
+}
+
+pub(crate) fn last_panic() -> (String, String) {
+    LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+/// Calls into the subject, under the meter and the watchdog.
+pub(super) fn enter(pulse: &Pulse, actor: Actor, body: &mut dyn FnMut()) -> Result<(), Stop> {
+    let outer = pulse.actor();
+    pulse.set_actor(Some(actor));
+    let result = panic::catch_unwind(AssertUnwindSafe(|| meter::as_subject(actor, body)));
+    pulse.set_actor(outer);
+    result.map_err(|_| {
+        let ((place, message), lap) = (last_panic(), pulse.lap.load(Relaxed));
+        Stop::Fault(Fault { cause: Cause::Panic(place), actor: Some(actor), lap, message })
+    })
+}
+
+/// A step, with its inputs sorted as [`Supply`] wants them. A handle's id is its slot.
+enum Planned<'a> {
+    Drop(usize),
+    Call(PlannedCall<'a>),
+}
+
+struct PlannedCall<'a> {
+    operation: usize,
+    may_fail: bool,
+    shared: Vec<usize>,
+    exclusive: Vec<(usize, Access)>,
+    /// `None` for `any`.
+    values: Vec<Option<&'a str>>,
+    makes: Option<usize>,
+}
+
+impl<'a> PlannedCall<'a> {
+    fn new(api: &Api, call: &'a Call) -> Self {
+        let signature = &api.schema.operations[call.operation];
+        let (mut shared, mut exclusive) = (Vec::new(), Vec::new());
+        for (position, _, access) in signature.handles() {
+            match call.inputs[position] {
+                Input::Handle(id) if access.is_exclusive() => exclusive.push((id as usize, access)),
+                Input::Handle(id) => shared.push(id as usize),
+                _ => {}
+            }
+        }
+        let values = signature.values().map(|(position, ..)| match &call.inputs[position] {
+            Input::Value(text) => Some(text.as_str()),
+            _ => None,
+        });
+        Self {
+            operation: call.operation,
+            may_fail: signature.may_fail,
+            shared,
+            exclusive,
+            values: values.collect(),
+            makes: call.makes.map(|id| id as usize),
+        }
+    }
+}
+
+/// All that a lap needs besides handles, which may not be able to cross threads.
+struct Program<'a> {
+    subject: &'a Subject,
+    pulse: &'a Pulse,
+    quotes_errors: bool,
+    /// The kind of each slot's handle.
+    kinds: Vec<usize>,
+    /// For each operation, its tally, and the last laps in which it was called and succeeded.
+    tallies: Vec<(Tally, u32, u32)>,
+}
+
+pub(super) struct Executor<'a> {
+    program: Program<'a>,
+    setup: Vec<Planned<'a>>,
+    lap: Vec<Planned<'a>>,
+    new_thread: bool,
+    slots: Vec<Slot>,
+    /// The setup's handles come first.
+    first_of_lap: usize,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(api: &'a Api, job: &'a Job, pulse: &'a Pulse) -> Self {
+        let plan = |step: &'a Step| match step {
+            Step::Drop(id) => Planned::Drop(*id as usize),
+            Step::Call(call) => Planned::Call(PlannedCall::new(api, call)),
+        };
+        let operations = &api.schema.operations;
+        let kinds: Vec<usize> =
+            job.trace.calls().filter_map(|c| operations[c.operation].makes).collect();
+        Self {
+            setup: job.trace.setup().iter().map(plan).collect(),
+            lap: job.trace.lap().iter().map(plan).collect(),
+            new_thread: job.trace.new_thread,
+            slots: empty_slots(kinds.len()),
+            first_of_lap: job.trace.setup().iter().filter_map(Step::makes).count(),
+            program: Program {
+                subject: &api.subject,
+                pulse,
+                quotes_errors: job.quotes_errors,
+                kinds,
+                tallies: vec![Default::default(); operations.len()],
+            },
+        }
+    }
+
+    pub fn tallies(&self) -> Vec<Tally> {
+        self.program.tallies.iter().map(|(tally, ..)| tally.clone()).collect()
+    }
+
+    /// Each live handle, with its address.
+    pub fn live_handles(&self) -> Vec<(u32, usize)> {
+        let address = |slot: &Slot| Some((&raw const **slot.as_ref()?).addr());
+        (0..).zip(&self.slots).filter_map(|(id, slot)| Some((id, address(slot)?))).collect()
+    }
+
+    pub fn setup(&mut self) -> Result<(), Stop> {
+        self.program.steps(&self.setup, &mut self.slots, 0, &mut "".split('\n'))
+    }
+
+    pub fn lap(&mut self, lap: u32, draws: &mut Drawn<'_>) -> Result<(), Stop> {
+        let Self { program, lap: steps, first_of_lap, .. } = self;
+        let (pulse, slot_count) = (program.pulse, program.kinds.len());
+        let mut whole_lap = |slots: &mut [Slot]| {
+            program.steps(steps, slots, lap, draws)?;
+            program.destroy_from(*first_of_lap, slots)
+        };
+        if !self.new_thread {
+            return whole_lap(&mut self.slots);
+        }
+        let on_thread = || {
+            meter::become_harness();
+            let mut slots = empty_slots(slot_count);
+            let result = whole_lap(&mut slots);
+            // Only a lap that stopped early leaves handles, and `Drop` may be wrong for them.
+            slots.into_iter().for_each(std::mem::forget);
+            meter::leave_harness();
+            result
+        };
+        // The thread's own destructors are the subject's too, and can hang or crash.
+        pulse.set_actor(Some(Actor::Background));
+        let result = std::thread::scope(|scope| {
+            let thread =
+                std::thread::Builder::new().stack_size(LAP_STACK).spawn_scoped(scope, on_thread);
+            let thread = thread.map_err(|e| Stop::Error(format!("cannot start a thread: {e}")))?;
+            thread.join().unwrap_or_else(|_| Err(Stop::Error(last_panic().1)))
+        });
+        pulse.set_actor(None);
+        result
+    }
+
+    pub fn teardown(&mut self) -> Result<(), Stop> {
+        self.program.destroy_from(0, &mut self.slots)
+    }
+}
+
+/// As much as a main thread has, so that no call overflows only because it is on a new thread.
+const LAP_STACK: usize = 8 << 20;
+
+/// The values of `any`, in the order they are needed.
+pub(super) type Drawn<'a> = std::str::Split<'a, char>;
+
+fn empty_slots(count: usize) -> Vec<Slot> {
+    (0..count).map(|_| None).collect()
+}
+
+impl Program<'_> {
+    fn steps<'v>(
+        &mut self,
+        steps: &'v [Planned<'_>],
+        slots: &mut [Slot],
+        lap: u32,
+        draws: &'v mut Drawn<'_>,
+    ) -> Result<(), Stop> {
+        let (mut values, mut moved) = (Vec::new(), Vec::new());
+        for step in steps {
+            if self.pulse.cut.load(Relaxed) != 0 {
+                return Err(Stop::Cut);
+            }
+            match step {
+                Planned::Drop(slot) => self.destroy(*slot, slots)?,
+                Planned::Call(call) => {
+                    values.clear();
+                    for value in &call.values {
+                        values.push(value.or_else(|| draws.next()).unwrap_or_default());
+                    }
+                    self.call(call, slots, &values, &mut moved, lap)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        call: &PlannedCall<'_>,
+        slots: &mut [Slot],
+        values: &[&str],
+        moved: &mut Vec<Slot>,
+        lap: u32,
+    ) -> Result<(), Stop> {
+        let mut needed = call.shared.iter().chain(call.exclusive.iter().map(|(slot, _)| slot));
+        if needed.any(|slot| slots[*slot].is_none()) {
+            // Later steps count on a taken handle being gone: its parent may be dropped next.
+            let mut taken = call.exclusive.iter().filter(|(_, access)| *access == Access::Take);
+            return taken.try_for_each(|(slot, _)| self.destroy(*slot, slots));
+        }
+        moved.clear();
+        for (slot, _) in &call.exclusive {
+            moved.push(slots[*slot].take());
+        }
+        let (shared, exclusive) = (call.shared.iter(), moved.iter_mut());
+        let mut supply = Supply { slots, shared, exclusive, values: values.iter() };
+        let (body, quotes_errors) = (&self.subject.calls[call.operation], self.quotes_errors);
+        let (mut made, mut error, started) = (None, None, Instant::now());
+        let entered =
+            enter(self.pulse, Actor::Operation(call.operation as u16), &mut || match body(
+                &mut supply,
+            ) {
+                Ok(handle) => made = Some(handle),
+                Err(Failure(Some(why))) if quotes_errors => error = Some(why.to_string()),
+                Err(_) => {}
+            });
+        self.count(call.operation, lap, made.is_some(), started.elapsed(), error);
+        for (index, (slot, _)) in call.exclusive.iter().enumerate() {
+            slots[*slot] = moved[index].take();
+        }
+        if let (Some(slot), Some(handle)) = (call.makes, made) {
+            slots[slot] = handle;
+        }
+        if call.may_fail { Ok(()) } else { entered }
+    }
+
+    fn count(
+        &mut self,
+        operation: usize,
+        lap: u32,
+        is_good: bool,
+        time: Duration,
+        error: Option<String>,
+    ) {
+        let (tally, last_lap, last_good_lap) = &mut self.tallies[operation];
+        tally.calls += 1;
+        tally.laps += u32::from(std::mem::replace(last_lap, lap) != lap);
+        if is_good {
+            tally.successes += 1;
+            tally.good_laps += u32::from(std::mem::replace(last_good_lap, lap) != lap);
+        }
+        tally.time += time;
+        tally.slowest = tally.slowest.max(time);
+        if tally.error.is_none() {
+            tally.error = error;
+        }
+    }
+
+    fn destroy(&self, slot: usize, slots: &mut [Slot]) -> Result<(), Stop> {
+        if slots[slot].is_none() {
+            return Ok(());
+        }
+        let kind = self.kinds[slot];
+        enter(self.pulse, Actor::Destroy(kind as u16), &mut || {
+            if let Some(handle) = slots[slot].take() {
+                self.subject.destroyers[kind](handle);
+            }
+        })
+    }
+
+    /// Newest first, so that no parent goes before its children.
+    fn destroy_from(&self, first: usize, slots: &mut [Slot]) -> Result<(), Stop> {
+        (first..slots.len()).rev().try_for_each(|slot| self.destroy(slot, slots))
+    }
+}

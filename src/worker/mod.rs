@@ -1,0 +1,34 @@
+//! The worker: the same executable, started again, in which alone the subject runs.
+//!
+//! A worker goes through the user's code up to the check that it was started for, and serves
+//! there. Each trace runs in a fresh process, the *runner*: a fork of the worker from before the
+//! subject's first call, or the worker itself where a fork would not be faithful.
+//!
+//! | In the parent | In the worker |
+//! |---|---|
+//! | `launch` starts it | `serve` takes jobs, and forks |
+//! | `run` drives one trace | `runner` answers, `execute` makes the calls |
+//! | `watchdog` looks for hangs | `counts` and `settle` deal with the subject's threads |
+
+mod counts;
+mod execute;
+mod fault;
+mod launch;
+mod os;
+mod protocol;
+mod pulse;
+mod run;
+mod runner;
+mod serve;
+mod settle;
+mod turn;
+mod watchdog;
+
+pub(crate) use execute::last_panic;
+pub(crate) use fault::{Cause, Fault};
+pub(crate) use launch::Workers;
+pub(crate) use os::keep_open_in_children;
+pub(crate) use protocol::{Job, Limit, Tally};
+pub(crate) use run::{Halt, Run};
+pub(crate) use turn::{Turn, compute, take_turn};
+pub(crate) use watchdog::Patience;

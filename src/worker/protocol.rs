@@ -1,0 +1,124 @@
+//! What the parent and a worker say to each other, over a socket of their own.
+
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Fault;
+use super::turn::TurnId;
+use crate::meter::Detail;
+use crate::readings::{Change, Resource, Site};
+use crate::trace::Trace;
+
+/// The parent's first message.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Hello {
+    pub target: TurnId,
+    /// What earlier checks returned in the parent.
+    pub earlier: Vec<(TurnId, Vec<u8>)>,
+}
+
+/// The worker's first message, unless it is there to compute a value.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Ready {
+    pub meters: Vec<Resource>,
+    /// Whether it can take more than one job.
+    pub forks: bool,
+}
+
+/// Starts a run. Requests follow, up to [`Request::End`].
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub trace: Trace,
+    pub detail: Detail,
+    pub memory_limit: u64,
+    /// Formats each operation's first error. The readings of such a run are not used.
+    pub quotes_errors: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    /// Runs the setup if need be, and on to lap `to`. Answered by [`Progress`].
+    Laps {
+        to: u32,
+        values: String,
+        paced: bool,
+    },
+    /// Answered by [`Progress`].
+    Teardown,
+    Scan {
+        sites: Vec<u32>,
+        since: u32,
+    },
+    /// The sites whose blocks were all freed within their lap.
+    TidySites,
+    /// What the newest descriptors or threads are.
+    Examples(Resource),
+    End,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub laps: u32,
+    /// The sites that appear in `changes` for the first time.
+    pub sites: Vec<(u32, Site)>,
+    pub changes: Vec<Change>,
+    pub tallies: Vec<Tally>,
+    /// The Rust heap's allocations so far, the harness's included.
+    pub allocations: u64,
+    pub stop: Option<Stop>,
+}
+
+/// Why a runner stopped short of what was asked.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Stop {
+    Cut,
+    Limit(Limit),
+    Fault(Fault),
+    Error(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Limit {
+    Memory,
+    Mappings,
+    Descriptors,
+    Threads,
+}
+
+/// What one operation did in a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub calls: u64,
+    pub successes: u64,
+    /// The laps in which it was called, and those in which it succeeded.
+    pub laps: u32,
+    pub good_laps: u32,
+    pub time: Duration,
+    pub slowest: Duration,
+    pub error: Option<String>,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every message is plain data")
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(bytes).map_err(io::Error::other)
+}
+
+pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let body = encode(message);
+    socket.write_all(&[&(body.len() as u64).to_le_bytes(), body.as_slice()].concat())
+}
+
+/// Reads no byte beyond the message, since a worker and its runners share one socket.
+pub(super) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
+    let mut length = [0; 8];
+    socket.read_exact(&mut length)?;
+    let mut body = Vec::new();
+    socket.take(u64::from_le_bytes(length)).read_to_end(&mut body)?;
+    decode(&body)
+}

@@ -1,0 +1,145 @@
+//! The runner: carries out the parent's requests for one trace, and reads the meters.
+
+use std::collections::HashSet;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::counts::Counts;
+use super::execute::Executor;
+use super::protocol::{self, Job, Limit, Progress, Request, Stop};
+use super::pulse::Pulse;
+use super::settle::Settler;
+use crate::api::Api;
+use crate::meter::{self, rust_heap, scan};
+use crate::readings::{Resource, Site};
+
+/// Linux allows a process 65,530 mappings by default.
+const MOST_MAPPINGS: usize = 32_000;
+
+const FREED_BEHIND_HOOKS: &str = "the allocator handed out an address that was still counted as \
+    live, so something frees memory without passing the meter. A library opened with \
+    RTLD_DEEPBIND does: open it without that flag";
+
+/// Returns when the parent ends the run.
+pub(super) fn run(api: &Api, job: &Job, meters: &[Resource], socket: &UnixStream, pulse: &Pulse) {
+    let mut runner = Runner {
+        job,
+        pulse,
+        executor: Executor::new(api, job, pulse),
+        counts: Counts::new(api, meters, pulse),
+        settler: Settler::new(),
+        laps: None,
+        first_lap_bytes: 0,
+        described: HashSet::new(),
+        allocations: 0,
+    };
+    meter::start(job.detail);
+    loop {
+        let sent = match protocol::receive(socket) {
+            Ok(Request::Laps { to, values, paced }) => {
+                protocol::send(socket, &runner.measure(&|runner| runner.laps(to, &values, paced)))
+            }
+            Ok(Request::Teardown) => protocol::send(socket, &runner.measure(&Runner::teardown)),
+            Ok(Request::Scan { sites, since }) => {
+                protocol::send(socket, &scan::scan(&sites, since, &runner.executor.live_handles()))
+            }
+            Ok(Request::TidySites) => protocol::send(socket, &runner.tidy_sites()),
+            Ok(Request::Examples(of)) => protocol::send(socket, &runner.counts.examples(of)),
+            Ok(Request::End) | Err(_) => break,
+        };
+        if sent.is_err() {
+            break;
+        }
+    }
+    // A handle that is left after a fault is not safe to destroy.
+    std::mem::forget(runner);
+}
+
+struct Runner<'a> {
+    job: &'a Job,
+    pulse: &'a Pulse,
+    executor: Executor<'a>,
+    counts: Counts<'a>,
+    settler: Settler,
+    /// `None` before the setup.
+    laps: Option<u32>,
+    first_lap_bytes: i64,
+    described: HashSet<u32>,
+    allocations: u64,
+}
+
+impl Runner<'_> {
+    fn measure(&mut self, work: &dyn Fn(&mut Self) -> Result<(), Stop>) -> Progress {
+        let mut stop = None;
+        if let Some(installation) = rust_heap::installation() {
+            let stats = (installation.region)(&mut || stop = work(self).err());
+            self.allocations += stats.allocations as u64;
+        }
+        if meter::freed_behind_hooks() {
+            stop = Some(Stop::Error(FREED_BEHIND_HOOKS.into()));
+        }
+        let mut changes = meter::take_changes();
+        let new = changes.iter().map(|change| change.site).filter(|id| self.described.insert(*id));
+        let mut sites: Vec<(u32, Site)> = new.map(|id| (id, meter::describe_site(id))).collect();
+        self.counts.report(&mut sites, &mut changes);
+        let (laps, tallies) = (self.laps.unwrap_or(0), self.executor.tallies());
+        Progress { laps, sites, changes, tallies, allocations: self.allocations, stop }
+    }
+
+    fn laps(&mut self, to: u32, values: &str, paced: bool) -> Result<(), Stop> {
+        let done = match self.laps {
+            Some(done) => done,
+            None => {
+                self.pulse.lap.store(0, Relaxed);
+                self.executor.setup()?;
+                self.read(0, true)?;
+                *self.laps.insert(0)
+            }
+        };
+        let values = &mut values.split('\n');
+        self.settler.pace_from(done, paced);
+        for lap in done + 1..=to {
+            self.pulse.lap.store(lap, Relaxed);
+            self.executor.lap(lap, values)?;
+            self.settler.keep_pace(lap);
+            let near_limit = self.read(lap, lap == to || Settler::is_due(lap))?;
+            self.laps = Some(lap);
+            if let Some(limit) = near_limit.or_else(|| self.over_memory_limit(lap)) {
+                return Err(Stop::Limit(limit));
+            }
+        }
+        Ok(())
+    }
+
+    fn teardown(&mut self) -> Result<(), Stop> {
+        self.executor.teardown()?;
+        self.read(self.laps.map_or(0, |laps| laps + 1), true).map(drop)
+    }
+
+    fn read(&mut self, lap: u32, is_thorough: bool) -> Result<Option<Limit>, Stop> {
+        let mut near_limit = None;
+        if is_thorough {
+            self.settler.settle();
+            near_limit = self.counts.read_process(lap);
+        }
+        self.counts.read_gauges(lap)?;
+        meter::next_lap();
+        Ok(near_limit)
+    }
+
+    fn over_memory_limit(&mut self, lap: u32) -> Option<Limit> {
+        let (bytes, mappings) = meter::live_bytes_and_mappings();
+        if lap == 1 {
+            self.first_lap_bytes = bytes;
+        }
+        if (bytes - self.first_lap_bytes).max(0) as u64 > self.job.memory_limit {
+            return Some(Limit::Memory);
+        }
+        (mappings > MOST_MAPPINGS).then_some(Limit::Mappings)
+    }
+
+    fn tidy_sites(&self) -> Vec<Site> {
+        let tidy = (1..=meter::site_count()).filter(|id| !self.described.contains(id));
+        tidy.map(meter::describe_site).filter(|site| !site.stack.is_empty()).collect()
+    }
+}

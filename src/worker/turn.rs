@@ -1,0 +1,145 @@
+//! Which part a process plays when it comes to a check: parent, worker, or a worker that is on
+//! its way to a later check and must get the result that the parent got.
+
+use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::protocol::{self, Hello};
+use super::serve::Connection;
+use super::{Workers, execute};
+use crate::api::Api;
+use crate::meter::rust_heap;
+
+/// Names one check, in the parent and in its workers alike.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct TurnId {
+    /// The test that a worker must run, or `None` for a plain `main`.
+    pub test: Option<String>,
+    thread: Option<String>,
+    call_site: String,
+    fingerprint: u64,
+    /// How many checks with all the same came before.
+    ordinal: u32,
+}
+
+static COUNTS: Mutex<BTreeMap<TurnId, u32>> = Mutex::new(BTreeMap::new());
+static RESULTS: Mutex<Vec<(TurnId, Vec<u8>)>> = Mutex::new(Vec::new());
+static PARENT: LazyLock<Option<(Hello, Mutex<Option<Connection>>)>> = LazyLock::new(|| {
+    Connection::to_parent().map(|(hello, connection)| (hello, Mutex::new(Some(connection))))
+});
+
+pub(crate) enum Turn<T> {
+    Parent(ParentTurn),
+    Earlier(T),
+    Worker(WorkerTurn),
+}
+
+pub(crate) struct ParentTurn {
+    hello: Hello,
+}
+
+pub(crate) struct WorkerTurn(Connection);
+
+pub(crate) fn take_turn<T: DeserializeOwned>(
+    call_site: &Location<'_>,
+    fingerprint: u64,
+    test_name: Option<&str>,
+) -> Result<Turn<T>, String> {
+    let thread = std::thread::current().name().map(str::to_owned);
+    let test = test_name.map_or_else(|| running_test(thread.as_deref()), |n| Ok(Some(n.into())))?;
+    let mut id = TurnId { test, thread, call_site: call_site.to_string(), fingerprint, ordinal: 0 };
+    let mut counts = COUNTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let count = counts.entry(id.clone()).or_default();
+    id.ordinal = std::mem::replace(count, *count + 1);
+    drop(counts);
+
+    let Some((hello, connection)) = &*PARENT else {
+        let mut earlier = RESULTS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        earlier.retain(|(other, _)| other.test == id.test);
+        return Ok(Turn::Parent(ParentTurn { hello: Hello { target: id, earlier } }));
+    };
+    if let Some((_, result)) = hello.earlier.iter().find(|(other, _)| *other == id) {
+        return protocol::decode(result).map(Turn::Earlier).map_err(|error| error.to_string());
+    }
+    let is_on_another_thread = id.thread.is_none() || id.thread != hello.target.thread;
+    while id != hello.target && is_on_another_thread {
+        std::thread::park();
+    }
+    let connection = connection.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let connection = connection.ok_or("a check cannot run inside an operation of another check")?;
+    if id != hello.target {
+        connection.refuse(format!(
+            "the worker came to a check at {} that the parent did not make: the code before a \
+             check, and its declaration, must do the same in every run",
+            id.call_site
+        ));
+    }
+    Ok(Turn::Worker(WorkerTurn(connection)))
+}
+
+/// libtest and nextest name the thread after the test.
+fn running_test(thread: Option<&str>) -> Result<Option<String>, String> {
+    let program = std::env::current_exe().unwrap_or_default();
+    let is_test = rust_heap::installation().is_some_and(|installation| installation.is_test)
+        || program.parent().is_some_and(|folder| folder.ends_with("deps"));
+    match thread {
+        _ if !is_test => Ok(None),
+        Some("main") => Ok(None),
+        Some(name) => Ok(Some(name.to_owned())),
+        None => Err("this thread is not named after a test, so no worker can be started for it: \
+                     check from the test's own thread, or set `Check::test_name`"
+            .into()),
+    }
+}
+
+impl ParentTurn {
+    pub fn workers(&self) -> Workers {
+        Workers::new(self.hello.clone())
+    }
+
+    pub fn test(&self) -> Option<&str> {
+        self.hello.target.test.as_deref()
+    }
+
+    /// How many checks of the same test came before.
+    pub fn position(&self) -> usize {
+        self.hello.earlier.len()
+    }
+
+    /// Keeps the result for the workers of later checks.
+    pub fn finish<T: Serialize>(self, result: T) -> T {
+        let entry = (self.hello.target, protocol::encode(&result));
+        RESULTS.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
+        result
+    }
+}
+
+impl WorkerTurn {
+    pub fn serve(self, api: &Api) -> ! {
+        self.0.serve(api)
+    }
+}
+
+/// Runs `body` once, in a worker, and gives every process its result.
+pub(crate) fn compute<T: Serialize + DeserializeOwned>(
+    call_site: &Location<'_>,
+    test_name: Option<&str>,
+    body: impl FnOnce() -> Result<T, String>,
+) -> Result<T, String> {
+    match take_turn(call_site, 0, test_name)? {
+        Turn::Earlier(result) => result,
+        Turn::Parent(turn) => {
+            let result = turn.workers().greet();
+            turn.finish(result)
+        }
+        Turn::Worker(WorkerTurn(connection)) => {
+            execute::record_panics();
+            let result = panic::catch_unwind(AssertUnwindSafe(body));
+            connection.answer(&result.unwrap_or_else(|_| Err(execute::last_panic().1)))
+        }
+    }
+}
