@@ -92,6 +92,9 @@ pub(crate) fn shorten_path(path: &str) -> String {
     if let Some(at) = path.find("/library/").filter(|_| path.starts_with("/rustc/")) {
         return path[at + 1..].to_owned();
     }
+    if let Some(own) = path.strip_prefix(concat!(env!("CARGO_MANIFEST_DIR"), "/")) {
+        return own.to_owned();
+    }
     let here = std::env::current_dir().unwrap_or_default();
     let here = here.ancestors().filter(|folder| folder.join("Cargo.toml").exists()).last();
     let inside = here.and_then(|root| std::path::Path::new(path).strip_prefix(root).ok());

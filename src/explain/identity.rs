@@ -4,7 +4,9 @@
 //! around `malloc`. A helper gives itself away by also serving callers that free what they get,
 //! or by making blocks of two sizes for one operation.
 
-use crate::readings::{Actor, Resource};
+use std::collections::HashSet;
+
+use crate::readings::{Actor, Resource, Site};
 use crate::report::Frame;
 
 #[derive(Clone, Debug)]
@@ -14,6 +16,24 @@ pub(crate) struct Place {
     /// The subject's frames, innermost first.
     pub stack: Vec<Frame>,
     pub sizes: Vec<u64>,
+    /// The leak's own sites.
+    pub roots: HashSet<Site>,
+    /// The operations in its minimal loop, and every site that grows there.
+    pub lap: Vec<Actor>,
+    pub growing: HashSet<Site>,
+}
+
+impl Place {
+    /// A call that overwrites a pointer loses its own last block, or, the first time, the one that
+    /// the handle was made with. Then the second leak needs the first one's call, has blocks of
+    /// its size, and takes its place.
+    fn displaces(&self, other: &Self) -> bool {
+        self.actor != other.actor
+            && other.lap.contains(&self.actor)
+            && !self.sizes.is_empty()
+            && self.sizes == other.sizes
+            && self.roots.is_disjoint(&other.growing)
+    }
 }
 
 /// `serves_tidy_callers` says whether a stack that does not leak ends in the given frames.
@@ -23,13 +43,13 @@ pub(crate) fn is_same_fault(
     serves_tidy_callers: impl FnOnce(&[Frame]) -> bool,
 ) -> bool {
     let shared = a.stack.iter().zip(&b.stack).take_while(|(a, b)| a.is_same_place(b)).count();
-    if a.resource != b.resource || shared == 0 {
+    if a.resource != b.resource {
         return false;
     }
-    if shared == a.stack.len() && shared == b.stack.len() {
+    if a.displaces(b) || b.displaces(a) || shared > 0 && shared == a.stack.len().max(b.stack.len()) {
         return true;
     }
-    (a.actor != b.actor || a.sizes == b.sizes) && !serves_tidy_callers(&a.stack[..shared])
+    shared > 0 && (a.actor != b.actor || a.sizes == b.sizes) && !serves_tidy_callers(&a.stack[..shared])
 }
 
 #[cfg(test)]
@@ -49,7 +69,7 @@ mod tests {
             resource: Resource::CHeap,
             actor: Actor::Operation(operation),
             stack,
-            sizes: vec![size],
+            sizes: vec![size], roots: HashSet::new(), lap: vec![Actor::Operation(operation)], growing: HashSet::new(),
         }
     }
 

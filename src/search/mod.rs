@@ -51,7 +51,7 @@ struct Found {
 enum Identity {
     Fault(Fault),
     /// With the stack before folding, for allowances.
-    Growth(Place, Vec<Frame>),
+    Growth(Box<Place>, Vec<Frame>),
 }
 
 struct Search<'a> {

@@ -9,10 +9,10 @@ use super::minimise::Target;
 use super::{Found, Identity, Result, SCREEN_LAPS, Search};
 use crate::explain::{Group, Place, describe};
 use crate::meter::Detail;
-use crate::readings::Site;
+use crate::readings::{Actor, Series, Site};
 use crate::report::{Finding, Kind, Reachability};
 use crate::trace::Trace;
-use crate::verdict::outlives_teardown;
+use crate::verdict::{Trend, outlives_teardown, trend};
 use crate::worker::{Halt, Limit};
 
 /// More findings than this help nobody, and the search for them need not end.
@@ -132,8 +132,13 @@ impl Search<'_> {
         }
         let head = readings.site(group.head);
         let (stack, sizes) = (growth.head.stack.clone(), growth.sizes.clone());
-        let place = Place { resource: head.resource, actor: head.actor, stack, sizes };
-        let identity = Identity::Growth(place, self.symbols.whole_stack(&head.stack));
+        let is_growing = |(_, series): &&(Site, Series)| trend(series, *laps) != Trend::Level;
+        let place = Place { resource: head.resource, actor: head.actor, stack, sizes,
+            roots: roots.clone(),
+            lap: trace.lap_calls().map(|call| Actor::Operation(call.operation as u16)).collect(),
+            growing: readings.sites.values().filter(is_growing).map(|(site, _)| site.clone()).collect(),
+        };
+        let identity = Identity::Growth(Box::new(place), self.symbols.whole_stack(&head.stack));
         let finding = Finding { growth: Some(growth), ..self.finding(kind, original, &trace) };
         self.known.add(roots, members);
         self.found.push(Found { finding, trace, identity });

@@ -1,0 +1,103 @@
+//! Kinds of leak, each with a fixed twin, and things that only look like leaks.
+//!
+//! Each subject declares ordinary operations and leaves the search to find the fault. Every test
+//! runs seed 1, or seeds 1 to `CORPUS_SEEDS`.
+
+mod bounded;
+mod engine;
+mod explained;
+mod faults;
+mod kinds;
+mod resources;
+
+use leakproof::{Api, Check, Finding, Kind, Outcome, Reachability, Report};
+
+leakproof::install!();
+
+fn seeds() -> std::ops::RangeInclusive<u64> {
+    1..=std::env::var("CORPUS_SEEDS").map_or(1, |count| count.parse().unwrap())
+}
+
+fn run(seed: u64, declare: impl FnOnce(&mut Api)) -> Report {
+    Check::new().seed(seed).save(false).run(declare)
+}
+
+fn json(report: &Report) -> serde_json::Value {
+    serde_json::from_str(&report.to_json()).unwrap()
+}
+
+/// The one finding that a faulty twin must give.
+struct Expected {
+    kind: Kind,
+    resource: Option<&'static str>,
+    per_lap: Option<f64>,
+    reachability: Reachability,
+    /// The shortest trace, on one line.
+    trace: &'static str,
+}
+
+impl Expected {
+    fn lost(resource: &'static str, per_lap: f64, trace: &'static str) -> Self {
+        let (resource, per_lap) = (Some(resource), Some(per_lap));
+        Self { kind: Kind::Leak, resource, per_lap, reachability: Reachability::Lost, trace }
+    }
+
+    fn held(kind: Kind, resource: &'static str, per_lap: f64, trace: &'static str) -> Self {
+        Self { kind, reachability: Reachability::Reachable, ..Self::lost(resource, per_lap, trace) }
+    }
+
+    fn count(resource: &'static str, trace: &'static str) -> Self {
+        Self { reachability: Reachability::Unknown, ..Self::lost(resource, 1.0, trace) }
+    }
+
+    fn fault(kind: Kind, trace: &'static str) -> Self {
+        Self { kind, resource: None, per_lap: None, reachability: Reachability::Unknown, trace }
+    }
+}
+
+fn one_line(finding: &Finding) -> String {
+    finding.trace().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn assert_found(declare: impl Fn(&mut Api), expected: &Expected) -> Report {
+    let check = |seed| {
+        let report = run(seed, &declare);
+        let [found] = report.findings() else { panic!("expected one finding\n{report}") };
+        assert_eq!(
+            (found.kind(), found.resource(), found.per_lap(), found.reachability(), &*one_line(found)),
+            (expected.kind, expected.resource, expected.per_lap, expected.reachability, expected.trace),
+            "\n{report}"
+        );
+        report
+    };
+    seeds().map(check).reduce(|_, last| last).unwrap()
+}
+
+fn assert_clean(declare: impl Fn(&mut Api)) -> Report {
+    let check = |seed| {
+        let report = run(seed, &declare);
+        assert_eq!(report.outcome(), Outcome::Clean, "\n{report}");
+        report
+    };
+    seeds().map(check).reduce(|_, last| last).unwrap()
+}
+
+/// Two tests for a subject `fn(&mut Api, faulty: bool)`.
+macro_rules! twins {
+    ($subject:ident, $expected:expr) => {
+        mod $subject {
+            use super::*;
+
+            #[test]
+            fn is_found() {
+                _ = crate::assert_found(|api| super::$subject(api, true), &$expected);
+            }
+
+            #[test]
+            fn is_clean_when_fixed() {
+                _ = crate::assert_clean(|api| super::$subject(api, false));
+            }
+        }
+    };
+}
+use twins;
