@@ -97,7 +97,7 @@ pub mod signature {
     pub use crate::api::{Arg, Called, Created, Inputs, Read, Take, Write};
 }
 
-/// For `install!` and the command. No part of the public API.
+/// For `install!`, the command and the tests. No part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use stats_alloc::StatsAlloc;
@@ -110,6 +110,8 @@ pub mod __private {
     ))]
     pub use crate::meter::c_heap;
     pub use crate::meter::rust_heap::{Installation, Recorder, region};
+
+    pub use crate::worker::plain_loop;
 
     /// A saved trace's text, and the model that it names.
     pub fn read_trace(path: &std::path::Path) -> Result<(String, Option<String>), String> {

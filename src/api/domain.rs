@@ -33,6 +33,16 @@ impl fmt::Debug for Domain {
     }
 }
 
+/// RON leaves control characters as they are inside a `char`.
+fn on_one_line(text: String) -> String {
+    if !text.contains(char::is_control) {
+        return text;
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_unicode().to_string() } else { c.into() })
+        .collect()
+}
+
 impl Domain {
     /// Constants in generated traces are [`Self::sample`]s below this. That lets the shrinker
     /// find a constant's value tree again from its text alone.
@@ -43,7 +53,9 @@ impl Domain {
         S: Strategy + 'static,
         S::Value: Serialize + DeserializeOwned,
     {
-        let write = |value: S::Value| ron::to_string(&value).unwrap_or_else(|e| format!("<{e}>"));
+        let write = |value: S::Value| {
+            ron::to_string(&value).map_or_else(|error| format!("<{error}>"), on_one_line)
+        };
         Self {
             strategy: strategy.prop_map(write).boxed(),
             read: |text| ron::from_str::<S::Value>(text).map(drop).map_err(|e| e.code.to_string()),

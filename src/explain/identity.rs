@@ -46,10 +46,13 @@ pub(crate) fn is_same_fault(
     if a.resource != b.resource {
         return false;
     }
-    if a.displaces(b) || b.displaces(a) || shared > 0 && shared == a.stack.len().max(b.stack.len()) {
+    if a.displaces(b) || b.displaces(a) || shared > 0 && shared == a.stack.len().max(b.stack.len())
+    {
         return true;
     }
-    shared > 0 && (a.actor != b.actor || a.sizes == b.sizes) && !serves_tidy_callers(&a.stack[..shared])
+    shared > 0
+        && (a.actor != b.actor || a.sizes == b.sizes)
+        && !serves_tidy_callers(&a.stack[..shared])
 }
 
 #[cfg(test)]
@@ -69,7 +72,10 @@ mod tests {
             resource: Resource::CHeap,
             actor: Actor::Operation(operation),
             stack,
-            sizes: vec![size], roots: HashSet::new(), lap: vec![Actor::Operation(operation)], growing: HashSet::new(),
+            sizes: vec![size],
+            roots: HashSet::new(),
+            lap: vec![Actor::Operation(operation)],
+            growing: HashSet::new(),
         }
     }
 

@@ -53,11 +53,13 @@ impl Symbols {
     pub fn name_static(&mut self, address: &Address) -> String {
         let module = address.module.as_deref().unwrap_or_default();
         let library = file_name(&module_path(module));
-        match self.loader(module).and_then(|loader| loader.find_symbol(address.offset)) {
-            Some(symbol) if module.is_empty() => demangle(symbol),
-            // A stripped library names only what it exports, so this may be a neighbour.
-            Some(symbol) => format!("{} ({library}+{:#x})", demangle(symbol), address.offset),
-            None => format!("at {library}+{:#x}", address.offset),
+        let place = format!("at {library}+{:#x}", address.offset);
+        let Some(loader) = self.loader(module) else { return place };
+        match loader.find_symbol(address.offset).map(demangle) {
+            Some(symbol) if loader.get_section_range(b".symtab").is_some() => symbol,
+            // A stripped library names only what it exports.
+            Some(symbol) => format!("{place}, in or after {symbol}"),
+            None => place,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use super::names::short_name;
 use super::text::{indented, printable};
 use super::units::{amount, bytes, count, is_memory, number};
 use super::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability};
@@ -168,8 +169,8 @@ fn made_in(part: &Part) -> String {
 
 fn write_stack(out: &mut String, stack: &[Frame], most: usize) -> fmt::Result {
     let name = |frame: &Frame| match (frame.function(), frame.file()) {
-        (Some(function), Some(_)) => function.to_owned(),
-        (Some(function), None) => format!("in or after {function}"),
+        (Some(function), Some(_)) => short_name(function),
+        (Some(function), None) => format!("near {}", short_name(function)),
         (None, _) => "?".into(),
     };
     let shown = &stack[..stack.len().min(most)];
@@ -191,13 +192,16 @@ fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {
         holder.root,
         if holder.path.is_empty() { "" } else { ", through" }
     )?;
+    let name = |frame: &Frame| {
+        format!("{} ({})", short_name(frame.function().unwrap_or("?")), frame.place())
+    };
     for link in holder.path.iter().take(LINKS_SHOWN) {
         write!(out, "    {}", bytes(link.bytes as f64))?;
         match (&link.operation, &link.frame) {
             (Some(operation), Some(frame)) => {
-                writeln!(out, " allocated in {operation}, by {frame}")?
+                writeln!(out, " allocated in {operation}, by {}", name(frame))?
             }
-            (None, Some(frame)) => writeln!(out, " allocated by {frame}")?,
+            (None, Some(frame)) => writeln!(out, " allocated by {}", name(frame))?,
             (Some(operation), None) => writeln!(out, " allocated in {operation}")?,
             (None, None) => writeln!(out, " allocated outside any operation")?,
         }

@@ -3,6 +3,7 @@
 mod finding;
 mod finding_text;
 mod json;
+mod names;
 mod text;
 mod units;
 
@@ -79,6 +80,8 @@ pub(crate) struct OperationCoverage {
     pub successes: u64,
     /// In laps.
     pub longest_run: u32,
+    /// Spent in its calls.
+    pub seconds: f64,
 }
 
 /// The sizes tried for a model's free dimension, both ends included.

@@ -118,6 +118,7 @@ impl Coverage {
                 calls: tally.calls,
                 successes: tally.successes,
                 longest_run: tally.laps,
+                seconds: tally.time.as_secs_f64(),
             }
         };
         self.select(|_| true).into_iter().map(report).collect()

@@ -133,10 +133,19 @@ impl Search<'_> {
         let head = readings.site(group.head);
         let (stack, sizes) = (growth.head.stack.clone(), growth.sizes.clone());
         let is_growing = |(_, series): &&(Site, Series)| trend(series, *laps) != Trend::Level;
-        let place = Place { resource: head.resource, actor: head.actor, stack, sizes,
+        let place = Place {
+            resource: head.resource,
+            actor: head.actor,
+            stack,
+            sizes,
             roots: roots.clone(),
             lap: trace.lap_calls().map(|call| Actor::Operation(call.operation as u16)).collect(),
-            growing: readings.sites.values().filter(is_growing).map(|(site, _)| site.clone()).collect(),
+            growing: readings
+                .sites
+                .values()
+                .filter(is_growing)
+                .map(|(site, _)| site.clone())
+                .collect(),
         };
         let identity = Identity::Growth(Box::new(place), self.symbols.whole_stack(&head.stack));
         let finding = Finding { growth: Some(growth), ..self.finding(kind, original, &trace) };

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::readings::Actor;
 
+#[derive(Default)]
 #[repr(C)]
 pub(super) struct Pulse {
     /// Changes whenever a call begins or ends.

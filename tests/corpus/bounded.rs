@@ -41,7 +41,10 @@ fn lazy_statics() {
         api.call("fail", (), |()| Err::<(), _>(ON_ERROR.get_or_init(|| buffer(900)))).may_fail();
     });
     assert!(notes.contains("first keeps 37,000 B of Rust heap from its first use"), "{notes}");
-    assert!(notes.contains("late keeps up to 5,000 B of Rust heap, reached in lap 3,000"), "{notes}");
+    assert!(
+        notes.contains("late keeps up to 5,000 B of Rust heap, reached in lap 3,000"),
+        "{notes}"
+    );
     assert!(notes.contains("fail keeps 900 B"), "{notes}");
 }
 
@@ -49,16 +52,22 @@ fn lazy_statics() {
 fn thread_local_scratch() {
     thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
     clean(|api, _| {
-        api.call("work", arg("size", 1..100_000usize), |size| SCRATCH.with_borrow_mut(|s| s.reserve_exact(size)));
+        api.call("work", arg("size", 1..100_000usize), |size| {
+            SCRATCH.with_borrow_mut(|s| s.reserve_exact(size))
+        });
     });
 }
 
 #[test]
 fn a_buffer_sized_by_the_last_input() {
     clean(|api, engine| {
-        api.call("work", (engine.session.write(), arg("size", 1..20_000usize)), |(session, size)| {
-            *session.extra() = Vec::<u8>::with_capacity(size);
-        });
+        api.call(
+            "work",
+            (engine.session.write(), arg("size", 1..20_000usize)),
+            |(session, size)| {
+                *session.extra() = Vec::<u8>::with_capacity(size);
+            },
+        );
     });
 }
 
@@ -92,7 +101,9 @@ fn cache_that_outlasts_the_horizon() {
     static KEYS: AtomicU64 = AtomicU64::new(0);
     for seed in crate::seeds() {
         let check = leakproof::Check::new().seed(seed).save(false).cases(0);
-        let report = check.run(|api| _ = api.call("lookup", (), |()| CACHE.lock().unwrap().offer(count(&KEYS), 10_000)));
+        let report = check.run(|api| {
+            _ = api.call("lookup", (), |()| CACHE.lock().unwrap().offer(count(&KEYS), 10_000))
+        });
         report.assert_clean();
     }
 }
@@ -101,7 +112,10 @@ fn cache_that_outlasts_the_horizon() {
 fn cache_of_1024_slots_with_random_keys() {
     static SLOTS: Mutex<[Option<Vec<u8>>; 1024]> = Mutex::new([const { None }; 1024]);
     clean(|api, _| {
-        api.call("lookup", (), |()| SLOTS.lock().unwrap()[RandomState::new().hash_one(()) as usize % 1024] = Some(buffer(48)));
+        api.call("lookup", (), |()| {
+            SLOTS.lock().unwrap()[RandomState::new().hash_one(()) as usize % 1024] =
+                Some(buffer(48))
+        });
     });
 }
 
@@ -120,7 +134,9 @@ fn pool() {
     static POOL: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
     clean(|api, _| {
         let lease = api.handle_with("lease", |block| POOL.lock().unwrap().push(block));
-        api.create("borrow", lease, (), |()| POOL.lock().unwrap().pop().unwrap_or_else(|| buffer(512)));
+        api.create("borrow", lease, (), |()| {
+            POOL.lock().unwrap().pop().unwrap_or_else(|| buffer(512))
+        });
     });
 }
 
@@ -138,7 +154,8 @@ fn ring_buffer() {
 
 #[test]
 fn ring_that_was_full_from_the_start() {
-    static RING: LazyLock<Mutex<VecDeque<Vec<u8>>>> = LazyLock::new(|| Mutex::new(vec![buffer(32); 40_000].into()));
+    static RING: LazyLock<Mutex<VecDeque<Vec<u8>>>> =
+        LazyLock::new(|| Mutex::new(vec![buffer(32); 40_000].into()));
     for seed in crate::seeds() {
         let report = leakproof::Check::new().seed(seed).save(false).cases(0).run(|api| {
             api.call("rotate", (), |()| {
@@ -181,7 +198,9 @@ fn arena_that_resets() {
 #[test]
 fn a_fixed_number_of_lost_blocks() {
     static CALLS: AtomicU64 = AtomicU64::new(0);
-    let notes = clean(|api, _| _ = api.call("register", (), |()| CBlock::new(10).free_unless(count(&CALLS) < 200)));
+    let notes = clean(|api, _| {
+        _ = api.call("register", (), |()| CBlock::new(10).free_unless(count(&CALLS) < 200))
+    });
     assert!(notes.contains("register keeps up to 2,000 B of C heap"), "{notes}");
 }
 
@@ -251,7 +270,9 @@ fn a_sibling_thread_that_leaks() {
     // A sibling test does not run in a worker, so neither does this stand-in for one.
     let sibling = std::env::var_os("LEAKPROOF_WORKER").is_none().then(|| {
         std::thread::spawn(move || {
-            while stopped.recv_timeout(Duration::from_millis(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(Duration::from_millis(1))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
                 std::mem::forget((buffer(100), CBlock::new(100).alias()));
             }
         })
@@ -279,7 +300,10 @@ fn a_refused_allocation() {
 fn formatted_backtraces() {
     for seed in crate::seeds() {
         let report = leakproof::Check::new().seed(seed).save(false).cases(0).laps(256).run(|api| {
-            api.call("fail", (), |()| Err::<(), _>(std::backtrace::Backtrace::force_capture().to_string())).may_fail();
+            api.call("fail", (), |()| {
+                Err::<(), _>(std::backtrace::Backtrace::force_capture().to_string())
+            })
+            .may_fail();
         });
         report.assert_clean();
     }

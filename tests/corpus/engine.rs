@@ -30,14 +30,18 @@ pub struct Engine {
 
 /// Declares seven operations that leak nothing.
 pub fn engine(api: &mut Api) -> Engine {
-    let (model, session, tensor) = (api.handle("model"), api.handle("session"), api.handle("tensor"));
+    let (model, session, tensor) =
+        (api.handle("model"), api.handle("session"), api.handle("tensor"));
     api.create("load", model, (), |()| Model(vec![0.5; 64]));
     api.create("open", session, model.read(), |m| Session { weights: m.0.clone(), extra: None });
     api.create("zeros", tensor, arg("batch", 1..=64usize), |n| Tensor(vec![0.0; n]));
     api.call("copy", (tensor.write(), tensor.read()), |(to, from)| to.0.clone_from(&from.0));
-    api.create("run", tensor, (session.write(), tensor.read()), |(s, x)| Tensor(vec![s.weights[0]; x.0.len()]));
+    api.create("run", tensor, (session.write(), tensor.read()), |(s, x)| {
+        Tensor(vec![s.weights[0]; x.0.len()])
+    });
     api.call("describe", model.read(), |m| drop(black_box(format!("{} weights", m.0.len()))));
-    api.create("load_garbage", model, (), |()| Err::<Model, _>("not a model".to_owned())).may_fail();
+    api.create("load_garbage", model, (), |()| Err::<Model, _>("not a model".to_owned()))
+        .may_fail();
     Engine { model, session, tensor }
 }
 

@@ -12,7 +12,8 @@ use crate::engine::{CBlock, buffer, drop_unless, engine};
 use crate::{json, run, seeds};
 
 fn sizes(report: &Report) -> Vec<f64> {
-    let mut sizes: Vec<f64> = report.findings().iter().filter_map(|found| found.per_lap()).collect();
+    let mut sizes: Vec<f64> =
+        report.findings().iter().filter_map(|found| found.per_lap()).collect();
     sizes.sort_by(f64::total_cmp);
     sizes
 }
@@ -78,17 +79,30 @@ fn a_cycle_is_called_one() {
     let found = &json(&report)["findings"][0];
     assert_eq!(report.findings().len(), 1, "{report}");
     assert_eq!(found["cycle"], true);
-    assert_eq!((&found["direct_per_lap"], &found["indirect_per_lap"]), (&24.0.into(), &24.0.into()));
+    assert_eq!(
+        (&found["direct_per_lap"], &found["indirect_per_lap"]),
+        (&24.0.into(), &24.0.into())
+    );
 }
 
 #[test]
 fn a_static_is_named_as_holder_even_through_an_interior_pointer() {
     static REGISTRY: Mutex<LinkedList<&[u8]>> = Mutex::new(LinkedList::new());
-    let report = run(1, |api| _ = api.call("register", (), |()| REGISTRY.lock().unwrap().push_back(&buffer(100).leak()[50..])));
+    let report = run(1, |api| {
+        _ = api.call("register", (), |()| {
+            REGISTRY.lock().unwrap().push_back(&buffer(100).leak()[50..])
+        })
+    });
     let [found] = report.findings() else { panic!("{report}") };
-    assert_eq!((found.kind(), found.reachability(), found.per_lap()), (Kind::Leak, Reachability::Reachable, Some(132.0)));
+    assert_eq!(
+        (found.kind(), found.reachability(), found.per_lap()),
+        (Kind::Leak, Reachability::Reachable, Some(132.0))
+    );
     let root = json(&report)["findings"][0]["holder"]["root"].to_string();
-    assert!(root.contains("the static corpus::explained::") && root.contains("::REGISTRY"), "{root}");
+    assert!(
+        root.contains("the static corpus::explained::") && root.contains("::REGISTRY"),
+        "{root}"
+    );
 }
 
 #[test]
@@ -96,8 +110,12 @@ fn the_call_that_releases_growth_is_named() {
     for seed in seeds() {
         let report = run(seed, |api| {
             let session = engine(api).session;
-            api.call("decode_step", session.write(), |session| session.extra::<Vec<Vec<u8>>>().push(buffer(64)));
-            api.call("annotate", session.write(), |session| _ = session.extra::<Vec<Vec<u8>>>().len());
+            api.call("decode_step", session.write(), |session| {
+                session.extra::<Vec<Vec<u8>>>().push(buffer(64))
+            });
+            api.call("annotate", session.write(), |session| {
+                _ = session.extra::<Vec<Vec<u8>>>().len()
+            });
             api.call("prune", session.write(), |session| session.extra::<Vec<Vec<u8>>>().clear());
         });
         let [found] = report.findings() else { panic!("{report}") };
@@ -105,24 +123,29 @@ fn the_call_that_releases_growth_is_named() {
         let found = &json(&report)["findings"][0];
         assert_eq!(found["released_by"], serde_json::json!(["prune"]));
         assert_eq!(found["holder"]["root"], "session0");
-        assert!(found["holder"]["path"][0]["frame"].as_str().unwrap().contains("Session::extra"), "{report}");
+        assert!(
+            found["holder"]["path"][0]["frame"].as_str().unwrap().contains("Session::extra"),
+            "{report}"
+        );
     }
 }
 
 #[test]
 fn memory_held_by_a_captured_value_is_not_lost() {
     let log = Arc::new(Mutex::new(LinkedList::new()));
-    let report = run(1, move |api| _ = api.call("log", (), move |()| log.lock().unwrap().push_back(1u64)));
+    let report =
+        run(1, move |api| _ = api.call("log", (), move |()| log.lock().unwrap().push_back(1u64)));
     assert_eq!(report.findings()[0].reachability(), Reachability::Reachable, "{report}");
 }
 
 #[test]
 fn memory_held_by_another_threads_stack_is_not_lost() {
-    static QUEUE: std::sync::LazyLock<std::sync::mpsc::SyncSender<u64>> = std::sync::LazyLock::new(|| {
-        let (send, jobs) = std::sync::mpsc::sync_channel(64);
-        std::thread::spawn(move || jobs.iter().collect::<LinkedList<u64>>());
-        send
-    });
+    static QUEUE: std::sync::LazyLock<std::sync::mpsc::SyncSender<u64>> =
+        std::sync::LazyLock::new(|| {
+            let (send, jobs) = std::sync::mpsc::sync_channel(64);
+            std::thread::spawn(move || jobs.iter().collect::<LinkedList<u64>>());
+            send
+        });
     let check = Check::new().seed(1).save(false).cases(0);
     let report = check.run(|api| _ = api.call("submit", (), |()| QUEUE.send(1).unwrap()));
     assert_eq!(json(&report)["findings"][0]["holder"]["root"], "another thread", "{report}");
@@ -145,7 +168,9 @@ fn a_run_that_reaches_the_memory_limit_is_judged_on_what_it_reached() {
     static KEPT: Mutex<LinkedList<Vec<u8>>> = Mutex::new(LinkedList::new());
     let with_limit = |bytes| {
         let check = Check::new().seed(1).save(false).cases(0).memory_limit(bytes);
-        check.run(|api| _ = api.call("keep", (), |()| KEPT.lock().unwrap().push_back(buffer(1 << 16))))
+        check.run(|api| {
+            _ = api.call("keep", (), |()| KEPT.lock().unwrap().push_back(buffer(1 << 16)))
+        })
     };
     let report = with_limit(4 << 20);
     assert_eq!(json(&report)["findings"][0]["ended_by"], "the memory limit of 4 MiB", "{report}");

@@ -12,9 +12,17 @@ fn double_free(api: &mut Api, faulty: bool) {
     engine(api);
     let buffer = api.handle_with("buffer", CBlock::free);
     api.create("new_buffer", buffer, (), |()| CBlock::new(200));
-    api.create("share", buffer, buffer.read(), move |b| if faulty { b.alias() } else { CBlock::new(200) });
+    api.create(
+        "share",
+        buffer,
+        buffer.read(),
+        move |b| if faulty { b.alias() } else { CBlock::new(200) },
+    );
 }
-twins!(double_free, Expected::fault(Kind::Crash, "buffer0 = new_buffer() buffer1 = share(buffer0)"));
+twins!(
+    double_free,
+    Expected::fault(Kind::Crash, "buffer0 = new_buffer() buffer1 = share(buffer0)")
+);
 
 fn abort(api: &mut Api, faulty: bool) {
     let tensor = engine(api).tensor;
@@ -33,7 +41,13 @@ fn deadlock(api: &mut Api, faulty: bool) {
         crate::engine::drop_unless(faulty, session.extra::<Mutex<()>>().lock().unwrap());
     });
 }
-twins!(deadlock, Expected::fault(Kind::Hang, "model0 = load() session0 = open(model0) repeat { cancel(session0) }"));
+twins!(
+    deadlock,
+    Expected::fault(
+        Kind::Hang,
+        "model0 = load() session0 = open(model0) repeat { cancel(session0) }"
+    )
+);
 
 fn panic(api: &mut Api, faulty: bool) {
     engine(api);
@@ -53,15 +67,16 @@ twins!(exit, Expected::fault(Kind::Crash, "quit()"));
 
 #[test]
 fn an_endless_loop_is_a_hang() {
-    let report = Check::new().seed(1).save(false).cases(8).call_timeout(Duration::from_secs(2)).run(|api| {
-        let model = api.handle::<()>("model");
-        api.create("load", model, (), |()| ());
-        api.call("spin", model.read(), |()| {
-            while std::hint::black_box(true) {
-                std::hint::spin_loop();
-            }
+    let report =
+        Check::new().seed(1).save(false).cases(8).call_timeout(Duration::from_secs(2)).run(|api| {
+            let model = api.handle::<()>("model");
+            api.create("load", model, (), |()| ());
+            api.call("spin", model.read(), |()| {
+                while std::hint::black_box(true) {
+                    std::hint::spin_loop();
+                }
+            });
         });
-    });
     let [found] = report.findings() else { panic!("{report}") };
     assert_eq!((found.kind(), found.trace()), (Kind::Hang, "model0 = load()\nspin(model0)\n"));
     assert_eq!(found.message(), Some("in spin, did not return within 2s"));
@@ -70,5 +85,8 @@ fn an_endless_loop_is_a_hang() {
 #[test]
 fn a_crash_quotes_the_subjects_last_words() {
     let report = crate::run(1, |api| abort(api, true));
-    assert_eq!(report.findings()[0].message(), Some("in pack, the worker died of SIGABRT\npack: too wide"));
+    assert_eq!(
+        report.findings()[0].message(),
+        Some("in pack, the worker died of SIGABRT\npack: too wide")
+    );
 }

@@ -9,32 +9,44 @@ use std::sync::{LazyLock, Mutex, mpsc};
 use leakproof::{Api, Kind, arg};
 
 use crate::engine::{CBlock, buffer, drop_unless, engine};
-use crate::{Expected, twins};
+use crate::{Expected, heap_twins};
 
 fn per_call(api: &mut Api, faulty: bool) {
     let tensor = engine(api).tensor;
     api.call("upload", tensor.read(), move |_| CBlock::new(96).free_unless(faulty));
 }
-twins!(per_call, Expected::lost("c-heap", 96.0, "tensor0 = zeros(batch: 1) repeat { upload(tensor0) }"));
+heap_twins!(
+    per_call,
+    Expected::lost("c-heap", 96.0, "tensor0 = zeros(batch: 1) repeat { upload(tensor0) }")
+);
 
 fn on_overwrite(api: &mut Api, faulty: bool) {
     engine(api);
-    let slot = api.handle_with("slot", |slot: Option<CBlock>| slot.into_iter().for_each(CBlock::free));
+    let slot =
+        api.handle_with("slot", |slot: Option<CBlock>| slot.into_iter().for_each(CBlock::free));
     api.create("new_slot", slot, (), |()| Some(None));
     api.call("copy_in", slot.write(), move |slot| {
         slot.replace(CBlock::new(256)).into_iter().for_each(|old| old.free_unless(faulty));
     });
 }
-twins!(on_overwrite, Expected::lost("c-heap", 256.0, "slot0 = new_slot() repeat { copy_in(slot0) }"));
+heap_twins!(
+    on_overwrite,
+    Expected::lost("c-heap", 256.0, "slot0 = new_slot() repeat { copy_in(slot0) }")
+);
 
 /// The block that the handle was made with is lost too, and that is the same fault.
 fn on_overwrite_of_a_first_block(api: &mut Api, faulty: bool) {
     engine(api);
     let slot = api.handle_with("slot", CBlock::free);
     api.create("new_slot", slot, (), |()| CBlock::new(256));
-    api.call("copy_in", slot.write(), move |slot| std::mem::replace(slot, CBlock::new(256)).free_unless(faulty));
+    api.call("copy_in", slot.write(), move |slot| {
+        std::mem::replace(slot, CBlock::new(256)).free_unless(faulty)
+    });
 }
-twins!(on_overwrite_of_a_first_block, Expected::lost("c-heap", 256.0, "slot0 = new_slot() repeat { copy_in(slot0) }"));
+heap_twins!(
+    on_overwrite_of_a_first_block,
+    Expected::lost("c-heap", 256.0, "slot0 = new_slot() repeat { copy_in(slot0) }")
+);
 
 fn on_an_error_path(api: &mut Api, faulty: bool) {
     let model = engine(api).model;
@@ -44,7 +56,7 @@ fn on_an_error_path(api: &mut Api, faulty: bool) {
     })
     .may_fail();
 }
-twins!(on_an_error_path, Expected::lost("c-heap", 80.0, "repeat { model0 = load_damaged() }"));
+heap_twins!(on_an_error_path, Expected::lost("c-heap", 80.0, "repeat { model0 = load_damaged() }"));
 
 fn while_a_panic_unwinds(api: &mut Api, faulty: bool) {
     struct Guard(Option<CBlock>, bool);
@@ -60,7 +72,10 @@ fn while_a_panic_unwinds(api: &mut Api, faulty: bool) {
     })
     .may_fail();
 }
-twins!(while_a_panic_unwinds, Expected::lost("c-heap", 40.0, "tensor0 = zeros(batch: 1) repeat { index(tensor0, at: 1) }"));
+heap_twins!(
+    while_a_panic_unwinds,
+    Expected::lost("c-heap", 40.0, "tensor0 = zeros(batch: 1) repeat { index(tensor0, at: 1) }")
+);
 
 fn if_the_parent_goes_first(api: &mut Api, faulty: bool) {
     engine(api);
@@ -71,9 +86,13 @@ fn if_the_parent_goes_first(api: &mut Api, faulty: bool) {
     api.create("new_pool", pool, (), |()| Rc::new(()));
     api.create("borrow", lease, pool.read(), |pool| (Rc::downgrade(pool), CBlock::new(512)));
 }
-twins!(
+heap_twins!(
     if_the_parent_goes_first,
-    Expected::lost("c-heap", 512.0, "repeat { pool0 = new_pool() lease0 = borrow(pool0) drop pool0 }")
+    Expected::lost(
+        "c-heap",
+        512.0,
+        "repeat { pool0 = new_pool() lease0 = borrow(pool0) drop pool0 }"
+    )
 );
 
 /// They must come in order, with no other call on the handle between them.
@@ -90,16 +109,22 @@ fn after_three_given_calls(api: &mut Api, faulty: bool) {
     api.call("resize", stream.write(), |stage| *stage = if *stage == 1 { 2 } else { 0 });
     api.call("bind", stream.write(), |stage| *stage = 1);
 }
-twins!(
+heap_twins!(
     after_three_given_calls,
-    Expected::lost("c-heap", 72.0, "stream0 = new_stream() repeat { bind(stream0) resize(stream0) flush(stream0) }")
+    Expected::lost(
+        "c-heap",
+        72.0,
+        "stream0 = new_stream() repeat { bind(stream0) resize(stream0) flush(stream0) }"
+    )
 );
 
 fn above_a_threshold(api: &mut Api, faulty: bool) {
     engine(api);
-    api.call("reserve", arg("size", 1..=1000usize), move |size| CBlock::new(size).free_unless(faulty && size > 990));
+    api.call("reserve", arg("size", 1..=1000usize), move |size| {
+        CBlock::new(size).free_unless(faulty && size > 990)
+    });
 }
-twins!(above_a_threshold, Expected::lost("c-heap", 991.0, "repeat { reserve(size: 991) }"));
+heap_twins!(above_a_threshold, Expected::lost("c-heap", 991.0, "repeat { reserve(size: 991) }"));
 
 fn reference_cycle(api: &mut Api, faulty: bool) {
     #[derive(Default)]
@@ -112,9 +137,13 @@ fn reference_cycle(api: &mut Api, faulty: bool) {
         false => *from.1.borrow_mut() = Rc::downgrade(to),
     });
 }
-twins!(
+heap_twins!(
     reference_cycle,
-    Expected::lost("rust-heap", 96.0, "repeat { node0 = new_node() node1 = new_node() link(node0, node1) link(node1, node0) }")
+    Expected::lost(
+        "rust-heap",
+        96.0,
+        "repeat { node0 = new_node() node1 = new_node() link(node0, node1) link(node1, node0) }"
+    )
 );
 
 fn one_byte_per_lap(api: &mut Api, faulty: bool) {
@@ -126,16 +155,22 @@ fn one_byte_per_lap(api: &mut Api, faulty: bool) {
         log.push(1);
     });
 }
-twins!(one_byte_per_lap, Expected::held(Kind::Leak, "rust-heap", 1.0, "repeat { tick() }"));
+heap_twins!(one_byte_per_lap, Expected::held(Kind::Leak, "rust-heap", 1.0, "repeat { tick() }"));
 
 fn in_every_256th_call(api: &mut Api, faulty: bool) {
     static CALLS: AtomicU32 = AtomicU32::new(0);
     let session = engine(api).session;
-    api.call("step", session.write(), move |_| CBlock::new(64).free_unless(faulty && CALLS.fetch_add(1, Relaxed) % 256 == 255));
+    api.call("step", session.write(), move |_| {
+        CBlock::new(64).free_unless(faulty && CALLS.fetch_add(1, Relaxed) % 256 == 255)
+    });
 }
-twins!(
+heap_twins!(
     in_every_256th_call,
-    Expected::lost("c-heap", 0.25, "model0 = load() session0 = open(model0) repeat { step(session0) }")
+    Expected::lost(
+        "c-heap",
+        0.25,
+        "model0 = load() session0 = open(model0) repeat { step(session0) }"
+    )
 );
 
 fn map_keyed_by_shape(api: &mut Api, faulty: bool) {
@@ -157,11 +192,21 @@ mod map_keyed_by_shape {
         for seed in crate::seeds() {
             let report = crate::run(seed, |api| map_keyed_by_shape(api, true));
             let [found] = report.findings() else { panic!("{report}") };
-            let trace = "model0 = load() session0 = open(model0) repeat { prepare(session0, len: any) }";
-            assert_eq!((found.kind(), found.resource(), &*crate::one_line(found)), (Kind::Growth, Some("rust-heap"), trace));
+            let trace =
+                "model0 = load() session0 = open(model0) repeat { prepare(session0, len: any) }";
+            assert_eq!(
+                (found.kind(), found.resource(), &*crate::one_line(found)),
+                (Kind::Growth, Some("rust-heap"), trace)
+            );
             // A tree's nodes hold 32 B for each entry, and are between half full and full.
             assert!((1032.0..1100.0).contains(&found.per_lap().unwrap()), "{report}");
         }
+    }
+
+    #[test]
+    #[ignore = "needs Valgrind"]
+    fn agrees_with_valgrind() {
+        crate::valgrind::compare(|api| map_keyed_by_shape(api, true));
     }
 
     #[test]
@@ -180,9 +225,14 @@ fn list_owned_by_a_session(api: &mut Api, faulty: bool) {
         }
     });
 }
-twins!(
+heap_twins!(
     list_owned_by_a_session,
-    Expected::held(Kind::Growth, "rust-heap", 48.0, "model0 = load() session0 = open(model0) repeat { profile(session0) }")
+    Expected::held(
+        Kind::Growth,
+        "rust-heap",
+        48.0,
+        "model0 = load() session0 = open(model0) repeat { profile(session0) }"
+    )
 );
 
 fn once_per_thread(api: &mut Api, faulty: bool) {
@@ -201,7 +251,10 @@ fn once_per_thread(api: &mut Api, faulty: bool) {
         });
     });
 }
-twins!(once_per_thread, Expected::lost("c-heap", 2048.0, "repeat on a new thread { warm_up() }"));
+heap_twins!(
+    once_per_thread,
+    Expected::lost("c-heap", 2048.0, "repeat on a new thread { warm_up() }")
+);
 
 fn on_the_subjects_own_thread(api: &mut Api, faulty: bool) {
     static QUEUE: LazyLock<mpsc::Sender<bool>> = LazyLock::new(|| {
@@ -212,7 +265,7 @@ fn on_the_subjects_own_thread(api: &mut Api, faulty: bool) {
     engine(api);
     api.call("submit", (), move |()| QUEUE.send(faulty).unwrap());
 }
-twins!(on_the_subjects_own_thread, Expected::lost("rust-heap", 120.0, "repeat { submit() }"));
+heap_twins!(on_the_subjects_own_thread, Expected::lost("rust-heap", 120.0, "repeat { submit() }"));
 
 /// Every call frees as much as it leaks, until long after the horizon.
 fn hidden_by_older_blocks(api: &mut Api, faulty: bool) {
@@ -224,7 +277,7 @@ fn hidden_by_older_blocks(api: &mut Api, faulty: bool) {
         CBlock::new(64).free_unless(faulty);
     });
 }
-twins!(hidden_by_older_blocks, Expected::lost("c-heap", 64.0, "repeat { drain() }"));
+heap_twins!(hidden_by_older_blocks, Expected::lost("c-heap", 64.0, "repeat { drain() }"));
 
 /// The rare leak is in an operation that fails unless another came first.
 fn rarely_and_only_in_a_state(api: &mut Api, faulty: bool) {
@@ -239,7 +292,11 @@ fn rarely_and_only_in_a_state(api: &mut Api, faulty: bool) {
     });
     api.call("begin", decoder.write(), |has_begun| *has_begun = true);
 }
-twins!(
+heap_twins!(
     rarely_and_only_in_a_state,
-    Expected::lost("c-heap", 2.0, "decoder0 = new_decoder() begin(decoder0) repeat { step(decoder0) }")
+    Expected::lost(
+        "c-heap",
+        2.0,
+        "decoder0 = new_decoder() begin(decoder0) repeat { step(decoder0) }"
+    )
 );

@@ -8,7 +8,11 @@ mod engine;
 mod explained;
 mod faults;
 mod kinds;
+mod reenacted;
+#[path = "../../src/bin/leakproof/reenactments/mod.rs"]
+mod reenactments;
 mod resources;
+mod valgrind;
 
 use leakproof::{Api, Check, Finding, Kind, Outcome, Reachability, Report};
 
@@ -64,8 +68,20 @@ fn assert_found(declare: impl Fn(&mut Api), expected: &Expected) -> Report {
         let report = run(seed, &declare);
         let [found] = report.findings() else { panic!("expected one finding\n{report}") };
         assert_eq!(
-            (found.kind(), found.resource(), found.per_lap(), found.reachability(), &*one_line(found)),
-            (expected.kind, expected.resource, expected.per_lap, expected.reachability, expected.trace),
+            (
+                found.kind(),
+                found.resource(),
+                found.per_lap(),
+                found.reachability(),
+                &*one_line(found)
+            ),
+            (
+                expected.kind,
+                expected.resource,
+                expected.per_lap,
+                expected.reachability,
+                expected.trace
+            ),
             "\n{report}"
         );
         report
@@ -84,9 +100,15 @@ fn assert_clean(declare: impl Fn(&mut Api)) -> Report {
 
 /// Two tests for a subject `fn(&mut Api, faulty: bool)`.
 macro_rules! twins {
-    ($subject:ident, $expected:expr) => {
+    ($subject:ident, $expected:expr $(, $valgrind:ident)?) => {
         mod $subject {
             use super::*;
+
+            $(#[test]
+            #[ignore = "needs Valgrind"]
+            fn $valgrind() {
+                crate::valgrind::compare(|api| super::$subject(api, true));
+            })?
 
             #[test]
             fn is_found() {
@@ -100,4 +122,11 @@ macro_rules! twins {
         }
     };
 }
-use twins;
+
+/// The same, and a comparison with Valgrind.
+macro_rules! heap_twins {
+    ($subject:ident, $expected:expr) => {
+        crate::twins!($subject, $expected, agrees_with_valgrind);
+    };
+}
+use {heap_twins, twins};

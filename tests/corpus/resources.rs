@@ -12,7 +12,8 @@ use crate::{Expected, twins};
 fn mapping(api: &mut Api, faulty: bool) {
     let model = engine(api).model;
     api.call("map_weights", model.read(), move |_| unsafe {
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         let start = libc::mmap(std::ptr::null_mut(), 1 << 17, access, flags, -1, 0);
         libc::munmap(start, if faulty { 1 << 16 } else { 1 << 17 });
     });
@@ -21,18 +22,23 @@ twins!(mapping, Expected::lost("mmap", 65_536.0, "model0 = load() repeat { map_w
 
 fn descriptor(api: &mut Api, faulty: bool) {
     engine(api);
-    api.call("read_config", (), move |()| File::open("/dev/zero").map(|file| drop_unless(faulty, file)));
+    api.call("read_config", (), move |()| {
+        File::open("/dev/zero").map(|file| drop_unless(faulty, file))
+    });
 }
 twins!(descriptor, Expected::count("fd", "repeat { read_config() }"));
 
 fn thread(api: &mut Api, faulty: bool) {
     engine(api);
-    let server = api.handle_with("server", move |(stop, thread): (mpsc::Sender<()>, std::thread::JoinHandle<()>)| {
-        drop_unless(faulty, stop);
-        if !faulty {
-            thread.join().unwrap();
-        }
-    });
+    let server = api.handle_with(
+        "server",
+        move |(stop, thread): (mpsc::Sender<()>, std::thread::JoinHandle<()>)| {
+            drop_unless(faulty, stop);
+            if !faulty {
+                thread.join().unwrap();
+            }
+        },
+    );
     api.create("serve", server, (), |()| {
         let (stop, stopped) = mpsc::channel();
         (stop, std::thread::spawn(move || _ = stopped.recv()))
@@ -56,7 +62,8 @@ fn descriptors_that_a_session_keeps_are_growth() {
     let report = crate::run(1, |api| {
         let session = engine(api).session;
         api.call("attach", session.write(), |session| {
-            File::open("/dev/zero").map(|file| session.extra::<std::collections::LinkedList<File>>().push_back(file))
+            File::open("/dev/zero")
+                .map(|file| session.extra::<std::collections::LinkedList<File>>().push_back(file))
         });
     });
     let [found] = report.findings() else { panic!("{report}") };
@@ -68,7 +75,9 @@ fn descriptors_that_a_session_keeps_are_growth() {
 fn memory_that_takes_a_descriptor_with_it_is_one_finding() {
     let report = crate::run(1, |api| {
         engine(api);
-        api.call("open_log", (), |()| File::open("/dev/zero").map(|file| drop_unless(true, (file, buffer(300)))));
+        api.call("open_log", (), |()| {
+            File::open("/dev/zero").map(|file| drop_unless(true, (file, buffer(300))))
+        });
     });
     let [found] = report.findings() else { panic!("{report}") };
     assert_eq!((found.resource(), found.per_lap()), (Some("rust-heap"), Some(300.0)));

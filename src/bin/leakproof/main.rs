@@ -7,6 +7,7 @@ mod arguments;
 mod demo;
 mod output;
 mod progress;
+mod reenactments;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

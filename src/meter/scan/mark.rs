@@ -68,7 +68,7 @@ impl Graph {
     fn mark_reachable(&mut self, ledger: &Ledger, roots: &Roots) {
         let ranks: [fn(RootKind) -> bool; 4] = [
             |kind| matches!(kind, RootKind::Handle(_)),
-            |kind| matches!(kind, RootKind::Static | RootKind::ThreadLocal),
+            |kind| matches!(kind, RootKind::Static | RootKind::Libc | RootKind::ThreadLocal),
             |kind| kind == RootKind::Thread,
             |kind| kind == RootKind::Stack,
         ];
@@ -78,7 +78,9 @@ impl Graph {
                     self.reach(root.start, Held::ByRoot { range, address: root.start }, None);
                 }
                 for_each_word(roots, root.start..root.end, |address, word| {
-                    self.reach(word, Held::ByRoot { range, address }, None);
+                    if root.kind != RootKind::Libc || !self.is_next_chunk(word) {
+                        self.reach(word, Held::ByRoot { range, address }, None);
+                    }
                 });
             }
             self.follow(roots, None);
@@ -133,15 +135,28 @@ impl Graph {
         self.queue.clear();
     }
 
+    fn holding(&self, pointer: usize) -> Option<usize> {
+        // PERF: most words are small numbers.
+        if pointer < self.nodes.first()?.start {
+            return None;
+        }
+        let index = self.nodes.partition_point(|node| node.start <= pointer) - 1;
+        let node = &self.nodes[index];
+        (pointer - node.start < node.block.size.max(1)).then_some(index)
+    }
+
+    /// glibc points to a free chunk by its header, which overlaps the last word of the block before.
+    fn is_next_chunk(&self, pointer: usize) -> bool {
+        self.holding(pointer).map(|index| &self.nodes[index]).is_some_and(|node| {
+            pointer > node.start && node.start + node.block.size - pointer <= size_of::<usize>()
+        })
+    }
+
     /// `leader` is the lost block being followed, if it is not a root that is.
     fn reach(&mut self, pointer: usize, by: Held, leader: Option<u32>) {
-        let nodes = &mut *self.nodes;
-        if nodes.is_empty() || pointer < nodes[0].start {
-            return;
-        }
-        let index = nodes.partition_point(|node| node.start <= pointer) - 1;
-        let node = &mut nodes[index];
-        if pointer - node.start >= node.block.size.max(1) || node.held != Held::Not {
+        let Some(index) = self.holding(pointer) else { return };
+        let node = &mut self.nodes[index];
+        if node.held != Held::Not {
             return;
         }
         if leader == Some(index as u32) {

@@ -11,6 +11,8 @@ use crate::meter::process::page_size;
 pub(super) enum RootKind {
     Handle(u32),
     Static,
+    /// libc's data, where the allocator keeps its own pointers.
+    Libc,
     ThreadLocal,
     Thread,
     Stack,
@@ -48,8 +50,10 @@ impl Roots {
             roots.add(RootKind::Handle(id), address..address);
         }
         modules::for_each_loaded(&mut |loaded| {
+            let is_libc = loaded.path.windows(8).any(|part| part == b"/libc.so");
             for segment in loaded.segments {
                 match segment.kind {
+                    SegmentKind::Writable if is_libc => roots.add(RootKind::Libc, segment.range),
                     SegmentKind::Writable => roots.add(RootKind::Static, segment.range),
                     SegmentKind::ThreadLocal => roots.add(RootKind::ThreadLocal, segment.range),
                     SegmentKind::ReadOnly => {}

@@ -103,7 +103,7 @@ fn path_to(meter: &InMeter, graph: &Graph, roots: &Roots, target: usize) -> Path
     let root = match graph.nodes[way[0]].held {
         Held::ByRoot { range, address } => match roots.ranges[range as usize].kind {
             RootKind::Handle(id) => Root::Handle(id),
-            RootKind::Static => {
+            RootKind::Static | RootKind::Libc => {
                 let modules = &lock(meter).modules;
                 Root::Static(modules.locate(address, modules.len()))
             }

@@ -25,7 +25,9 @@ impl Tensor {
     }
 
     fn stage(&self) -> Self {
-        Self { data: Block::new(self.data.size()) }
+        let mut data = Block::new(self.data.size());
+        data.fill_with_ones();
+        Self { data }
     }
 
     fn copy_from_host(&mut self, twin: Twin) {

@@ -1,39 +1,11 @@
-//! `leakproof demo`: five public bug reports, re-enacted on the C heap.
-//!
-//! None of this is the original code. Each is a small API with the same mistake, and a fixed twin.
+//! `leakproof demo`: checks each re-enactment, faulty and fixed.
 
-mod arm_nn;
-mod c_memory;
-mod flashlight;
-mod mindspore;
-mod tizen;
-mod tvm;
-
-use leakproof::{Api, Outcome};
+use leakproof::Outcome;
 
 use crate::arguments::SearchOptions;
 use crate::output::Output;
 use crate::progress;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Twin {
-    Faulty,
-    Fixed,
-}
-
-struct Reenactment {
-    name: &'static str,
-    story: &'static str,
-    declare: fn(&mut Api, Twin),
-}
-
-const ALL: [Reenactment; 5] = [
-    tvm::REENACTMENT,
-    tizen::REENACTMENT,
-    arm_nn::REENACTMENT,
-    flashlight::REENACTMENT,
-    mindspore::REENACTMENT,
-];
+use crate::reenactments::{ALL, Reenactment, Twin};
 
 /// Returns 0 if each faulty twin is caught and each fixed one passes, and otherwise 1.
 pub fn run(search: &SearchOptions) -> Result<u8, String> {

@@ -30,11 +30,11 @@ impl Block {
         unsafe { self.0.add(index).as_mut() }
     }
 
-    /// Fills it with the number 1 as `f32`.
+    /// Stands for any write: the first floats become 1.
     pub fn fill_with_ones(&mut self) {
         // SAFETY: the block is writable for its size, and has no fields.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_ptr().cast::<f32>(), self.1 / 4) }
-            .fill(1.0);
+        let floats = unsafe { std::slice::from_raw_parts_mut(self.0.as_ptr().cast(), self.1 / 4) };
+        floats.iter_mut().take(4).for_each(|float: &mut f32| *float = 1.0);
     }
 
     /// Frees this block alone.

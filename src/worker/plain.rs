@@ -1,0 +1,30 @@
+//! A trace as a plain loop: in this process, and with no meter, for another tool to watch.
+
+use super::execute::Executor;
+use super::pulse::Pulse;
+use super::{Job, os};
+use crate::api::Api;
+use crate::meter::Detail;
+use crate::trace::{Draws, TraceFile};
+
+/// Runs `laps` of a trace, destroys the setup's handles if `tears_down`, and ends the process.
+///
+/// # Panics
+/// If the trace does not fit the API, or a call panics.
+pub fn plain_loop(declare: impl FnOnce(&mut Api), trace: &str, laps: u32, tears_down: bool) -> ! {
+    let api = Api::declare(declare);
+    let trace = TraceFile::read(trace).and_then(|file| file.trace(&api.schema));
+    let trace = trace.unwrap_or_else(|why| panic!("the trace cannot be run: {why}"));
+    let values = Draws::new(&api.schema, &trace, 0).next_laps(laps);
+    let job = Job { trace, detail: Detail::PLAIN, memory_limit: u64::MAX, quotes_errors: false };
+    let (pulse, values) = (Pulse::default(), &mut values.split('\n'));
+    let mut executor = Executor::new(&api, &job, &pulse);
+    let ran = executor
+        .setup()
+        .and_then(|()| (1..=laps).try_for_each(|lap| executor.lap(lap, values)))
+        .and_then(|()| if tears_down { executor.teardown() } else { Ok(()) });
+    assert!(ran.is_ok(), "a call in the trace panicked");
+    // The handles must still be on the stack when the other tool looks.
+    std::hint::black_box(&executor);
+    os::exit_at_once()
+}

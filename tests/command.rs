@@ -1,0 +1,198 @@
+//! The `leakproof` command, run as a user would, each time in an empty folder.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{fs, thread};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A short search. `.ci/full` runs the default one, on many seeds.
+const SHORT: &str = "--seed 1 --cases 8 --laps 64 --time 10m";
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for model in ["mlp.onnx", "topk.onnx", "strings.onnx", "custom_op.onnx"] {
+            fs::copy(Path::new("models").join(model), folder.path().join(model)).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_leakproof"));
+        command.args(arguments.split(' ')).current_dir(&self.0).env_remove("CARGO_MANIFEST_DIR");
+        command
+    }
+
+    /// Returns standard output and standard error.
+    #[track_caller]
+    fn run(&self, arguments: &str, status: i32) -> (String, String) {
+        let output = self.command(arguments).output().unwrap();
+        let [out, errors] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "leakproof {arguments}\n{out}{errors}");
+        (out, errors)
+    }
+
+    #[track_caller]
+    fn results(&self, arguments: &str, status: i32) -> Value {
+        let mut json: Value =
+            serde_json::from_str(&self.run(&format!("{arguments} --json -"), status).0).unwrap();
+        assert_eq!(json["format"], 1);
+        json["results"].take()
+    }
+
+    fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+}
+
+#[test]
+fn the_embedded_model_is_clean() {
+    let folder = Folder::new();
+    let (text, errors) = folder.run(&format!("check {SHORT} --json report.json"), 0);
+    assert!(
+        text.starts_with("leakproof: clean: embedded-mlp.onnx (seed 1)") && errors.is_empty(),
+        "{text}{errors}"
+    );
+    let json: Value = serde_json::from_str(&folder.read("report.json")).unwrap();
+    let coverage = &json["results"][0]["coverage"];
+    assert_eq!(coverage["dimensions"], serde_json::json!([{"name": "n", "low": 1, "high": 80}]));
+    for operation in coverage["operations"].as_array().unwrap() {
+        assert!(
+            operation["may_fail"] == true || operation["calls"] == operation["successes"],
+            "{text}"
+        );
+        assert!(operation["longest_run"].as_u64().unwrap() >= 64, "{text}");
+    }
+}
+
+#[test]
+fn tracts_growth_is_found_saved_replayed_and_allowed() {
+    let folder = Folder::new();
+    let results =
+        folder.results("check topk.onnx --seed 1 --cases 8 --laps 256 --time 10m --repro out", 1);
+    let [found] = &results[0]["findings"].as_array().unwrap()[..] else { panic!("{results:#}") };
+    assert_eq!(
+        (&found["kind"], &found["calls"], &found["holder"]["root"]),
+        (&"growth".into(), &3.into(), &"model0".into())
+    );
+    assert!(found["stack"].to_string().contains("new_with_prefix"), "{found:#}");
+    assert!(folder.read("out/topk-growth/src/main.rs").contains("model1.into_optimized()?"));
+    assert!(!folder.read("out/topk-growth/Cargo.toml").contains("leakproof"));
+
+    let saved = found["saved"].as_str().unwrap();
+    assert_eq!(
+        folder.results(&format!("replay {saved} --laps 256"), 1)[0]["findings"][0]["trace"],
+        found["trace"]
+    );
+    folder.run(&format!("replay {saved} mlp.onnx --laps 256"), 0);
+
+    folder.write("pasted.trace", found["trace"].as_str().unwrap());
+    folder.write("allow.toml", "[[allow]]\nlibrary = 'tract-data'\nreason = 'reported'\n");
+    let (text, _) = folder.run("replay pasted.trace topk.onnx --laps 256 --allow allow.toml", 0);
+    assert!(text.contains("allowed growth: ") && text.contains("allowed: reported"), "{text}");
+}
+
+#[test]
+fn of_several_results_the_gravest_sets_the_status() {
+    let results =
+        Folder::new().results(&format!("check missing.onnx strings.onnx {SHORT} --dim n=2..5"), 2);
+    assert_eq!(
+        (&results[0]["outcome"], &results[1]["outcome"]),
+        (&"error".into(), &"clean".into())
+    );
+    Folder::new().run("check --laps 8 --cases 0", 3);
+}
+
+#[test]
+fn bad_input_gets_one_line_that_names_the_cause() {
+    let folder = Folder::new();
+    folder.write("notes.onnx", "These are notes, not a model.\n");
+    folder.write("empty.onnx", "");
+    folder.write("bad.trace", "format: 1\nmodel0 = unload()\n");
+    folder.write("new.trace", "format: 9\n");
+    for (arguments, cause) in [
+        (
+            "check custom_op.onnx",
+            "custom_op.onnx: the runtime cannot run it: tract does not implement the operator Foo",
+        ),
+        ("check missing.onnx", "missing.onnx: it cannot be read: No such file"),
+        ("check notes.onnx", "notes.onnx: it does not load as a model: "),
+        ("check empty.onnx", "empty.onnx: it is empty"),
+        ("check mlp.onnx --dim batch=1..4", "it has no free dimension `batch`; it has n"),
+        ("check mlp.onnx --dim n=9..4", "the range 9..4 for `n` is reversed"),
+        ("check mlp.onnx --dim n=1..99999999999", "is larger than 4 GiB"),
+        ("check --json no/folder.json", "no/folder.json cannot be written: No such file"),
+        ("check --repro mlp.onnx/inside", "mlp.onnx/inside cannot be written"),
+        ("check --allow notes.onnx", "the allow file notes.onnx cannot be read: line 1: "),
+        ("replay missing.trace", "the trace missing.trace cannot be read: No such file"),
+        ("replay mlp.onnx", "the trace mlp.onnx cannot be read: it is not UTF-8 text"),
+        ("replay bad.trace", "line 2: there is no operation `unload`"),
+        ("replay new.trace", "it has format 9"),
+    ] {
+        let (text, errors) = folder.run(arguments, 2);
+        assert!(text.is_empty() && errors.lines().count() == 1, "{arguments}: {text}{errors}");
+        assert!(
+            errors.starts_with("leakproof: error: ") && errors.contains(cause),
+            "{arguments}: {errors}"
+        );
+    }
+    assert!(folder.run("check --time soon", 2).1.contains("expected a time such as 30s"));
+}
+
+#[test]
+fn the_demo_catches_each_faulty_twin_and_saves_nothing() {
+    let folder = Folder::new();
+    let results = folder.results("demo --seed 1 --cases 8 --laps 256", 0);
+    let findings = results
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|result| result["findings"].as_array().unwrap().len());
+    assert_eq!(findings.collect::<Vec<_>>(), [1, 0, 3, 0, 1, 0, 4, 0, 2, 0]);
+    assert!(!folder.0.path().join("proptest-regressions").exists());
+}
+
+#[test]
+fn no_worker_outlives_its_parent() {
+    for signal in [libc::SIGINT, libc::SIGKILL] {
+        let folder = Folder::new();
+        let here = folder.0.path().canonicalize().unwrap();
+        let running_here = || {
+            let processes = fs::read_dir("/proc").unwrap().flatten();
+            processes
+                .filter(|process| {
+                    fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == here)
+                })
+                .count()
+        };
+        let wait_for = |wanted: usize| {
+            let has_come = (0..60_000).any(|_| {
+                running_here() == wanted || {
+                    thread::sleep(Duration::from_millis(1));
+                    false
+                }
+            });
+            assert!(has_come, "{} processes, not {wanted}", running_here());
+        };
+        folder.write("long.trace", "repeat {\nmodel0 = load()\noptimised0 = optimise(model0)\n}");
+        let mut parent = folder
+            .command("replay long.trace --laps 50000000 --time 9h")
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        wait_for(3);
+        unsafe { libc::kill(parent.id() as i32, signal) };
+        parent.wait().unwrap();
+        wait_for(0);
+    }
+}

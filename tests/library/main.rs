@@ -1,0 +1,24 @@
+//! The library as its users meet it: declarations, outcomes, workers, allowances and reports.
+
+#![forbid(unsafe_code)]
+
+mod allowances;
+mod declaration;
+mod reports;
+mod runtime;
+mod saved;
+mod workers;
+
+use leakproof::Check;
+
+leakproof::install!();
+
+/// A short search: these tests are about everything but its depth.
+fn quick() -> Check {
+    Check::new().seed(1).save(false).cases(16).laps(256)
+}
+
+#[inline(never)]
+fn lose(bytes: usize) {
+    std::mem::forget(std::hint::black_box(vec![7u8; bytes]));
+}

@@ -1,0 +1,80 @@
+//! Snapshots of the reports.
+
+use std::collections::LinkedList;
+use std::sync::OnceLock;
+
+use leakproof::{Api, Report, arg};
+
+use crate::{lose, quick};
+
+/// Hides what differs between machines and builds: times, addresses, and lines of this file.
+fn snapshot(name: &str, text: &str) {
+    let filters = vec![
+        (r"in \d+\.\d s", "in [TIME] s"),
+        (r#"("seconds"|"rust_allocations"): [0-9.e-]+"#, "$1: 0"),
+        (r"\.rs:\d+(:\d+)?", ".rs:[LINE]"),
+    ];
+    insta::with_settings!({ filters => filters, omit_expression => true }, { insta::assert_snapshot!(name, text) });
+}
+
+fn leaking(api: &mut Api) {
+    let tensor = api.handle::<Vec<f32>>("tensor");
+    api.create("zeros", tensor, arg("batch", 1..=64usize), |n| vec![0.0; n]);
+    api.call("copy_from_host", tensor.write(), |tensor| {
+        lose(tensor.len() * 4096);
+        tensor.fill(1.0);
+    });
+}
+
+fn run(declare: fn(&mut Api)) -> Report {
+    quick().name("engine").run(declare)
+}
+
+#[test]
+fn leak() {
+    let report = run(leaking);
+    snapshot("leak", &report.to_string());
+    snapshot("leak_json", &report.to_json());
+}
+
+#[test]
+fn growth() {
+    let report = run(|api| {
+        let session = api.handle::<LinkedList<u64>>("session");
+        api.create("open", session, (), |()| LinkedList::new());
+        api.call("step", session.write(), |events| events.push_front(1));
+        api.call("prune", session.write(), LinkedList::clear);
+    });
+    let text = report.findings()[0].to_string();
+    let lines = text.lines().map(|line| line.split(", beginning").next().unwrap());
+    snapshot("growth", &lines.collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn panic() {
+    let report = run(|api| {
+        _ = api.call("seek", arg("to", 0..9u8), |to| assert!(to < 5, "past the \x1b[31mend"))
+    });
+    snapshot("panic", &report.findings()[0].to_string());
+}
+
+#[test]
+fn clean() {
+    static TABLE: OnceLock<Vec<u8>> = OnceLock::new();
+    let report = run(|api| {
+        api.call("run", (), |()| _ = TABLE.get_or_init(|| vec![1; 37_000]));
+        api.call("run_garbage", (), |()| Err::<(), _>(())).may_fail();
+    });
+    snapshot("clean", &report.to_string());
+}
+
+#[test]
+fn inconclusive() {
+    let report = run(|api| {
+        let (model, device) = (api.handle::<Vec<u8>>("model"), api.handle::<()>("device"));
+        api.try_create("load", model, (), |()| Ok(std::fs::read("no such model")?));
+        api.call("run", model.read(), |_| {});
+        api.call("reset", device.write(), |()| {});
+    });
+    snapshot("inconclusive", &report.to_string());
+}
