@@ -62,9 +62,13 @@ impl Actor {
 
     pub fn from_code(code: u32) -> Option<Self> {
         let index = code as u16;
-        [Self::Background, Self::Operation(index), Self::Destroy(index), Self::Gauge(index)]
-            .into_iter()
-            .find(|actor| actor.code() == code)
+        match code >> 16 {
+            1 => Some(Self::Background),
+            2 => Some(Self::Operation(index)),
+            3 => Some(Self::Destroy(index)),
+            4 => Some(Self::Gauge(index)),
+            _ => None,
+        }
     }
 }
 

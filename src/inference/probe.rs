@@ -174,14 +174,32 @@ impl<R: Runtime> Trials<'_, R> {
         good
     }
 
+    /// At each size: each free dimension alone, all but one, and all of them, with the others at 1.
+    fn first_sizes(&self) -> Vec<Vec<usize>> {
+        let (given, mut candidates) = (self.profile.smallest(), Vec::new());
+        let mut add = |size: usize, is_raised: &dyn Fn(usize) -> bool| {
+            let pick = |index: usize| {
+                if self.is_free[index] && is_raised(index) { size } else { given[index] }
+            };
+            let sizes: Vec<usize> = (0..given.len()).map(pick).collect();
+            if !candidates.contains(&sizes) {
+                candidates.push(sizes);
+            }
+        };
+        for size in FIRST_SIZES {
+            (0..given.len()).for_each(|one| add(size, &|index| index == one));
+            (0..given.len()).for_each(|one| add(size, &|index| index != one));
+            add(size, &|_| true);
+        }
+        candidates
+    }
+
     fn find_low_ends(&mut self) -> std::result::Result<(), String> {
-        let (given, mut first_error) = (self.profile.smallest(), None);
-        let tries = if self.is_free.contains(&true) { FIRST_SIZES.len() } else { 1 };
-        for (size, zeros) in
-            FIRST_SIZES[..tries].iter().flat_map(|size| [(*size, false), (*size, true)])
+        let mut first_error = None;
+        let candidates = self.first_sizes().into_iter();
+        for (mut sizes, zeros) in
+            candidates.flat_map(|sizes| [(sizes.clone(), false), (sizes, true)])
         {
-            let pick = |(given, is_free): (&usize, &bool)| if *is_free { size } else { *given };
-            let mut sizes: Vec<usize> = given.iter().zip(&self.is_free).map(pick).collect();
             self.profile.zeros = zeros;
             if let Err(error) = self.run(&sizes) {
                 let at = Some(self.profile.describe(&sizes)).filter(|at| !at.is_empty());

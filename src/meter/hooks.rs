@@ -148,8 +148,8 @@ fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledg
     // A library may be closed again before anyone asks what its addresses meant.
     modules::record_loaded(meter);
     let mut ledger = lock(meter);
-    let modules = ledger.modules.len();
-    let site = ledger.sites.find_or_add(origin, stack.frames(), modules);
+    let (anywhere, modules) = (ledger.modules.hash(stack.frames()), ledger.modules.len());
+    let site = ledger.sites.add_stack(origin, stack.frames(), anywhere, modules);
     (ledger, site)
 }
 

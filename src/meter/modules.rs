@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::context::InMeter;
 use super::ledger::lock;
 use super::pages::Pages;
+use super::table::mix;
 use crate::readings::Address;
 
 /// A module that is loaded now.
@@ -36,6 +37,7 @@ struct Module {
     bias: usize,
     end: usize,
     path: (usize, usize),
+    path_hash: u64,
 }
 
 /// Every module that has been seen, in order, including those closed since.
@@ -69,16 +71,33 @@ impl Modules {
         }
     }
 
+    /// The same for a stack wherever its modules are loaded.
+    pub fn hash(&self, frames: &[usize]) -> u64 {
+        frames.iter().fold(0, |hash, &frame| match self.holding(frame, self.len()) {
+            Some((module, _)) => mix(mix(hash, module.path_hash), (frame - module.bias) as u64),
+            None => mix(hash, frame as u64),
+        })
+    }
+
     fn record(&mut self, loaded: Loaded<'_>) {
         let in_file = loaded.segments.filter(|segment| segment.kind != SegmentKind::ThreadLocal);
         let Some(end) = in_file.map(|segment| segment.range.end).max() else { return };
-        let known = self.holding(end - 1, self.len());
-        if known.is_some_and(|(module, path)| module.bias == loaded.bias && path == loaded.path) {
+        let path_hash = loaded.path.iter().fold(1, |hash, byte| mix(hash, (*byte).into()));
+        let latest_there =
+            self.list.iter().rfind(|other| other.bias < end && loaded.bias < other.end);
+        if latest_there
+            .is_some_and(|other| (other.bias, other.path_hash) == (loaded.bias, path_hash))
+        {
             return;
         }
         let first = self.paths.len();
         loaded.path.iter().for_each(|byte| self.paths.push(*byte));
-        self.list.push(Module { bias: loaded.bias, end, path: (first, self.paths.len()) });
+        self.list.push(Module {
+            bias: loaded.bias,
+            end,
+            path: (first, self.paths.len()),
+            path_hash,
+        });
     }
 }
 

@@ -85,6 +85,22 @@ impl Sites {
         self.by_key.get(Self::key(origin, frames))
     }
 
+    /// A library that is opened again may be given other addresses. `anywhere` is a hash of the
+    /// stack that does not depend on them.
+    pub fn add_stack(
+        &mut self,
+        origin: Origin,
+        frames: &[usize],
+        anywhere: u64,
+        modules: usize,
+    ) -> u32 {
+        let key = Self::key(origin, &[anywhere as usize]);
+        let id = self.by_key.get(key).unwrap_or_else(|| self.find_or_add(origin, frames, modules));
+        self.by_key.insert(key, id);
+        self.by_key.insert(Self::key(origin, frames), id);
+        id
+    }
+
     pub fn find_or_add(&mut self, origin: Origin, frames: &[usize], modules: usize) -> u32 {
         let key = Self::key(origin, frames);
         if let Some(id) = self.by_key.get(key) {

@@ -63,9 +63,8 @@ impl Report {
         write_summary(out, &self.coverage)?;
         if self.outcome != Outcome::Findings {
             write_operations(out, &self.coverage)?;
-            write_notes(out, &self.notes)?;
         }
-        Ok(())
+        write_notes(out, &self.notes)
     }
 
     fn write_replay(&self, out: &mut String, finding: &Finding) -> fmt::Result {

@@ -4,6 +4,8 @@ use crate::readings::Actor;
 
 const HORIZON: u32 = 4096;
 
+type Live = fn(i64) -> i64;
+
 /// A series from the bytes that are live after each lap.
 fn series(laps: u32, mut live: impl FnMut(i64) -> i64) -> Series {
     let mut series = Series::default();
@@ -22,7 +24,7 @@ fn noise(seed: u64, bound: usize) -> impl FnMut(i64) -> i64 {
 
 #[test]
 fn growth_is_steady_and_has_its_rate() {
-    let table: [(&str, fn(i64) -> i64, f64); 5] = [
+    let table: [(&str, Live, f64); 5] = [
         ("every lap", |lap| 64 * lap, 64.0),
         ("a byte in a doubling buffer", doubling, 1.0),
         ("every 256th", |lap| lap / 256 * 64, 0.25),
@@ -38,7 +40,7 @@ fn growth_is_steady_and_has_its_rate() {
 
 #[test]
 fn what_is_bounded_is_never_steady() {
-    let table: [(&str, fn(i64) -> i64, Trend); 8] = [
+    let table: [(&str, Live, Trend); 8] = [
         ("nothing", |_| 0, Trend::Level),
         ("first use", |_| 37_000, Trend::Level),
         ("a cache of 1,024", |lap| lap.min(1024) * 64, Trend::Level),

@@ -1,10 +1,12 @@
 //! A trace as a plain loop: in this process, and with no meter, for another tool to watch.
 
+use std::time::Duration;
+
 use super::execute::Executor;
 use super::pulse::Pulse;
 use super::{Job, os};
 use crate::api::Api;
-use crate::meter::Detail;
+use crate::meter::{Detail, process};
 use crate::trace::{Draws, TraceFile};
 
 /// Runs `laps` of a trace, destroys the setup's handles if `tears_down`, and ends the process.
@@ -24,6 +26,12 @@ pub fn plain_loop(declare: impl FnOnce(&mut Api), trace: &str, laps: u32, tears_
         .and_then(|()| (1..=laps).try_for_each(|lap| executor.lap(lap, values)))
         .and_then(|()| if tears_down { executor.teardown() } else { Ok(()) });
     assert!(ran.is_ok(), "a call in the trace panicked");
+    // Under Valgrind a thread that waits for its turn looks idle, so go by its work instead.
+    let mut worked = Duration::ZERO;
+    while process::time_on_other_threads() > worked + Duration::from_millis(1) {
+        worked = process::time_on_other_threads();
+        std::thread::sleep(Duration::from_millis(500));
+    }
     // The handles must still be on the stack when the other tool looks.
     std::hint::black_box(&executor);
     os::exit_at_once()

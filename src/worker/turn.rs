@@ -66,8 +66,11 @@ pub(crate) fn take_turn<T: DeserializeOwned>(
         return protocol::decode(result).map(Turn::Earlier).map_err(|error| error.to_string());
     }
     let is_on_another_thread = id.thread.is_none() || id.thread != hello.target.thread;
-    while id != hello.target && is_on_another_thread {
-        std::thread::park();
+    if id != hello.target && is_on_another_thread {
+        // In the parent this check was still running when the target began. It has no result yet.
+        loop {
+            std::thread::park();
+        }
     }
     let connection = connection.lock().unwrap_or_else(PoisonError::into_inner).take();
     let connection = connection.ok_or("a check cannot run inside an operation of another check")?;

@@ -33,7 +33,7 @@ fn a_big_leak_hides_no_small_one_in_the_same_call() {
             api.call("upload", (), |()| {
                 CBlock::new(16_384).free_unless(true);
                 CBlock::new(8).free_unless(true);
-                drop_unless(CALLS.fetch_add(1, Relaxed) % 256 == 0, buffer(128));
+                drop_unless(CALLS.fetch_add(1, Relaxed) % 256 == 255, buffer(128));
             });
         });
         assert_eq!(sizes(&report), [0.5, 8.0, 16_384.0], "{report}");

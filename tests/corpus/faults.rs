@@ -38,7 +38,8 @@ twins!(abort, Expected::fault(Kind::Crash, "tensor0 = zeros(batch: 41) pack(tens
 fn deadlock(api: &mut Api, faulty: bool) {
     let session = engine(api).session;
     api.call("cancel", session.write(), move |session| {
-        crate::engine::drop_unless(faulty, session.extra::<Mutex<()>>().lock().unwrap());
+        let lock: &Mutex<()> = session.extra();
+        crate::engine::drop_unless(faulty, lock.lock().unwrap());
     });
 }
 twins!(

@@ -33,11 +33,13 @@ pub fn compare(declare: impl Fn(&mut Api)) {
         println!(
             "direct, indirect and reachable bytes per lap: {ours:?} here, {theirs:?} in Valgrind"
         );
+        // A stale word in a register or on a stack moves a lap's blocks to another class in
+        // Valgrind. With `any`, the runs draw other values, which fill a tree's nodes differently.
+        let laps_apart = if found.trace().contains(": any") { 20.0 } else { 4.0 };
+        let margin = found.per_lap().unwrap() * laps_apart / f64::from(LAPS[1] - LAPS[0]);
         for (ours, theirs) in ours.into_iter().zip(theirs) {
             // Valgrind sums the whole process, so older blocks that a lap frees make it negative.
             let theirs = if ours == 0.0 { theirs.max(0.0) } else { theirs };
-            // The two runs draw other values for `any`, which fill a tree's nodes differently.
-            let margin = if found.trace().contains(": any") { ours / 100.0 } else { 0.0 };
             assert!((ours - theirs).abs() <= margin, "{ours} here, {theirs} in Valgrind\n{found}");
         }
         compared += 1;

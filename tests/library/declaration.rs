@@ -68,7 +68,8 @@ fn an_argument_that_the_subject_keeps_is_counted() {
 
 #[test]
 fn a_bad_declaration_is_an_error_that_names_it() {
-    let table: [(fn(&mut Api), &str); 5] = [
+    type Declare = fn(&mut Api);
+    let table: [(Declare, &str); 5] = [
         (|_| {}, "the API declares no operation"),
         (
             |api| (0..2).for_each(|_| _ = api.call("run", (), |()| {})),
