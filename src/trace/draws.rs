@@ -58,7 +58,9 @@ impl Stream<'_> {
     }
 
     fn stays_fresh_for(&self, laps: u32) -> bool {
-        self.domain.listed().map_or(!self.has_repeated, |all| all.len() >= laps as usize)
+        // A listing may have missed the last few values.
+        let enough = laps as usize - laps as usize / 64;
+        self.domain.listed().map_or(!self.has_repeated, |all| all.len() >= enough)
     }
 }
 
