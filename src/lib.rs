@@ -97,6 +97,13 @@ pub mod signature {
     pub use crate::api::{Arg, Called, Created, Inputs, Read, Take, Write};
 }
 
+/// Compiles and runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/declaring.md")]
+#[doc = include_str!("../docs/reading-a-finding.md")]
+struct Manual;
+
 /// For `install!`, the command and the tests. No part of the public API.
 #[doc(hidden)]
 pub mod __private {

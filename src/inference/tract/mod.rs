@@ -2,6 +2,8 @@
 
 mod convert;
 mod program;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::Arc;

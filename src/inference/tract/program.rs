@@ -25,7 +25,9 @@ pub(super) fn project(script: &Script<'_>) -> Option<Project> {
     let lap_name = if writer.draws > 0 { "lap" } else { "_" };
 
     let mut body = String::new();
-    if setup.contains("bytes") || lap.contains("bytes") {
+    let reads_bytes =
+        |call: &Call| script.schema.operations[call.operation].name.starts_with("load_");
+    if script.trace.calls().any(reads_bytes) {
         body.push_str("    let bytes = std::fs::read(path)?;\n");
     }
     body.push_str(&setup);
@@ -45,8 +47,9 @@ pub(super) fn project(script: &Script<'_>) -> Option<Project> {
     };
     _ = write!(body, "\n    {watcher}|{lap_name}| {{\n{lap}    }})\n");
 
+    let fault = if script.finding.growth.is_some() { "growing memory" } else { "a failure" };
     let mut main = include_str!("templates/main.rs.in")
-        .replace("@KIND@", &script.finding.kind.to_string())
+        .replace("@FAULT@", fault)
         .replace("@MODEL@", script.model)
         .replace("@PATH@", if uses_path { "path" } else { "_path" })
         .replace("@BODY@\n", &body);
