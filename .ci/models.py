@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+COMMAND = ROOT / "target/release/leakproof"
 MODELS = ROOT / "models"
 MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
 
 
 def leakproof(folder: str, status: int, *arguments: object) -> Any:
-    command = [str(ROOT / "target/release/leakproof"), *map(str, arguments), "--json", "-"]
+    command = [str(COMMAND), *map(str, arguments), "--json", "-"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == status, f"{command} exited {done.returncode}\n{done.stderr}"
     return json.loads(done.stdout)["results"][0]
@@ -60,14 +61,29 @@ def repro() -> None:
         assert subprocess.run(cargo, cwd=project, check=False).returncode == 0
 
 
-def minilm() -> None:
+def download_minilm() -> Path:
     model = ROOT / "target/all-MiniLM-L6-v2.onnx"
     if not model.exists():
         urllib.request.urlretrieve(MINILM, model.with_suffix(".part"))
         model.with_suffix(".part").rename(model)
+    return model
+
+
+def baseline() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        profile = [str(COMMAND), "profile", str(download_minilm())]
+        subprocess.run([*profile, "--save", "base.json"], cwd=folder, check=True)
+        for _ in range(10):
+            done = subprocess.run([*profile, "--baseline", "base.json"], cwd=folder, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+            print(done.stdout.rsplit("\n\n", 1)[-1], end="", flush=True)
+
+
+def minilm() -> None:
+    model = download_minilm()
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        coverage = leakproof(folder, 0, "check", model, "--time", "2m")["coverage"]
+        coverage = leakproof(folder, 0, "check", model, "--time", "60s")["coverage"]
     for operation in coverage["operations"]:
         assert operation["may_fail"] or operation["calls"] == operation["successes"] > 0, operation
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
@@ -75,4 +91,4 @@ def minilm() -> None:
 
 
 if __name__ == "__main__":
-    {"models": models, "repro": repro, "minilm": minilm}[sys.argv[1]]()
+    {"models": models, "repro": repro, "minilm": minilm, "baseline": baseline}[sys.argv[1]]()

@@ -208,7 +208,7 @@ impl Check {
         Report::of_error(self.subject(None), self.settings.seed, error)
     }
 
-    fn subject(&self, test: Option<&str>) -> String {
+    pub(crate) fn subject(&self, test: Option<&str>) -> String {
         let program = || {
             let path = std::env::current_exe().unwrap_or_default();
             let name = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -53,6 +53,7 @@
 //! | check code that is already written | [`assert_no_leaks`] |
 //! | change settings, or get a [`Report`] in place of a panic | [`Check`] |
 //! | live with a leak that is not yours | [`Allowance`] |
+//! | see what each call allocates, and keep it from creeping up | [`profile`](fn@profile), [`Operation`] |
 //! | check a model, or a whole runtime | [`inference`] |
 //! | use your own allocator, or a sanitizer | [`install!`] |
 //!
@@ -72,11 +73,14 @@ compile_error!(
 
 mod allow;
 mod api;
+#[cfg(feature = "criterion")]
+pub mod bench;
 mod check;
 mod explain;
 pub mod inference;
 mod install;
 mod meter;
+mod profile;
 mod random;
 mod readings;
 mod report;
@@ -90,6 +94,7 @@ mod worker;
 pub use allow::Allowance;
 pub use api::{Api, Handle, Operation, arg};
 pub use check::{Check, assert_no_leaks, check};
+pub use profile::{Comparison, Profile, profile};
 pub use report::{Finding, Frame, Kind, Outcome, Reachability, Report};
 
 /// The types and traits behind an operation's inputs and results. You seldom need to name them.
@@ -102,6 +107,7 @@ pub mod signature {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/declaring.md")]
 #[doc = include_str!("../docs/reading-a-finding.md")]
+#[doc = include_str!("../docs/profiles.md")]
 struct Manual;
 
 /// For `install!`, the command and the tests. No part of the public API.
@@ -119,6 +125,8 @@ pub mod __private {
     pub use crate::meter::rust_heap::{Installation, Recorder, region};
 
     pub use crate::worker::plain_loop;
+
+    pub use crate::text_file::read as read_text;
 
     /// A saved trace's text, and the model that it names.
     pub fn read_trace(path: &std::path::Path) -> Result<(String, Option<String>), String> {

@@ -27,6 +27,8 @@ pub(crate) struct Settings {
     pub allowances: Vec<Allowance>,
     pub allow_files: Vec<PathBuf>,
     pub progress: Option<Progress>,
+    pub top_stacks: usize,
+    pub along: Option<String>,
 }
 
 impl Default for Settings {
@@ -45,6 +47,8 @@ impl Default for Settings {
             allowances: Vec::new(),
             allow_files: Vec::new(),
             progress: None,
+            top_stacks: 0,
+            along: None,
         }
     }
 }

@@ -134,6 +134,13 @@ fn bad_input_gets_one_line_that_names_the_cause() {
         ("check --json no/folder.json", "no/folder.json cannot be written: No such file"),
         ("check --repro mlp.onnx/inside", "mlp.onnx/inside cannot be written"),
         ("check --allow notes.onnx", "the allow file notes.onnx cannot be read: line 1: "),
+        ("profile custom_op.onnx", "tract does not implement the operator Foo"),
+        (
+            "profile --baseline notes.onnx",
+            "the baseline notes.onnx cannot be read: expected value at line 1",
+        ),
+        ("profile --save no/folder.json", "no/folder.json cannot be written"),
+        ("profile --along width", "there is no argument `width` to profile along"),
         ("replay missing.trace", "the trace missing.trace cannot be read: No such file"),
         ("replay mlp.onnx", "the trace mlp.onnx cannot be read: it is not UTF-8 text"),
         ("replay bad.trace", "line 2: there is no operation `unload`"),
@@ -160,6 +167,16 @@ fn the_demo_catches_each_faulty_twin_and_saves_nothing() {
         .map(|result| result["findings"].as_array().unwrap().len());
     assert_eq!(findings.collect::<Vec<_>>(), [1, 0, 3, 0, 1, 0, 4, 0, 2, 0]);
     assert!(!folder.0.path().join("proptest-regressions").exists());
+}
+
+#[test]
+fn a_profile_is_saved_and_compared() {
+    let folder = Folder::new();
+    folder.run("profile mlp.onnx --save base.json", 0);
+    let (text, _) = folder.run("profile mlp.onnx --baseline base.json", 0);
+    assert!(text.ends_with("nothing has changed since the baseline\n"), "{text}");
+    let (text, _) = folder.run("profile mlp.onnx --baseline base.json --dim n=64..64", 1);
+    assert!(text.contains("run: bytes ROSE from "), "{text}");
 }
 
 #[test]

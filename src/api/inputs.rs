@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Access, Domain, Handle, Param};
+use crate::meter::as_harness;
 
 /// Where the harness keeps a handle. Empty if its operation failed, or it is gone.
 pub(crate) type Slot = Option<Box<dyn Any>>;
@@ -29,6 +30,9 @@ pub struct Supply<'a> {
     /// Written and taken handles, moved out of `slots` for the call.
     pub(crate) exclusive: slice::IterMut<'a, Slot>,
     pub(crate) values: slice::Iter<'a, &'a str>,
+    /// Whether a value's memory is the subject's. It is in a check, since the subject may keep
+    /// it, and not in a profile, since the subject did not make it.
+    pub(crate) charges_values: bool,
 }
 
 #[derive(Debug, Default)]
@@ -150,10 +154,14 @@ impl<T: DeserializeOwned + 'static> Inputs for Arg<T> {
         params.0.push(Param::Value { name: self.name, domain: self.domain });
     }
 
-    /// Runs as part of the call, so a value that the subject keeps is charged to it.
     fn fetch(supply: &mut Supply<'_>) -> T {
         let text = supply.values.next().copied().unwrap_or_default();
-        ron::from_str(text).unwrap_or_else(|e| panic!("the argument {text} cannot be read: {e}"))
+        let value = if supply.charges_values {
+            ron::from_str(text)
+        } else {
+            as_harness(|| ron::from_str(text))
+        };
+        value.unwrap_or_else(|error| panic!("the argument {text} cannot be read: {error}"))
     }
 }
 
@@ -169,7 +177,7 @@ impl<T: DeserializeOwned + 'static> Inputs for Trailing<T> {
     }
 
     fn fetch(supply: &mut Supply<'_>) -> Vec<T> {
-        (0..supply.values.len()).map(|_| Arg::fetch(supply)).collect()
+        as_harness(|| (0..supply.values.len()).map(|_| Arg::fetch(supply)).collect())
     }
 }
 

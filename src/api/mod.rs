@@ -15,7 +15,7 @@ pub use inputs::{Arg, Inputs, Read, Take, Write, arg};
 pub(crate) use inputs::{Slot, Supply, Trailing};
 pub use returns::{Called, Created};
 pub(crate) use returns::{Failure, Returned};
-pub(crate) use schema::{Access, Param, Schema, Signature, sanitise_name};
+pub(crate) use schema::{Access, Budget, Param, Schema, Signature, sanitise_name};
 
 /// A kind of handle, such as a model or a tensor. Made by [`Api::handle`].
 pub struct Handle<T> {
@@ -71,6 +71,23 @@ impl Operation<'_> {
     /// Marks an error path: it need never succeed, and a panic in it counts as an error.
     pub fn may_fail(self) -> Self {
         self.0.may_fail = true;
+        self
+    }
+
+    /// A budget for [`profile`](crate::profile): once warm, no call may allocate at all.
+    pub fn allocates_nothing(self) -> Self {
+        self.max_allocations(0)
+    }
+
+    /// A budget for [`profile`](crate::profile): once warm, no call may allocate more often.
+    pub fn max_allocations(self, allocations: u64) -> Self {
+        self.0.budget.allocations = Some(allocations);
+        self
+    }
+
+    /// A budget for [`profile`](crate::profile): once warm, no call may ask for more bytes in all.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        self.0.budget.bytes = Some(bytes);
         self
     }
 }
@@ -175,8 +192,13 @@ impl Api {
         let mut params = inputs::Params::default();
         inputs.describe(&mut params);
         self.subject.calls.push(call);
-        let signature =
-            Signature { name: name.to_owned(), params: params.0, makes, may_fail: false };
+        let signature = Signature {
+            name: name.to_owned(),
+            params: params.0,
+            makes,
+            may_fail: false,
+            budget: Budget::default(),
+        };
         Operation(self.schema.operations.push_mut(signature))
     }
 }

@@ -33,6 +33,14 @@ pub(crate) struct Signature {
     /// The kind of handle that it makes.
     pub makes: Option<usize>,
     pub may_fail: bool,
+    pub budget: Budget,
+}
+
+/// The most that one warm call may allocate, on both heaps together.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Budget {
+    pub allocations: Option<u64>,
+    pub bytes: Option<u64>,
 }
 
 impl Signature {

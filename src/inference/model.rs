@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::operations::{self, Subject};
 use super::{Runtime, probe, repro};
-use crate::{Api, Check, Report, worker};
+use crate::{Api, Check, Profile, Report, worker};
 
 /// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
 #[derive(Debug)]
@@ -84,21 +84,60 @@ impl Source {
     }
 }
 
+/// A model whose inputs are known, with its operations declared.
+struct Prepared<R> {
+    subject: Arc<Subject<R>>,
+    api: Api,
+    /// Keeps the path of a model from memory alive.
+    nameless: Option<File>,
+}
+
 impl Check {
     /// Checks a model on its runtime, with the standard operations.
     #[track_caller]
-    pub fn run_model<R: Runtime>(&self, model: Model<R>) -> Report {
-        let mut check = self.clone();
-        check.settings.name.get_or_insert_with(|| model.name.clone());
-        check.try_model(Location::caller(), model).unwrap_or_else(|error| check.error(error))
+    pub fn run_model<R: Runtime>(&self, mut model: Model<R>) -> Report {
+        let (check, name, repro) =
+            (self.named_after(&model), model.name.clone(), model.repro.take());
+        let Prepared { subject, api, nameless } = match check.prepare(Location::caller(), model) {
+            Ok(prepared) => prepared,
+            Err(error) => return check.error(error),
+        };
+        check.run_at(
+            Location::caller(),
+            &api,
+            nameless.is_none().then(|| name.clone()),
+            &|report| {
+                report.is_model = true;
+                report.coverage.dimensions = subject.feed.dimensions.clone();
+                if let Some(folder) = &repro {
+                    repro::write_all(folder, &name, &subject, &api.schema, report);
+                }
+            },
+        )
     }
 
-    fn try_model<R: Runtime>(
+    /// Profiles the standard operations on a model, with each free dimension at its low end.
+    #[track_caller]
+    pub fn profile_model<R: Runtime>(&self, model: Model<R>) -> Profile {
+        let check = self.named_after(&model);
+        match check.prepare(Location::caller(), model) {
+            Ok(prepared) => check.profile_at(Location::caller(), &prepared.api),
+            Err(error) => Profile::of_error(check.subject(None), error),
+        }
+    }
+
+    fn named_after<R>(&self, model: &Model<R>) -> Self {
+        let mut check = self.clone();
+        check.settings.name.get_or_insert_with(|| model.name.clone());
+        check
+    }
+
+    fn prepare<R: Runtime>(
         &self,
         call_site: &Location<'_>,
         model: Model<R>,
-    ) -> Result<Report, String> {
-        let Model { runtime, name, source, dims, repro } = model;
+    ) -> Result<Prepared<R>, String> {
+        let Model { runtime, source, dims, .. } = model;
         if let Some((name, range)) = dims.iter().find(|(_, range)| range.is_empty()) {
             return Err(format!(
                 "the range {}..{} for `{name}` is reversed",
@@ -117,17 +156,10 @@ impl Check {
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
         let most = settings.laps as usize * 5 / 4;
         let find_inputs = || probe::probe(&runtime, (&path, &bytes), &dims, most);
-        let profile = worker::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
+        let feed = worker::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
 
-        let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, profile });
+        let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, feed });
         let api = Api::declare(|api| operations::declare(api, &subject));
-        let recorded = nameless.is_none().then(|| name.clone());
-        Ok(self.run_at(call_site, &api, recorded, &|report| {
-            report.is_model = true;
-            report.coverage.dimensions = subject.profile.dimensions.clone();
-            if let Some(folder) = &repro {
-                repro::write_all(folder, &name, &subject, &api.schema, report);
-            }
-        }))
+        Ok(Prepared { subject, api, nameless })
     }
 }

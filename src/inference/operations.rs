@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use proptest::prelude::{any, prop_oneof};
 
-use super::probe::Profile;
+use super::probe::Feed;
 use super::{Element, Handles, HostTensor, Inputs, Result, Runtime};
 use crate::api::Trailing;
+use crate::meter::as_harness;
 use crate::{Api, arg};
 
 /// Model files keep their structure at both ends, and weights between, where damage goes unseen.
@@ -19,7 +20,7 @@ pub(super) struct Subject<R> {
     pub runtime: Arc<R>,
     pub path: PathBuf,
     pub bytes: Vec<u8>,
-    pub profile: Profile,
+    pub feed: Feed,
 }
 
 pub(super) fn declare<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
@@ -41,7 +42,7 @@ fn declare_models<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc
     let s = Arc::clone(subject);
     let from_bytes =
         api.try_create("load_bytes", handles.model, (), move |()| s.runtime.load_bytes(&s.bytes));
-    if !subject.profile.loads_from_bytes {
+    if !subject.feed.loads_from_bytes {
         from_bytes.may_fail();
     }
     let s = Arc::clone(subject);
@@ -53,19 +54,19 @@ fn declare_models<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc
 
 fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
     let Handles { session, inputs, outputs, .. } = *handles;
-    let sizes = subject.profile.dimensions.iter().map(|d| arg(&d.name, d.low..=d.high));
+    let sizes = subject.feed.dimensions.iter().map(|d| arg(&d.name, d.low..=d.high));
     let s = Arc::clone(subject);
     api.try_create("make_inputs", inputs, Trailing(sizes.collect()), move |sizes| {
-        Ok(Inputs { tensors: s.tensors(&s.profile.host_inputs(&sizes)?)?, sizes })
+        Ok(Inputs { tensors: s.tensors(&s.hosts(&sizes)?)?, sizes })
     });
     let s = Arc::clone(subject);
     api.try_create("clone_inputs", inputs, inputs.read(), move |from| {
-        let tensors = from.tensors.iter().map(|tensor| s.runtime.clone_tensor(tensor));
-        Ok(Inputs { tensors: tensors.collect::<Result<_>>()?, sizes: from.sizes.clone() })
+        let tensors = each(&from.tensors, |tensor| s.runtime.clone_tensor(tensor))?;
+        Ok(Inputs { tensors, sizes: as_harness(|| from.sizes.clone()) })
     });
     let s = Arc::clone(subject);
     api.try_call("copy_from_host", inputs.write(), move |to| {
-        let mut pairs = to.tensors.iter_mut().zip(s.profile.host_inputs(&to.sizes)?);
+        let mut pairs = to.tensors.iter_mut().zip(s.hosts(&to.sizes)?);
         pairs.try_for_each(|(tensor, host)| s.runtime.copy_from_host(tensor, &host))
     });
     let s = Arc::clone(subject);
@@ -80,14 +81,13 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
                 .try_for_each(|(a, b)| s.runtime.copy(a, b));
         }
         // A runtime need not copy between shapes, so these tensors are replaced by copies.
-        to.tensors =
-            from.tensors.iter().map(|t| s.runtime.clone_tensor(t)).collect::<Result<_>>()?;
+        to.tensors = each(&from.tensors, |tensor| s.runtime.clone_tensor(tensor))?;
         to.sizes.clone_from(&from.sizes);
         Ok(())
     });
     let s = Arc::clone(subject);
     api.try_create("run", outputs, (session.write(), inputs.read()), move |(session, inputs)| {
-        s.runtime.run(session, &inputs.tensors.iter().collect::<Vec<_>>())
+        s.runtime.run(session, &borrowed(&inputs.tensors))
     });
     let s = Arc::clone(subject);
     api.try_call("read_outputs", outputs.read(), move |outputs| s.read(outputs));
@@ -102,7 +102,7 @@ fn declare_error_paths<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject:
         "load_damaged",
         (arg("at", near_an_end()), arg("byte", any::<u8>())),
         move |(at, byte)| {
-            let mut bytes = s.bytes.clone();
+            let mut bytes = as_harness(|| s.bytes.clone());
             *bytes.get_mut(at).ok_or("the model is shorter than that")? = byte;
             s.runtime.load_bytes(&bytes).map(drop)
         },
@@ -114,22 +114,41 @@ fn declare_error_paths<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject:
     })
     .may_fail();
 
-    for mistake in Mistake::ALL.into_iter().filter(|_| !subject.profile.inputs.is_empty()) {
+    for mistake in Mistake::ALL.into_iter().filter(|_| !subject.feed.inputs.is_empty()) {
         let s = Arc::clone(subject);
         api.try_call(mistake.operation(), handles.session.write(), move |session| {
-            let inputs = mistake.inputs(&s.profile).into_iter();
-            let hosts =
-                inputs.map(|(element, shape)| HostTensor::filled(element, &shape, s.profile.zeros));
-            let tensors = s.tensors(&hosts.collect::<Result<Vec<_>>>()?)?;
-            s.runtime.run(session, &tensors.iter().collect::<Vec<_>>()).map(drop)
+            let filled = |(element, shape): &(Element, Vec<usize>)| {
+                HostTensor::filled(*element, shape, s.feed.zeros)
+            };
+            let tensors = s.tensors(&as_harness(|| each(&mistake.inputs(&s.feed), filled))?)?;
+            s.runtime.run(session, &borrowed(&tensors)).map(drop)
         })
         .may_fail();
     }
 }
 
+// Host data and the lists around tensors are the harness's, so that a profile shows only what the
+// runtime allocates.
+
+fn borrowed<T>(tensors: &[T]) -> Vec<&T> {
+    as_harness(|| tensors.iter().collect())
+}
+
+fn each<A, B>(items: &[A], make: impl Fn(&A) -> Result<B>) -> Result<Vec<B>> {
+    let mut made = as_harness(|| Vec::with_capacity(items.len()));
+    for item in items {
+        made.push(make(item)?);
+    }
+    Ok(made)
+}
+
 impl<R: Runtime> Subject<R> {
+    fn hosts(&self, sizes: &[usize]) -> Result<Vec<HostTensor>> {
+        as_harness(|| self.feed.host_inputs(sizes))
+    }
+
     fn tensors(&self, hosts: &[HostTensor]) -> Result<Vec<R::Tensor>> {
-        hosts.iter().map(|host| self.runtime.tensor(host)).collect()
+        each(hosts, |host| self.runtime.tensor(host))
     }
 
     fn read(&self, tensors: &[R::Tensor]) -> Result<()> {
@@ -160,11 +179,10 @@ impl Mistake {
 
     /// The smallest inputs, with the last one spoilt, so that the runtime has accepted the others
     /// by the time that it refuses.
-    pub fn inputs(self, profile: &Profile) -> Vec<(Element, Vec<usize>)> {
-        let sizes = profile.smallest();
-        let mut inputs: Vec<_> =
-            profile.inputs.iter().map(|i| (i.element, i.shape(&sizes))).collect();
-        let (Some((element, mut shape)), Some(last)) = (inputs.pop(), profile.inputs.last()) else {
+    pub fn inputs(self, feed: &Feed) -> Vec<(Element, Vec<usize>)> {
+        let sizes = feed.smallest();
+        let mut inputs: Vec<_> = feed.inputs.iter().map(|i| (i.element, i.shape(&sizes))).collect();
+        let (Some((element, mut shape)), Some(last)) = (inputs.pop(), feed.inputs.last()) else {
             return inputs;
         };
         match (self, last.axes.iter().rposition(|(_, terms)| terms.is_empty())) {

@@ -28,7 +28,7 @@ pub(super) struct Input {
 
 /// How to make inputs that the model accepts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Profile {
+pub(super) struct Feed {
     pub inputs: Vec<Input>,
     pub dimensions: Vec<Dimension>,
     /// Whether integer inputs hold 0, and not 1.
@@ -37,7 +37,7 @@ pub(super) struct Profile {
     pub loads_from_bytes: bool,
 }
 
-impl Profile {
+impl Feed {
     fn of(signature: &[TensorInfo]) -> Self {
         let mut dimensions: Vec<Dimension> = Vec::new();
         let mut index = |name: String| {
@@ -103,31 +103,29 @@ pub(super) fn probe<R: Runtime>(
     (path, bytes): (&Path, &[u8]),
     given: &[(String, RangeInclusive<usize>)],
     most: usize,
-) -> std::result::Result<Profile, String> {
+) -> std::result::Result<Feed, String> {
     rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
     let fail = |what: &'static str| {
         move |error: Box<dyn std::error::Error>| format!("{what}: {}", explain(&*error))
     };
     let model = runtime.load(path).map_err(fail("it does not load as a model"))?;
-    let mut profile =
-        Profile::of(&runtime.inputs(&model).map_err(fail("its inputs cannot be made"))?);
-    profile.loads_from_bytes = runtime.load_bytes(bytes).is_ok();
-    let mut is_free = vec![true; profile.dimensions.len()];
+    let mut feed = Feed::of(&runtime.inputs(&model).map_err(fail("its inputs cannot be made"))?);
+    feed.loads_from_bytes = runtime.load_bytes(bytes).is_ok();
+    let mut is_free = vec![true; feed.dimensions.len()];
     for (name, range) in given {
-        let index = find_dimension(&profile, name)?;
-        (profile.dimensions[index].low, profile.dimensions[index].high) =
-            (*range.start(), *range.end());
+        let index = find_dimension(&feed, name)?;
+        (feed.dimensions[index].low, feed.dimensions[index].high) = (*range.start(), *range.end());
         is_free[index] = false;
     }
     let session = runtime.open(&model).map_err(fail("the runtime cannot run it"))?;
-    let mut trials = Trials { runtime, session, profile, is_free };
+    let mut trials = Trials { runtime, session, feed, is_free };
     trials.find_low_ends()?;
     trials.find_high_ends(most)?;
-    Ok(trials.profile)
+    Ok(trials.feed)
 }
 
-fn find_dimension(profile: &Profile, name: &str) -> std::result::Result<usize, String> {
-    let names: Vec<&str> = profile.dimensions.iter().map(|d| d.name.as_str()).collect();
+fn find_dimension(feed: &Feed, name: &str) -> std::result::Result<usize, String> {
+    let names: Vec<&str> = feed.dimensions.iter().map(|d| d.name.as_str()).collect();
     names.iter().position(|known| *known == crate::api::sanitise_name(name)).ok_or_else(|| {
         match names[..] {
             [] => format!("it has no free dimension, so none named `{name}`"),
@@ -139,7 +137,7 @@ fn find_dimension(profile: &Profile, name: &str) -> std::result::Result<usize, S
 struct Trials<'a, R: Runtime> {
     runtime: &'a R,
     session: R::Session,
-    profile: Profile,
+    feed: Feed,
     /// For each dimension, whether its range is ours to choose.
     is_free: Vec<bool>,
 }
@@ -150,7 +148,7 @@ impl<R: Runtime> Trials<'_, R> {
         let installation = rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
         let (mut result, started) = (Ok(()), Instant::now());
         let mut run = || -> Result<()> {
-            let hosts = self.profile.host_inputs(sizes)?;
+            let hosts = self.feed.host_inputs(sizes)?;
             let tensors =
                 hosts.iter().map(|host| self.runtime.tensor(host)).collect::<Result<Vec<_>>>()?;
             self.runtime.run(&mut self.session, &tensors.iter().collect::<Vec<_>>()).map(drop)
@@ -176,7 +174,7 @@ impl<R: Runtime> Trials<'_, R> {
 
     /// At each size: each free dimension alone, all but one, and all of them, with the others at 1.
     fn first_sizes(&self) -> Vec<Vec<usize>> {
-        let (given, mut candidates) = (self.profile.smallest(), Vec::new());
+        let (given, mut candidates) = (self.feed.smallest(), Vec::new());
         let mut add = |size: usize, is_raised: &dyn Fn(usize) -> bool| {
             let pick = |index: usize| {
                 if self.is_free[index] && is_raised(index) { size } else { given[index] }
@@ -200,9 +198,9 @@ impl<R: Runtime> Trials<'_, R> {
         for (mut sizes, zeros) in
             candidates.flat_map(|sizes| [(sizes.clone(), false), (sizes, true)])
         {
-            self.profile.zeros = zeros;
+            self.feed.zeros = zeros;
             if let Err(error) = self.run(&sizes) {
-                let at = Some(self.profile.describe(&sizes)).filter(|at| !at.is_empty());
+                let at = Some(self.feed.describe(&sizes)).filter(|at| !at.is_empty());
                 first_error
                     .get_or_insert(at.map_or(error.clone(), |at| format!("with {at}: {error}")));
                 continue;
@@ -210,7 +208,7 @@ impl<R: Runtime> Trials<'_, R> {
             for index in 0..sizes.len() {
                 if self.is_free[index] {
                     sizes[index] = self.edge(&sizes, index, 0);
-                    let dimension = &mut self.profile.dimensions[index];
+                    let dimension = &mut self.feed.dimensions[index];
                     (dimension.low, dimension.high) = (sizes[index], sizes[index]);
                 }
             }
@@ -221,11 +219,11 @@ impl<R: Runtime> Trials<'_, R> {
 
     /// Doubles the dimensions in turn, so that each gets a like share of what a run may cost.
     fn find_high_ends(&mut self, most: usize) -> std::result::Result<(), String> {
-        let mut sizes = self.profile.smallest();
+        let mut sizes = self.feed.smallest();
         let (least_bytes, least_time) = self.run(&sizes)?;
         for index in 0..sizes.len() {
             let (Dimension { name, high, .. }, mut wanted) =
-                (self.profile.dimensions[index].clone(), sizes.clone());
+                (self.feed.dimensions[index].clone(), sizes.clone());
             wanted[index] = high;
             if wanted != sizes
                 && let Err(error) = self.run(&wanted)
@@ -254,7 +252,7 @@ impl<R: Runtime> Trials<'_, R> {
                 }
             }
         }
-        self.profile
+        self.feed
             .dimensions
             .iter_mut()
             .zip(sizes)

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use super::Runtime;
 use super::operations::Subject;
-use super::probe::Profile;
+use super::probe::Feed;
 use crate::api::Schema;
 use crate::trace::{Trace, TraceFile};
 use crate::{Finding, Report};
@@ -19,7 +19,7 @@ pub struct Script<'a> {
     pub(super) schema: &'a Schema,
     pub(super) trace: &'a Trace,
     pub(super) finding: &'a Finding,
-    pub(super) profile: &'a Profile,
+    pub(super) feed: &'a Feed,
     /// The model's file name in the project.
     pub(super) model: &'a str,
 }
@@ -53,7 +53,7 @@ pub(super) fn write_all<R: Runtime>(
                 schema,
                 trace: &trace,
                 finding,
-                profile: &subject.profile,
+                feed: &subject.feed,
                 model: &model,
             })
         });
@@ -65,7 +65,7 @@ pub(super) fn write_all<R: Runtime>(
             fs::create_dir(root.join("src"))?;
             fs::write(root.join(&model), &subject.bytes)?;
             fs::write(root.join("Cargo.toml"), manifest(&project))?;
-            fs::write(root.join("README.md"), readme(&project, finding, &model, &subject.profile))?;
+            fs::write(root.join("README.md"), readme(&project, finding, &model, &subject.feed))?;
             project.sources.iter().try_for_each(|(path, text)| fs::write(root.join(path), text))?;
             Ok(root)
         });
@@ -100,7 +100,7 @@ fn manifest(project: &Project) -> String {
     )
 }
 
-fn readme(project: &Project, finding: &Finding, model: &str, profile: &Profile) -> String {
+fn readme(project: &Project, finding: &Finding, model: &str, feed: &Feed) -> String {
     let bare =
         Finding { saved: None, shrunk_from: 0, allowance: None, ..finding.clone() }.to_string();
     let details: String =
@@ -112,7 +112,7 @@ fn readme(project: &Project, finding: &Finding, model: &str, profile: &Profile) 
         }
         None => "It exits 1 while the fault is there, else 0.",
     };
-    let weights = if profile.loads_from_bytes {
+    let weights = if feed.loads_from_bytes {
         ""
     } else {
         "Copy the model's external weights next to it first.\n"

@@ -49,11 +49,24 @@ fn decide() -> bool {
     let is_worker = !unsafe { libc::getenv(WORKER_VARIABLE.as_ptr()) }.is_null();
     let state = if is_worker { ON } else { OFF };
     if STATE.compare_exchange(UNDECIDED, state, Relaxed, Relaxed).is_ok() && is_worker {
-        let _meter = InMeter::enter();
-        // SAFETY: the handler only stores to an atomic.
-        unsafe { libc::pthread_atfork(None, None, Some(turn_off)) };
+        turn_off_in_children();
     }
     is_worker
+}
+
+fn turn_off_in_children() {
+    let _meter = InMeter::enter();
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { libc::pthread_atfork(None, None, Some(turn_off)) };
+}
+
+/// Turns the meter on for good, outside a worker.
+#[cfg(feature = "criterion")]
+pub(crate) fn count_in_this_process() {
+    if STATE.swap(ON, Relaxed) != ON {
+        turn_off_in_children();
+        super::start(super::Detail::PLAIN);
+    }
 }
 
 /// The loader may call `malloc` before libc has been given the environment.
@@ -114,6 +127,7 @@ pub(super) fn charge_to(
     let mut has_survived = false;
     if let Some(old) = grown_from
         && old.lap < ledger.lap
+        && !matches!(detail.stacks, Stacks::All)
     {
         has_survived = true;
         if old.site != UNCOUNTED {
@@ -124,12 +138,13 @@ pub(super) fn charge_to(
         }
     }
     let site = ledger.sites.find_or_add(origin, &[], 0);
-    let wants_stack = takes_stacks
-        && if origin.early {
-            detail.stacks == Stacks::All
-        } else {
-            has_survived || ledger.sites.get(site).has_survivors
-        };
+    let wants_stack = match detail.stacks {
+        Stacks::None => false,
+        Stacks::Survivors if origin.early => false,
+        Stacks::Early if origin.early => true,
+        Stacks::Survivors | Stacks::Early => has_survived || ledger.sites.get(site).has_survivors,
+        Stacks::All => true,
+    };
     if !wants_stack {
         return (ledger, site);
     }
@@ -192,7 +207,7 @@ pub(super) unsafe fn allocated(
         unsafe { block.add(set).write_bytes(0, size - set) };
     }
     let lap = ledger.lap;
-    ledger.add(block as usize, Block { size, site, lap });
+    ledger.add(block as usize, Block { size, site, lap }, true);
 }
 
 /// Forgets a block before it is freed. Returns false if it must be kept from the allocator.
@@ -234,7 +249,7 @@ pub(super) unsafe fn reallocating(
         // SAFETY: the caller's promise.
         unsafe { allocated(meter, resource, new, size, Contents::Moved(known)) };
     } else if let Some(block) = known {
-        lock(meter).add(old, block);
+        lock(meter).add(old, block, false);
     }
     new
 }

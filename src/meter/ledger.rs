@@ -2,12 +2,12 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use super::Detail;
 use super::blocks::{Block, HeapBlocks, Ranges};
 use super::context::InMeter;
 use super::modules::Modules;
 use super::pages::Pages;
-use super::sites::Sites;
+use super::sites::{Sites, UNCOUNTED};
+use super::{Detail, Usage};
 use crate::readings::{Change, Site};
 
 pub(super) struct Ledger {
@@ -20,6 +20,8 @@ pub(super) struct Ledger {
     pub modules: Modules,
     /// Bytes that were freed but kept from the allocator, so that no address is used again.
     pub retired: usize,
+    /// `None` unless someone has asked for it.
+    pub usage: Option<Usage>,
     changes: Pages<Change>,
     freed_behind_hooks: bool,
 }
@@ -32,6 +34,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     sites: Sites::new(),
     modules: Modules::new(),
     retired: 0,
+    usage: None,
     changes: Pages::new(),
     freed_behind_hooks: false,
 });
@@ -46,18 +49,33 @@ pub(super) fn lock(_: &InMeter) -> MutexGuard<'static, Ledger> {
 }
 
 impl Ledger {
-    pub fn add(&mut self, address: usize, block: Block) {
+    /// A block is not new when it is put back after a reallocation that was refused.
+    pub fn add(&mut self, address: usize, block: Block, is_new: bool) {
         if let Some(stale) = self.heap.insert(address, block) {
-            self.freed_behind_hooks |= stale.site != super::sites::UNCOUNTED;
+            self.freed_behind_hooks |= stale.site != UNCOUNTED;
             self.sites.charge(stale.site, -(stale.size as i64), -1);
         }
         self.sites.charge(block.site, block.size as i64, 1);
+        self.record_usage(block.site, block.size as i64, is_new);
     }
 
     pub fn remove(&mut self, address: usize) -> Option<Block> {
         let block = self.heap.remove(address)?;
         self.sites.charge(block.site, -(block.size as i64), -1);
+        self.record_usage(block.site, -(block.size as i64), false);
         Some(block)
+    }
+
+    #[inline(always)]
+    fn record_usage(&mut self, site: u32, bytes: i64, is_allocation: bool) {
+        if let Some(usage) = &mut self.usage
+            && site != UNCOUNTED
+        {
+            usage.record(self.sites.get(site).origin.resource, bytes, is_allocation);
+            if is_allocation {
+                self.sites.count_allocation(site, bytes);
+            }
+        }
     }
 
     pub fn unmap(&mut self, start: usize, len: usize) {
@@ -103,6 +121,11 @@ pub(crate) fn freed_behind_hooks() -> bool {
 /// Sites are numbered from 1 up to this.
 pub(crate) fn site_count() -> u32 {
     lock(&InMeter::enter()).sites.len()
+}
+
+/// The allocations and bytes that a site has made while usage was being counted.
+pub(crate) fn allocated_at(id: u32) -> (i64, i64) {
+    lock(&InMeter::enter()).sites.get(id).allocated
 }
 
 pub(crate) fn describe_site(id: u32) -> Site {

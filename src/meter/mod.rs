@@ -20,14 +20,18 @@ pub(crate) mod scan;
 mod sites;
 mod table;
 mod unwind;
+mod usage;
 
 pub(crate) use context::{as_harness, as_subject, become_harness, leave_harness};
+#[cfg(feature = "criterion")]
+pub(crate) use hooks::count_in_this_process;
 pub(crate) use hooks::{WORKER_VARIABLE, fork_runner};
 pub(crate) use ledger::{
-    describe_site, freed_behind_hooks, live_bytes_and_mappings, next_lap, site_count, start,
-    take_changes,
+    allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, next_lap, site_count,
+    start, take_changes,
 };
 pub(crate) use plant::{NOT_INSTALLED, test_meters};
+pub(crate) use usage::{Figures, Usage, take_usage};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +42,7 @@ pub(crate) enum Stacks {
     /// Blocks made where an earlier block outlived its lap.
     Survivors,
     /// Those, and every block of the setup and the first lap.
+    Early,
     All,
 }
 

@@ -24,6 +24,8 @@ pub(super) struct Site {
     /// How many modules were known when the stack was taken.
     pub modules: usize,
     pub has_survivors: bool,
+    /// Allocations and bytes, whether freed since or not.
+    pub allocated: (i64, i64),
     live: (i64, i64),
     read: (i64, i64),
     touched: bool,
@@ -113,6 +115,7 @@ impl Sites {
             frames: (first, self.frames.len()),
             modules,
             has_survivors: false,
+            allocated: (0, 0),
             live: (0, 0),
             read: (0, 0),
             touched: false,
@@ -132,6 +135,11 @@ impl Sites {
             site.touched = true;
             self.touched.push(id);
         }
+    }
+
+    pub fn count_allocation(&mut self, id: u32, bytes: i64) {
+        let allocated = &mut self.sites[id as usize - 1].allocated;
+        *allocated = (allocated.0 + 1, allocated.1 + bytes);
     }
 
     /// Appends the counts that differ from the last reading.

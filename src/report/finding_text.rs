@@ -167,7 +167,7 @@ fn made_in(part: &Part) -> String {
         .map_or("on one of the subject's own threads".into(), |name| format!("in {name}"))
 }
 
-fn write_stack(out: &mut String, stack: &[Frame], most: usize) -> fmt::Result {
+pub(crate) fn write_stack(out: &mut String, stack: &[Frame], most: usize) -> fmt::Result {
     let name = |frame: &Frame| match (frame.function(), frame.file()) {
         (Some(function), Some(_)) => short_name(function),
         (Some(function), None) => format!("near {}", short_name(function)),

@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part};
 pub use finding::{Finding, Frame, Kind, Reachability};
-pub(crate) use units::bytes;
+pub(crate) use finding_text::write_stack;
+pub(crate) use text::printable;
+pub(crate) use units::{bytes, count, number};
 
 /// How a check ended. The first that applies is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::{Coverage, Finding, Note, Outcome, Report};
 const NOTES_SHOWN: usize = 5;
 
 /// Names and messages come from models and libraries, and must not drive a terminal.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 

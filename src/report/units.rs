@@ -1,7 +1,7 @@
 //! Numbers and sizes for people.
 
 /// With thousands separators, and decimals only where they matter.
-pub(super) fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     if value.abs() < 100.0 && value.fract() != 0.0 {
         let decimals = (1.0 - value.abs().log10().floor()).clamp(1.0, 9.0) as usize;
         let text = format!("{value:.decimals$}");
@@ -29,7 +29,7 @@ pub(crate) fn bytes(value: f64) -> String {
 }
 
 /// `1 lap`, `2 laps`.
-pub(super) fn count(value: impl Into<f64>, noun: &str) -> String {
+pub(crate) fn count(value: impl Into<f64>, noun: &str) -> String {
     let number = number(value.into());
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }

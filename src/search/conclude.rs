@@ -4,7 +4,7 @@ use super::{Found, Identity, SCREEN_LAPS, Search, Store};
 use crate::allow::{self, Culprit};
 use crate::meter::Detail;
 use crate::report::{Coverage, Finding, Outcome, Report};
-use crate::worker::Job;
+use crate::worker::{Job, Purpose};
 
 impl Search<'_> {
     pub(super) fn conclude(
@@ -137,7 +137,7 @@ impl Search<'_> {
     /// Formatting an error can allocate for good, so it gets a run of its own, which is not judged.
     fn quote_error(&mut self, operation: usize) -> Option<String> {
         let job = Job {
-            quotes_errors: true,
+            purpose: Purpose::Errors,
             ..self.job(&self.systematic.alone(operation), Detail::PLAIN)
         };
         let mut run = self.start_with(&job, self.seed, self.patience()).ok()?;

@@ -60,7 +60,7 @@ struct Watch<'a> {
 
 impl Search<'_> {
     pub(super) fn confirm(&mut self, trace: &Trace, lead: Lead, aim: Aim<'_>) -> Result<Verdict> {
-        let stacks = if let Aim::Anything = aim { Stacks::Survivors } else { Stacks::All };
+        let stacks = if let Aim::Anything = aim { Stacks::Survivors } else { Stacks::Early };
         let (job, seed) =
             (self.job(trace, Detail { stacks, for_scan: true }), self.draw_seeds.word());
         let mut run = self.start_with(&job, seed, self.patience_in_search())?;

@@ -70,15 +70,17 @@ impl Search<'_> {
     }
 
     fn is_known_fault(&self, trace: &Trace, fault: &Fault) -> bool {
-        self.found.iter().any(|found| match &found.identity {
-            Identity::Fault(known) if is_same(known, fault) => {
-                let has_its_calls =
-                    found.trace.calls().all(|call| trace.calls_operation(call.operation));
-                has_its_calls
-                    || known.actor == fault.actor
-                    || matches!(fault.cause, Cause::Panic(_))
+        self.found.iter().any(|found| {
+            let Identity::Fault(known) = &found.identity else { return false };
+            let has_its_calls =
+                found.trace.calls().all(|call| trace.calls_operation(call.operation));
+            match known.cause {
+                // The calls that crash may have corrupted the process, and then anything can happen.
+                Cause::Crash => {
+                    has_its_calls || is_same(known, fault) && known.actor == fault.actor
+                }
+                Cause::Hang | Cause::Panic(_) => is_same(known, fault),
             }
-            _ => false,
         })
     }
 
@@ -113,7 +115,7 @@ impl Search<'_> {
 
     fn record_fault(&mut self, original: &Trace, trace: &Trace, fault: Fault) {
         let kind = match fault.cause {
-            Cause::Crash(_) => Kind::Crash,
+            Cause::Crash => Kind::Crash,
             Cause::Hang => Kind::Hang,
             Cause::Panic(_) => Kind::Panic,
         };

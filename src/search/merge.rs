@@ -69,7 +69,7 @@ impl Search<'_> {
         let (deadline, mut sites) = (self.clock.shrink_deadline(), Vec::new());
         for operation in self.systematic.recipes.callable() {
             let trace = self.systematic.lifetime(operation);
-            let Ok(mut run) = self.start(&trace, Detail { stacks: Stacks::All, for_scan: false })
+            let Ok(mut run) = self.start(&trace, Detail { stacks: Stacks::Early, for_scan: false })
             else {
                 break;
             };

@@ -29,7 +29,7 @@ use crate::random::Random;
 use crate::report::{Finding, Frame, Report};
 use crate::settings::Settings;
 use crate::trace::{Draws, Recipes, Systematic, Trace};
-use crate::worker::{Fault, Job, Patience, Run, Workers};
+use crate::worker::{Fault, Job, Patience, Purpose, Run, Workers};
 use clock::Clock;
 use coverage::Coverage;
 use known::Known;
@@ -109,7 +109,7 @@ pub(crate) fn search(
 impl<'a> Search<'a> {
     fn job(&self, trace: &Trace, detail: Detail) -> Job {
         let memory_limit = self.settings.memory_limit;
-        Job { trace: trace.clone(), detail, memory_limit, quotes_errors: false }
+        Job { trace: trace.clone(), detail, memory_limit, purpose: Purpose::Readings }
     }
 
     fn patience(&self) -> Patience {

@@ -55,6 +55,13 @@ impl<'a> Systematic<'a> {
         builder.finish()
     }
 
+    /// Like [`Self::alone`], with the simplest value for each argument.
+    pub fn constant(self, operation: usize) -> Trace {
+        let mut builder = self.builder();
+        builder.call(Part::Lap, operation, &[], &mut Fixed { varies: false, ..SERVER });
+        builder.finish()
+    }
+
     /// One operation, and all that it needs, in a loop.
     pub fn lifetime(self, operation: usize) -> Trace {
         let mut builder = self.builder();

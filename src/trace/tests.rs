@@ -50,7 +50,13 @@ fn random_schema(seed: u64) -> Schema {
         });
         let params = params.collect();
         let makes = (index == 0 || random.percent(60)).then(|| random.below(kinds));
-        Signature { name: format!("op{index}"), params, makes, may_fail: random.percent(15) }
+        Signature {
+            name: format!("op{index}"),
+            params,
+            makes,
+            may_fail: random.percent(15),
+            budget: Default::default(),
+        }
     });
     let operations = operations.collect();
     Schema {

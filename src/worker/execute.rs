@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::protocol::{Job, Stop, Tally};
+use super::protocol::{Job, Purpose, Sample, Stop, Tally};
 use super::pulse::Pulse;
 use super::{Cause, Fault};
 use crate::api::{Access, Api, Failure, Slot, Subject, Supply};
@@ -93,7 +93,8 @@ impl<'a> PlannedCall<'a> {
 struct Program<'a> {
     subject: &'a Subject,
     pulse: &'a Pulse,
-    quotes_errors: bool,
+    purpose: Purpose,
+    samples: Vec<Sample>,
     /// The kind of each slot's handle.
     kinds: Vec<usize>,
     /// For each operation, its tally, and the last laps in which it was called and succeeded.
@@ -128,7 +129,8 @@ impl<'a> Executor<'a> {
             program: Program {
                 subject: &api.subject,
                 pulse,
-                quotes_errors: job.quotes_errors,
+                purpose: job.purpose,
+                samples: Vec::new(),
                 kinds,
                 tallies: vec![Default::default(); operations.len()],
             },
@@ -137,6 +139,10 @@ impl<'a> Executor<'a> {
 
     pub fn tallies(&self) -> Vec<Tally> {
         self.program.tallies.iter().map(|(tally, ..)| tally.clone()).collect()
+    }
+
+    pub fn take_samples(&mut self) -> Vec<Sample> {
+        std::mem::take(&mut self.program.samples)
     }
 
     /// Each live handle, with its address.
@@ -241,13 +247,13 @@ impl Program<'_> {
             moved.push(slots[*slot].take());
         }
         let (shared, exclusive) = (call.shared.iter(), moved.iter_mut());
-        let mut supply = Supply { slots, shared, exclusive, values: values.iter() };
-        let (body, quotes_errors) = (&self.subject.calls[call.operation], self.quotes_errors);
+        let charges_values = self.purpose != Purpose::Samples;
+        let mut supply = Supply { slots, shared, exclusive, values: values.iter(), charges_values };
+        let (body, quotes_errors) =
+            (&self.subject.calls[call.operation], self.purpose == Purpose::Errors);
         let (mut made, mut error, started) = (None, None, Instant::now());
         let entered =
-            enter(self.pulse, Actor::Operation(call.operation as u16), &mut || match body(
-                &mut supply,
-            ) {
+            self.enter(Actor::Operation(call.operation as u16), &mut || match body(&mut supply) {
                 Ok(handle) => made = Some(handle),
                 Err(Failure(Some(why))) if quotes_errors => error = Some(why.to_string()),
                 Err(_) => {}
@@ -284,20 +290,34 @@ impl Program<'_> {
         }
     }
 
-    fn destroy(&self, slot: usize, slots: &mut [Slot]) -> Result<(), Stop> {
+    fn enter(&mut self, actor: Actor, body: &mut dyn FnMut()) -> Result<(), Stop> {
+        if self.purpose != Purpose::Samples {
+            return enter(self.pulse, actor, body);
+        }
+        meter::take_usage();
+        let result = enter(self.pulse, actor, body);
+        self.samples.push(Sample {
+            actor,
+            usage: meter::take_usage(),
+            lap: self.pulse.lap.load(Relaxed),
+        });
+        result
+    }
+
+    fn destroy(&mut self, slot: usize, slots: &mut [Slot]) -> Result<(), Stop> {
         if slots[slot].is_none() {
             return Ok(());
         }
-        let kind = self.kinds[slot];
-        enter(self.pulse, Actor::Destroy(kind as u16), &mut || {
+        let (kind, subject) = (self.kinds[slot], self.subject);
+        self.enter(Actor::Destroy(kind as u16), &mut || {
             if let Some(handle) = slots[slot].take() {
-                self.subject.destroyers[kind](handle);
+                subject.destroyers[kind](handle);
             }
         })
     }
 
     /// Newest first, so that no parent goes before its children.
-    fn destroy_from(&self, first: usize, slots: &mut [Slot]) -> Result<(), Stop> {
+    fn destroy_from(&mut self, first: usize, slots: &mut [Slot]) -> Result<(), Stop> {
         (first..slots.len()).rev().try_for_each(|slot| self.destroy(slot, slots))
     }
 }

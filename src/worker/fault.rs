@@ -19,8 +19,8 @@ pub(crate) struct Fault {
 /// Equal for two occurrences of one fault.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Cause {
-    /// With how the process ended.
-    Crash(String),
+    /// One corrupted heap can end in any signal, so crashes are not told apart by theirs.
+    Crash,
     Hang,
     /// With the place in the source.
     Panic(String),

@@ -32,11 +32,13 @@ pub(crate) struct Workers {
     hello: Hello,
     idle: Option<Worker>,
     pub meters: Vec<Resource>,
+    /// Whether errors take backtraces, if the environment asks for them.
+    pub backtraces: bool,
 }
 
 impl Workers {
     pub(super) fn new(hello: Hello) -> Self {
-        Self { hello, idle: None, meters: Vec::new() }
+        Self { hello, idle: None, meters: Vec::new(), backtraces: true }
     }
 
     pub(super) fn take(&mut self) -> Result<Worker, String> {
@@ -60,7 +62,8 @@ impl Workers {
 
     fn start<T: DeserializeOwned>(&self) -> Result<(Worker, T), String> {
         let test = self.hello.target.test.as_deref();
-        let mut worker = Worker::spawn(test).map_err(|e| format!("cannot start a worker: {e}"))?;
+        let mut worker = Worker::spawn(test, self.backtraces)
+            .map_err(|e| format!("cannot start a worker: {e}"))?;
         let started = Instant::now();
         // If this fails, the worker has ended, and how it ended says more.
         _ = protocol::send(&worker.socket, &self.hello);
@@ -98,7 +101,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    fn spawn(test: Option<&str>) -> io::Result<Self> {
+    fn spawn(test: Option<&str>, backtraces: bool) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_write_timeout(Some(LONGEST_START))?;
         let (pulse_file, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
@@ -118,6 +121,9 @@ impl Worker {
         let passed = [far_end.as_raw_fd(), pulse_file.as_raw_fd()];
         let variable = OsStr::from_bytes(WORKER_VARIABLE.to_bytes());
         command.env(variable, format!("{},{},{}", std::process::id(), passed[0], passed[1]));
+        if !backtraces {
+            command.env("RUST_LIB_BACKTRACE", "0");
+        }
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
         os::prepare_child(&mut command, passed);
         Ok(Self { child: command.spawn()?, status: None, forks: false, socket, pulse, errors })

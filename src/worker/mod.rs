@@ -30,7 +30,7 @@ pub(crate) use fault::{Cause, Fault};
 pub(crate) use launch::Workers;
 pub(crate) use os::keep_open_in_children;
 pub use plain::plain_loop;
-pub(crate) use protocol::{Job, Limit, Tally};
+pub(crate) use protocol::{Job, Limit, Purpose, Sample, Tally};
 pub(crate) use run::{Halt, Run};
 pub(crate) use turn::{Turn, compute, take_turn};
 pub(crate) use watchdog::Patience;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::execute::Executor;
 use super::pulse::Pulse;
-use super::{Job, os};
+use super::{Job, Purpose, os};
 use crate::api::Api;
 use crate::meter::{Detail, process};
 use crate::trace::{Draws, TraceFile};
@@ -18,7 +18,8 @@ pub fn plain_loop(declare: impl FnOnce(&mut Api), trace: &str, laps: u32, tears_
     let trace = TraceFile::read(trace).and_then(|file| file.trace(&api.schema));
     let trace = trace.unwrap_or_else(|why| panic!("the trace cannot be run: {why}"));
     let values = Draws::new(&api.schema, &trace, 0).next_laps(laps);
-    let job = Job { trace, detail: Detail::PLAIN, memory_limit: u64::MAX, quotes_errors: false };
+    let job =
+        Job { trace, detail: Detail::PLAIN, memory_limit: u64::MAX, purpose: Purpose::Readings };
     let (pulse, values) = (Pulse::default(), &mut values.split('\n'));
     let mut executor = Executor::new(&api, &job, &pulse);
     let ran = executor

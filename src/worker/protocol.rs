@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Fault;
 use super::turn::TurnId;
-use crate::meter::Detail;
-use crate::readings::{Change, Resource, Site};
+use crate::meter::{Detail, Usage};
+use crate::readings::{Actor, Change, Resource, Site};
 use crate::trace::Trace;
 
 /// The parent's first message.
@@ -34,8 +34,24 @@ pub(crate) struct Job {
     pub trace: Trace,
     pub detail: Detail,
     pub memory_limit: u64,
-    /// Formats each operation's first error. The readings of such a run are not used.
-    pub quotes_errors: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Readings,
+    /// To format each operation's first error. The readings of such a run are not used.
+    Errors,
+    /// To take a [`Sample`] of each call.
+    Samples,
+}
+
+/// What one call, or one destruction, allocated.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub actor: Actor,
+    pub lap: u32,
+    pub usage: Usage,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +70,8 @@ pub(super) enum Request {
     },
     /// The sites whose blocks were all freed within their lap.
     TidySites,
+    /// The sites that have allocated since the first lap, with their allocations and bytes.
+    BusySites,
     /// What the newest descriptors or threads are.
     Examples(Resource),
     End,
@@ -66,6 +84,7 @@ pub(super) struct Progress {
     pub sites: Vec<(u32, Site)>,
     pub changes: Vec<Change>,
     pub tallies: Vec<Tally>,
+    pub samples: Vec<Sample>,
     /// The Rust heap's allocations so far, the harness's included.
     pub allocations: u64,
     pub stop: Option<Stop>,

@@ -1,5 +1,6 @@
 //! One trace in one fresh process, as the parent drives it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -9,7 +10,7 @@ use super::fault::describe_exit;
 use super::launch::{POLL, Worker};
 use super::protocol::{self, Progress, Request, Stop};
 use super::watchdog::Watchdog;
-use super::{Cause, Fault, Job, Limit, Patience, Tally, Workers, os};
+use super::{Cause, Fault, Job, Limit, Patience, Sample, Tally, Workers, os};
 use crate::meter::scan::SiteScan;
 use crate::readings::{Level, Readings, Resource, Series, Site};
 use crate::trace::Draws;
@@ -32,6 +33,7 @@ pub(crate) struct Run<'a> {
     pub draws: Draws<'a>,
     pub readings: Readings,
     pub tallies: Vec<Tally>,
+    pub samples: Vec<Sample>,
     pub allocations: u64,
     pub started: Instant,
 }
@@ -54,6 +56,7 @@ impl<'a> Run<'a> {
             draws,
             readings,
             tallies,
+            samples: Vec::new(),
             allocations: 0,
             started,
         })
@@ -81,6 +84,11 @@ impl<'a> Run<'a> {
         self.ask(&Request::TidySites, None)
     }
 
+    /// Each site with its allocations and bytes so far.
+    pub fn busy_sites(&mut self) -> Result<BTreeMap<Site, (i64, i64)>, Halt> {
+        self.ask(&Request::BusySites, None)
+    }
+
     pub fn examples(&mut self, resource: Resource) -> Result<Vec<String>, Halt> {
         self.ask(&Request::Examples(resource), None)
     }
@@ -105,6 +113,7 @@ impl<'a> Run<'a> {
             }
         }
         self.readings.laps = progress.laps;
+        self.samples.extend(progress.samples);
         (self.tallies, self.allocations) = (progress.tallies, progress.allocations);
         match progress.stop {
             None => Ok(()),
@@ -139,9 +148,9 @@ impl<'a> Run<'a> {
             }
             (Some(hang), _) => (Cause::Hang, hang),
             (None, Some(words)) => {
-                (Cause::Crash(ending.clone()), format!("the worker {ending}\n{}", words.join("\n")))
+                (Cause::Crash, format!("the worker {ending}\n{}", words.join("\n")))
             }
-            (None, None) => (Cause::Crash(ending.clone()), format!("the worker {ending}")),
+            (None, None) => (Cause::Crash, format!("the worker {ending}")),
         };
         Err(Halt::Fault(Fault { cause, actor, lap, message }))
     }

@@ -1,6 +1,6 @@
 //! The runner: carries out the parent's requests for one trace, and reads the meters.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,6 +44,7 @@ pub(super) fn run(api: &Api, job: &Job, meters: &[Resource], socket: &UnixStream
                 protocol::send(socket, &scan::scan(&sites, since, &runner.executor.live_handles()))
             }
             Ok(Request::TidySites) => protocol::send(socket, &runner.tidy_sites()),
+            Ok(Request::BusySites) => protocol::send(socket, &busy_sites()),
             Ok(Request::Examples(of)) => protocol::send(socket, &runner.counts.examples(of)),
             Ok(Request::End) | Err(_) => break,
         };
@@ -53,6 +54,14 @@ pub(super) fn run(api: &Api, job: &Job, meters: &[Resource], socket: &UnixStream
     }
     // A handle that is left after a fault is not safe to destroy.
     std::mem::forget(runner);
+}
+
+fn busy_sites() -> BTreeMap<Site, (i64, i64)> {
+    let counts = (1..=meter::site_count()).map(|id| (id, meter::allocated_at(id)));
+    let busy = counts.filter(|(_, (allocations, _))| *allocations > 0);
+    busy.map(|(id, counts)| (meter::describe_site(id), counts))
+        .filter(|(site, _)| !site.early)
+        .collect()
 }
 
 struct Runner<'a> {
@@ -83,7 +92,8 @@ impl Runner<'_> {
         let mut sites: Vec<(u32, Site)> = new.map(|id| (id, meter::describe_site(id))).collect();
         self.counts.report(&mut sites, &mut changes);
         let (laps, tallies) = (self.laps.unwrap_or(0), self.executor.tallies());
-        Progress { laps, sites, changes, tallies, allocations: self.allocations, stop }
+        let samples = self.executor.take_samples();
+        Progress { laps, sites, changes, tallies, samples, allocations: self.allocations, stop }
     }
 
     fn laps(&mut self, to: u32, values: &str, paced: bool) -> Result<(), Stop> {

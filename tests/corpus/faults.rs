@@ -84,6 +84,21 @@ fn an_endless_loop_is_a_hang() {
 }
 
 #[test]
+fn one_corrupted_heap_is_one_finding_whatever_the_signal() {
+    let report = crate::run(7, |api| double_free(api, true));
+    assert_eq!(report.findings().len(), 1, "{report}");
+}
+
+#[test]
+fn crashes_in_two_operations_are_two_findings() {
+    let report = crate::run(1, |api| {
+        abort(api, true);
+        api.call("quit", (), |()| -> () { std::process::abort() });
+    });
+    assert_eq!(report.findings().len(), 2, "{report}");
+}
+
+#[test]
 fn a_crash_quotes_the_subjects_last_words() {
     let report = crate::run(1, |api| abort(api, true));
     assert_eq!(

@@ -8,6 +8,7 @@ mod engine;
 mod explained;
 mod faults;
 mod kinds;
+mod profiled;
 mod reenacted;
 #[path = "../../src/bin/leakproof/reenactments/mod.rs"]
 mod reenactments;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use leakproof::Check;
-use leakproof::inference::{Model, Runtime};
+use leakproof::inference::{Model, Tract};
 
 /// Finds memory leaks in inference runtimes, and shrinks each to a minimal trace of calls.
 #[derive(Parser)]
@@ -28,9 +28,7 @@ pub enum Command {
         #[arg(value_name = "MODEL")]
         models: Vec<PathBuf>,
         #[command(flatten)]
-        model_options: ModelOptions,
-        #[command(flatten)]
-        search: SearchOptions,
+        options: CheckOptions,
     },
     /// Run one trace to a verdict
     #[command(after_help = EXIT_STATUSES)]
@@ -40,9 +38,19 @@ pub enum Command {
         /// An ONNX file [default: the one that the trace names, or else the embedded model]
         model: Option<PathBuf>,
         #[command(flatten)]
+        options: CheckOptions,
+    },
+    /// Show what each operation allocates, and compare it with a baseline
+    #[command(
+        after_help = "Exit status: 0 done, 1 a figure rose above its baseline, 2 bad usage, bad input or an error."
+    )]
+    Profile {
+        /// An ONNX file [default: a small embedded model]
+        model: Option<PathBuf>,
+        #[command(flatten)]
         model_options: ModelOptions,
         #[command(flatten)]
-        search: SearchOptions,
+        options: ProfileOptions,
     },
     /// Find the leaks in five re-enacted bug reports, and pass their fixed twins
     Demo {
@@ -52,7 +60,7 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum RuntimeName {
+enum RuntimeName {
     Tract,
 }
 
@@ -60,13 +68,43 @@ pub enum RuntimeName {
 pub struct ModelOptions {
     /// The runtime to check
     #[arg(long, default_value = "tract")]
-    pub runtime: RuntimeName,
+    runtime: RuntimeName,
     /// The sizes for a free dimension, both ends included [default: found by trying]
     #[arg(long = "dim", value_name = "NAME=LO..HI", value_parser = parse_dim)]
     dims: Vec<(String, RangeInclusive<usize>)>,
+}
+
+#[derive(Args)]
+pub struct CheckOptions {
+    #[command(flatten)]
+    pub model: ModelOptions,
+    #[command(flatten)]
+    pub search: SearchOptions,
     /// Write, for each finding, a Cargo project that shows it without leakproof
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ProfileOptions {
+    /// Show the N stacks that allocate most often in each operation
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "3")]
+    stacks: Option<usize>,
+    /// Show how the figures grow with a free dimension
+    #[arg(long, value_name = "NAME")]
+    along: Option<String>,
+    /// Take fewer samples of slow operations, to end in about this time [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    time: Option<Duration>,
+    /// Write the figures as a baseline
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Show what changed since a saved baseline, and exit 1 if something rose
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Write the profile as JSON; with `-`, standard output gets nothing else
+    #[arg(long, value_name = "FILE|-")]
+    pub json: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -97,11 +135,24 @@ pub struct SearchOptions {
     pub json: Option<PathBuf>,
 }
 
+const EMBEDDED_NAME: &str = "embedded-mlp.onnx";
+const EMBEDDED_MODEL: &[u8] = include_bytes!("../../../models/mlp.onnx");
+
 impl ModelOptions {
-    pub fn apply<R: Runtime>(&self, model: Model<R>) -> Model<R> {
-        let model =
-            self.dims.iter().fold(model, |model, (name, sizes)| model.dim(name, sizes.clone()));
-        self.repro.iter().fold(model, Model::repro)
+    /// With no path, the embedded model.
+    pub fn to_model(&self, path: Option<&PathBuf>) -> Model<Tract> {
+        let RuntimeName::Tract = self.runtime;
+        let embedded = || Model::bytes(Tract, EMBEDDED_NAME, EMBEDDED_MODEL);
+        let model = path.map_or_else(embedded, |path| Model::file(Tract, path));
+        self.dims.iter().fold(model, |model, (name, sizes)| model.dim(name, sizes.clone()))
+    }
+}
+
+impl ProfileOptions {
+    pub fn to_check(&self) -> Check {
+        let check = self.time.into_iter().fold(Check::new(), Check::time);
+        let check = self.stacks.into_iter().fold(check, Check::top_stacks);
+        self.along.as_deref().into_iter().fold(check, Check::along)
     }
 }
 

@@ -3,7 +3,7 @@
 use leakproof::Outcome;
 
 use crate::arguments::SearchOptions;
-use crate::output::Output;
+use crate::output::{self, Output};
 use crate::progress;
 use crate::reenactments::{ALL, Reenactment, Twin};
 
@@ -42,6 +42,6 @@ pub fn run(search: &SearchOptions) -> Result<u8, String> {
         0 => "every faulty twin was caught, and every fixed twin is clean\n".to_owned(),
         _ => format!("{surprises} of {} twins did not end as they should\n", reports.len()),
     });
-    output.finish(&reports)?;
+    output.finish(&output::results(&reports))?;
     Ok(u8::from(surprises > 0))
 }

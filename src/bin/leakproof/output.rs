@@ -43,9 +43,8 @@ impl Output {
         };
     }
 
-    pub fn finish(self, reports: &[Report]) -> Result<(), String> {
-        let results: Vec<String> = reports.iter().map(Report::to_json).collect();
-        let json = format!("{{\"format\": {FORMAT}, \"results\": [{}]}}\n", results.join(", "));
+    pub fn finish(self, json: &str) -> Result<(), String> {
+        let json = format!("{json}\n");
         match self {
             Self::Text => Ok(()),
             Self::TextAndFile(path) => {
@@ -59,6 +58,11 @@ impl Output {
             },
         }
     }
+}
+
+pub fn results(reports: &[Report]) -> String {
+    let results: Vec<String> = reports.iter().map(Report::to_json).collect();
+    format!("{{\"format\": {FORMAT}, \"results\": [{}]}}", results.join(", "))
 }
 
 /// Whether a folder could be made, or written in. Nothing is left behind.

@@ -130,7 +130,7 @@ impl Writer<'_> {
             _ => {
                 let mistake =
                     Mistake::ALL.into_iter().find(|mistake| mistake.operation() == name)?;
-                let inputs = mistake.inputs(self.script.profile).into_iter();
+                let inputs = mistake.inputs(self.script.feed).into_iter();
                 let inputs: Vec<String> = inputs
                     .map(|(element, shape)| self.tensor(element, &format!("{shape:?}")))
                     .collect();
@@ -183,7 +183,7 @@ impl Writer<'_> {
                 };
                 match (name, index) {
                     ("make_inputs", _) => {
-                        let dimension = &self.script.profile.dimensions[index];
+                        let dimension = &self.script.feed.dimensions[index];
                         format!("shuffled({lap}, {}..={})", dimension.low, dimension.high)
                     }
                     ("load_damaged", 1) => format!("shuffled({lap}, 0..=255) as u8"),
@@ -194,7 +194,7 @@ impl Writer<'_> {
     }
 
     fn tensor(&self, element: Element, shape: &str) -> String {
-        let digit = u8::from(!self.script.profile.zeros);
+        let digit = u8::from(!self.script.feed.zeros);
         let value = match element {
             Element::Bool => (digit == 1).to_string(),
             Element::String => "\"1\".to_string()".into(),
@@ -206,9 +206,9 @@ impl Writer<'_> {
     }
 
     fn make_inputs(&self) -> String {
-        let profile = self.script.profile;
+        let feed = self.script.feed;
         let names =
-            parameter_names(profile.dimensions.iter().map(|dimension| dimension.name.as_str()));
+            parameter_names(feed.dimensions.iter().map(|dimension| dimension.name.as_str()));
         let axis = |(constant, terms): &(i64, Vec<(usize, i64)>)| {
             let term = |&(index, times): &(usize, i64)| match times.abs() {
                 1 => (times, names[index].clone()),
@@ -231,7 +231,7 @@ impl Writer<'_> {
             "\nfn make_inputs({}) -> TractResult<TVec<TValue>> {{\n    Ok(tvec![\n",
             parameters.join(", ")
         );
-        for input in &profile.inputs {
+        for input in &feed.inputs {
             let shape = format!("[{}]", input.axes.iter().map(axis).collect::<Vec<_>>().join(", "));
             _ = writeln!(text, "        {},", self.tensor(input.element, &shape));
         }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::Tract;
 use crate::inference::operations::{self, Subject};
-use crate::inference::probe::{Input, Profile};
+use crate::inference::probe::{Feed, Input};
 use crate::inference::{Element, repro};
 use crate::report::Dimension;
 use crate::trace::{Recipes, Systematic};
@@ -12,7 +12,7 @@ use crate::{Api, Finding, Kind, Report};
 #[test]
 #[ignore = "builds tract again"]
 fn every_operation_makes_a_program_that_builds_and_runs() {
-    let profile = Profile {
+    let feed = Feed {
         inputs: vec![Input {
             element: Element::F32,
             axes: vec![(0, vec![(0, 1)]), (16, Vec::new())],
@@ -23,7 +23,7 @@ fn every_operation_makes_a_program_that_builds_and_runs() {
     };
     let bytes = std::fs::read("models/mlp.onnx").unwrap();
     let subject =
-        Arc::new(Subject { runtime: Arc::new(Tract), path: "unused".into(), bytes, profile });
+        Arc::new(Subject { runtime: Arc::new(Tract), path: "unused".into(), bytes, feed });
     let schema = Api::declare(|api| operations::declare(api, &subject)).schema;
     let sweeps = Systematic { schema: &schema, recipes: &Recipes::new(&schema) }.sweeps();
     let has_all = |trace: &&crate::trace::Trace| {

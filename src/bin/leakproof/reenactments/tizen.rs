@@ -88,7 +88,7 @@ fn declare(api: &mut Api, twin: Twin) {
     api.call("input_info", engine.read(), |engine| _ = engine.query_info());
     api.call("output_info", engine.read(), |engine| _ = engine.query_info());
     api.call("get_buffers", engine.write(), Engine::get_tensor_buffers);
-    api.call("run", engine.write(), Engine::run);
+    api.call("run", engine.write(), Engine::run).allocates_nothing();
     api.create("new_layer", layer, arg("rank", 1..=4usize), |rank| Block::new(rank * 8));
     api.call("set_layer", (engine.write(), layer.read()), |(engine, _)| {
         engine.model.fill_with_ones()

@@ -1,0 +1,44 @@
+//! What the subject allocates between two moments, for profiles and benchmarks.
+
+use serde::{Deserialize, Serialize};
+
+use super::context::InMeter;
+use super::ledger::lock;
+use crate::readings::Resource;
+
+/// A reallocation counts as an allocation of its whole new size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Figures {
+    pub allocations: i64,
+    pub bytes: i64,
+    /// The most bytes that were live at once, and those live at the end, above the start.
+    pub peak: i64,
+    pub retained: i64,
+}
+
+/// The figures for each heap, and for both as one: their peaks do not add up.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub rust: Figures,
+    pub c: Figures,
+    pub both: Figures,
+}
+
+impl Usage {
+    pub(super) fn record(&mut self, heap: Resource, bytes: i64, is_allocation: bool) {
+        let own = if heap == Resource::RustHeap { &mut self.rust } else { &mut self.c };
+        for figures in [own, &mut self.both] {
+            figures.retained += bytes;
+            figures.peak = figures.peak.max(figures.retained);
+            if is_allocation {
+                figures.allocations += 1;
+                figures.bytes += bytes;
+            }
+        }
+    }
+}
+
+/// The usage on all threads since the last call, which is when counting starts anew.
+pub(crate) fn take_usage() -> Usage {
+    lock(&InMeter::enter()).usage.replace(Usage::default()).unwrap_or_default()
+}
