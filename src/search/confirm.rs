@@ -10,7 +10,9 @@ use crate::meter::scan::SiteScan;
 use crate::meter::{Detail, Stacks};
 use crate::readings::{Readings, Resource, Site};
 use crate::trace::Trace;
-use crate::verdict::{Suspect, Trend, outlives_teardown, replaces_older_blocks, suspects};
+use crate::verdict::{
+    FEWEST_LAPS, Suspect, Trend, outlives_teardown, replaces_older_blocks, suspects,
+};
 use crate::worker::{Fault, Halt, Limit, Run};
 
 /// Blocks that are lost in lap after lap need no horizon, but a run goes on for this long all the
@@ -35,8 +37,10 @@ pub(super) enum Aim<'a> {
 pub(super) enum Verdict {
     Growing(Evidence),
     Cleared,
-    /// A limit cut the run off too soon. With the setting to raise.
-    Open(u32, &'static str),
+    /// It was steady at the horizon, and levelled off beyond it.
+    LevelledOff,
+    /// The run was cut off too soon, after these laps, by a limit or else by time.
+    Open(u32, Option<Limit>),
     Fault(Fault, u64),
 }
 
@@ -68,7 +72,7 @@ impl Search<'_> {
         if let Aim::Anything = aim {
             self.coverage.record(&run, trace);
         }
-        if let Ok(Verdict::Cleared) = verdict {
+        if let Ok(Verdict::Cleared | Verdict::LevelledOff) = verdict {
             self.notes.record(&run, trace, &self.known);
         }
         self.end(&mut run);
@@ -76,7 +80,7 @@ impl Search<'_> {
             Ok(verdict) => Ok(verdict),
             Err(Halt::Fault(fault)) => Ok(Verdict::Fault(fault, seed)),
             Err(Halt::Error(error)) => Err(error),
-            Err(Halt::Cut | Halt::Limit(_)) => Ok(Verdict::Open(run.readings.laps, "time")),
+            Err(Halt::Cut | Halt::Limit(_)) => Ok(Verdict::Open(run.readings.laps, None)),
         }
     }
 
@@ -87,6 +91,7 @@ impl Search<'_> {
     ) -> std::result::Result<Verdict, Halt> {
         let (horizon, budget) = (self.settings.laps, self.clock.confirm_deadline());
         let (Lead { seen_at, wanted }, mut is_suspect) = (watch.lead, true);
+        let mut was_followed = false;
         for checkpoint in self.checkpoints() {
             let deadline = if is_suspect { budget } else { wanted.1 };
             let (is_cut, limit) = match run.advance(checkpoint, is_suspect, deadline) {
@@ -100,20 +105,21 @@ impl Search<'_> {
             let rising = self.rising(&run.readings, laps, &mut watch);
             is_suspect = laps < seen_at || !rising.open.is_empty();
 
-            if limit.is_some() && laps < 8 {
-                return Ok(Verdict::Open(run.readings.laps, "memory_limit"));
+            if let Some(limit) = limit.filter(|_| laps < FEWEST_LAPS) {
+                return Ok(Verdict::Open(run.readings.laps, Some(limit)));
             }
             if rising.open.is_empty() {
                 if is_cut && laps < seen_at {
-                    return Ok(Verdict::Open(run.readings.laps, "time"));
+                    return Ok(Verdict::Open(run.readings.laps, None));
                 }
                 if has_ended || laps >= seen_at.max(wanted.0).min(horizon) {
-                    return Ok(Verdict::Cleared);
+                    return Ok(if was_followed { Verdict::LevelledOff } else { Verdict::Cleared });
                 }
                 continue;
             }
             let is_steady = rising.open.iter().any(|suspect| suspect.trend == Trend::Steady);
             let is_far_enough = laps >= horizon || limit.is_some();
+            was_followed |= is_steady && is_far_enough;
             let is_last =
                 has_ended || is_far_enough && !self.goes_further(run, laps, watch.aim, is_steady);
             let look = match watch.aim {
@@ -132,9 +138,9 @@ impl Search<'_> {
             }
             if is_last {
                 return Ok(match (is_far_enough, limit) {
-                    (false, _) => Verdict::Open(run.readings.laps, "time"),
+                    (false, _) => Verdict::Open(run.readings.laps, None),
                     (_, Some(Limit::Memory)) if laps < horizon && !is_steady => {
-                        Verdict::Open(run.readings.laps, "memory_limit")
+                        Verdict::Open(run.readings.laps, limit)
                     }
                     _ => Verdict::Cleared,
                 });
@@ -163,13 +169,15 @@ impl Search<'_> {
     }
 
     /// Whether to double a run that has reached the horizon. Steady growth is only followed in the
-    /// last run, where the trace is minimal and the laps are cheapest.
+    /// last run, where the trace is minimal and the laps are cheapest. An `any` that is left there
+    /// is what feeds the growth, which would level off only for want of new values.
     fn goes_further(&self, run: &Run<'_>, laps: u32, aim: Aim<'_>, is_steady: bool) -> bool {
-        (matches!(aim, Aim::Finally(_)) || !is_steady)
-            && laps / FURTHEST < self.settings.laps
+        let is_fed =
+            || matches!(aim, Aim::Finally(_)) && !run.draws.run_out_by(laps.saturating_mul(2));
+        laps / FURTHEST < self.settings.laps
             && run.started.elapsed() < CHEAP
             && Instant::now() + CHEAP < self.clock.confirm_deadline()
-            && !run.draws.run_out_between(laps, laps.saturating_mul(2))
+            && (!is_steady || is_fed())
     }
 
     /// Scans, and if there is something to report, tears the run down and scans again.

@@ -52,7 +52,7 @@ impl Search<'_> {
                 }
             }
         }
-        let text: String = trace.print(self.schema).lines().map(|l| format!("\n    {l}")).collect();
+        let text = self.quote(trace);
         let (place, what) = (self.place_of(&fault), fault.message.replace('\n', ": "));
         self.doubt(format!("{place}, {what}, but not again in a fresh process{text}"));
         Ok(())

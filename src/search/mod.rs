@@ -137,6 +137,11 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// A trace, to end a doubt with.
+    fn quote(&self, trace: &Trace) -> String {
+        trace.print(self.schema).lines().map(|line| format!("\n    {line}")).collect()
+    }
+
     fn announce(&self, activity: &str) {
         if let Some(progress) = &self.settings.progress {
             progress(activity, self.coverage.random_cases, self.settings.cases);

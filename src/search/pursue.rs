@@ -44,8 +44,8 @@ impl Search<'_> {
                         }
                     }
                 }
-                Verdict::Cleared => {}
-                Verdict::Open(laps, setting) => self.leave_open(trace, laps, setting),
+                Verdict::Cleared | Verdict::LevelledOff => {}
+                Verdict::Open(laps, limit) => self.leave_open(trace, laps, limit),
                 Verdict::Fault(fault, seed) => return self.pursue_fault(trace, fault, seed),
             }
             if self.found.len() == findings {
@@ -60,11 +60,18 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn leave_open(&mut self, trace: &Trace, laps: u32, setting: &str) {
-        let trace = trace.print(self.schema);
-        let trace: String = trace.lines().map(|line| format!("\n    {line}")).collect();
+    fn leave_open(&mut self, trace: &Trace, laps: u32, limit: Option<Limit>) {
+        let advice = match limit {
+            None => "raise `time`",
+            Some(Limit::Memory) => "raise `memory_limit`",
+            Some(Limit::Descriptors) => "raise `ulimit -n`",
+            Some(Limit::Threads | Limit::Mappings) => {
+                "make one call start fewer threads or mappings"
+            }
+        };
+        let trace = self.quote(trace);
         self.doubt(format!(
-            "this trace was still growing when it was cut off after {laps} laps; raise `{setting}`{trace}"
+            "this trace was still growing when it was cut off after {laps} laps; {advice}{trace}"
         ));
     }
 
@@ -74,7 +81,7 @@ impl Search<'_> {
         let minimal = self.minimise(trace, &target)?;
         let mut verdict = self.last_word(&minimal, &target)?;
         let mut shown = minimal.clone();
-        if !matches!(verdict, Verdict::Growing(_)) && minimal != *trace {
+        if !matches!(verdict, Verdict::Growing(_) | Verdict::LevelledOff) && minimal != *trace {
             // Either the suspect was bounded after all, or shrinking slipped to a trace that is.
             (verdict, shown) = (self.last_word(trace, &target)?, trace.clone());
             if let Verdict::Growing(evidence) = &verdict {
@@ -88,8 +95,9 @@ impl Search<'_> {
         match verdict {
             Verdict::Growing(last) => self.record(trace, shown, &last, target.roots)?,
             Verdict::Cleared if group.is_lost => self.known.was_misled = true,
-            Verdict::Cleared => self.known.levelled_off.extend(target.roots),
-            Verdict::Open(laps, setting) => self.leave_open(&minimal, laps, setting),
+            Verdict::LevelledOff => self.known.levelled_off.extend(target.roots),
+            Verdict::Cleared => {}
+            Verdict::Open(laps, limit) => self.leave_open(&minimal, laps, limit),
             Verdict::Fault(fault, seed) => self.pursue_fault(&shown, fault, seed)?,
         }
         Ok(())

@@ -6,7 +6,7 @@ use super::pursue::Lead;
 use super::{Result, Search, last_whole_window};
 use crate::meter::{Detail, Stacks};
 use crate::trace::Trace;
-use crate::verdict::suspects;
+use crate::verdict::{FEWEST_LAPS, suspects};
 use crate::worker::Halt;
 
 /// Most suspects are a cache that is filling, and are cheapest to clear where they are. One that
@@ -29,7 +29,7 @@ impl Search<'_> {
             let is_open = self.known.filter(&run.readings);
             let is_suspect = !suspects(&run.readings, judged, is_open).is_empty();
             let is_last = halt.is_some() || checkpoint >= self.settings.laps;
-            let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < 8;
+            let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
             match halt {
                 Some(Halt::Error(error)) => return Err(error),
                 Some(Halt::Fault(found)) => fault = Some(found),

@@ -18,6 +18,7 @@ const TRIES: usize = 32;
 /// Listing a domain takes many draws, which a short run can do without.
 const LAPS_BEFORE_LISTING: u32 = 16;
 
+#[derive(Clone)]
 struct Stream<'a> {
     argument: &'a str,
     domain: &'a Domain,
@@ -57,10 +58,13 @@ impl Stream<'_> {
         text.push_str(self.round.swap_remove(chosen));
     }
 
-    fn stays_fresh_for(&self, laps: u32) -> bool {
-        // A listing may have missed the last few values.
-        let enough = laps as usize - laps as usize / 64;
-        self.domain.listed().map_or(!self.has_repeated, |all| all.len() >= enough)
+    fn stays_fresh_until(&self, lap: u32) -> bool {
+        let (mut ahead, mut text) = (self.clone(), String::new());
+        while ahead.drawn < lap && !ahead.has_repeated {
+            text.clear();
+            ahead.write_next(&mut text);
+        }
+        !ahead.has_repeated
     }
 }
 
@@ -105,9 +109,9 @@ impl<'a> Draws<'a> {
         text
     }
 
-    /// Whether an `any` that has given no value twice in `done` laps would by lap `laps`.
-    pub fn run_out_between(&self, done: u32, laps: u32) -> bool {
-        self.0.iter().any(|stream| stream.stays_fresh_for(done) && !stream.stays_fresh_for(laps))
+    /// Whether the trace has `any`, and each would have repeated a value by this lap.
+    pub fn run_out_by(&self, lap: u32) -> bool {
+        !self.0.is_empty() && !self.0.iter().any(|stream| stream.stays_fresh_until(lap))
     }
 
     /// The argument that ran out of new values closest to `lap`, if one did so near it, and its

@@ -4,7 +4,7 @@
 mod tests;
 mod trend;
 
-pub(crate) use trend::{Trend, rate, trend};
+pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};
 
 use crate::readings::{Level, Readings, Resource, Series, Site};
 

@@ -6,7 +6,7 @@
 use crate::readings::{Level, Series};
 
 /// Fewer laps do not make four windows.
-const FEWEST_LAPS: u32 = 8;
+pub(crate) const FEWEST_LAPS: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Trend {

@@ -215,6 +215,23 @@ mod map_keyed_by_shape {
     }
 }
 
+/// Followed beyond the horizon these would level off, but only as the shapes run out.
+#[test]
+fn a_map_keyed_by_shape_is_growth_if_the_shapes_outlast_the_horizon() {
+    for (heights, widths) in [(1u32, 4096u32), (1, 10_000), (1, 20_000), (100, 100)] {
+        let report = leakproof::Check::new().seed(1).save(false).cases(0).run(|api| {
+            let session = api.handle::<BTreeMap<(u32, u32), Vec<u8>>>("session");
+            let shape = (arg("height", 1..=heights), arg("width", 1..=widths));
+            api.create("open", session, (), |()| BTreeMap::new());
+            api.call("run", (session.write(), shape), |(plans, shape)| {
+                _ = plans.insert(shape, buffer(64))
+            });
+        });
+        let kinds: Vec<Kind> = report.findings().iter().map(|found| found.kind()).collect();
+        assert_eq!(kinds, [Kind::Growth], "{heights} by {widths}\n{report}");
+    }
+}
+
 fn list_owned_by_a_session(api: &mut Api, faulty: bool) {
     let session = engine(api).session;
     api.call("profile", session.write(), move |session| {
