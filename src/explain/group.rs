@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Symbols;
 use crate::meter::scan::SiteScan;
 use crate::readings::{Readings, Resource};
 use crate::verdict::{Suspect, Trend, rate};
@@ -42,12 +43,21 @@ pub(crate) fn groups(
     laps: u32,
     suspects: &[Suspect],
     scans: &BTreeMap<u32, SiteScan>,
+    symbols: &mut Symbols,
 ) -> Vec<Group> {
     let steady = || suspects.iter().filter(|suspect| suspect.trend == Trend::Steady);
     let steady_sites: Vec<u32> = steady().flat_map(|suspect| suspect.sites.clone()).collect();
     let mut sets = Sets(steady_sites.iter().chain(scans.keys()).map(|id| (*id, *id)).collect());
     for suspect in steady() {
         suspect.sites.iter().for_each(|site| sets.join(*site, suspect.sites[0]));
+    }
+    // A loop that the compiler unrolled has several sites for one line.
+    let mut lines = BTreeMap::new();
+    for &id in steady_sites.iter().filter(|id| !readings.site(**id).stack.is_empty()) {
+        let site = readings.site(id);
+        let stack: Vec<String> =
+            symbols.stack(&site.stack).iter().map(ToString::to_string).collect();
+        sets.join(id, *lines.entry((site.resource, site.actor, stack)).or_insert(id));
     }
     // An object with several growing buffers, such as a table and its index, is one leak.
     let mut buffers = BTreeMap::new();

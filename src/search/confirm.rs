@@ -196,7 +196,7 @@ impl Search<'_> {
             Ok(found.into_iter().flatten().map(|scan| (scan.site, scan)).collect())
         };
         let mut scans = scan(run)?;
-        let mut first = groups(&run.readings, laps, rising, &scans);
+        let mut first = groups(&run.readings, laps, rising, &scans, &mut self.symbols);
         first.retain(|group| self.is_wanted(&run.readings, group, aim));
         let lost: Vec<u32> =
             first.iter().filter(|g| g.is_lost).flat_map(|g| g.sites.clone()).collect();
@@ -217,7 +217,7 @@ impl Search<'_> {
         scans.extend(after);
 
         let readings = run.readings.clone();
-        let mut groups = groups(&readings, laps, rising, &scans);
+        let mut groups = groups(&readings, laps, rising, &scans, &mut self.symbols);
         groups.retain(|group| {
             let was_lost = group.sites.iter().any(|site| lost.contains(site));
             let only_replaces =

@@ -57,6 +57,17 @@ fn one_fault_by_two_routes_is_one_finding() {
 }
 
 #[test]
+fn several_sites_on_one_line_add_up() {
+    macro_rules! unrolled {
+        ($call:expr) => {
+            _ = ($call, $call, $call)
+        };
+    }
+    let report = run(1, |api| _ = api.call("fill", (), |()| unrolled!(CBlock::new(20))));
+    assert_eq!(sizes(&report), [60.0], "{report}");
+}
+
+#[test]
 fn a_leak_and_a_crash_are_both_found() {
     let report = run(1, |api| {
         engine(api);

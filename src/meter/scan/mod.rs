@@ -19,9 +19,8 @@ use crate::readings::{Address, Site};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SiteScan {
     pub site: u32,
-    /// Bytes that nothing points to.
+    /// The proportion of bytes that nothing points to, to those that only lost blocks point to.
     pub direct: u64,
-    /// Bytes that only lost blocks point to.
     pub indirect: u64,
     pub lost_blocks: u64,
     pub reachable_blocks: u64,

@@ -30,6 +30,7 @@ pub(super) fn summarise(
         let nodes = || blocks.iter().map(|index| &graph.nodes[*index]);
         let mut scan = SiteScan { site, ..SiteScan::default() };
         nodes().for_each(|node| count(&mut scan, node));
+        (scan.direct, scan.indirect) = lost_bytes(nodes());
         let tops = || blocks.iter().filter_map(|index| outermost[*index]);
         scan.owner = commonest(tops().map(|top| graph.nodes[top].block.site))[0];
         scan.sizes = commonest(nodes().map(|node| node.block.size as u64));
@@ -51,17 +52,22 @@ pub(super) fn summarise(
 }
 
 fn count(scan: &mut SiteScan, node: &Node) {
-    if node.reachable {
-        scan.reachable_blocks += 1;
-        return;
+    *(if node.reachable { &mut scan.reachable_blocks } else { &mut scan.lost_blocks }) += 1;
+    scan.in_cycle |= node.in_cycle && node.held == Held::Not;
+}
+
+/// The bytes lost directly and indirectly. Where most laps lose the same, it is what one of those
+/// loses, so that a lap which a stale word points into does not skew the proportion.
+fn lost_bytes<'a>(nodes: impl Iterator<Item = &'a Node>) -> (u64, u64) {
+    let mut laps: BTreeMap<u32, (u64, u64)> = BTreeMap::new();
+    for node in nodes.filter(|node| !node.reachable) {
+        let (direct, indirect) = laps.entry(node.block.lap).or_default();
+        *(if node.held == Held::Not { direct } else { indirect }) += node.block.size as u64;
     }
-    scan.lost_blocks += 1;
-    if node.held == Held::Not {
-        scan.direct += node.block.size as u64;
-        scan.in_cycle |= node.in_cycle;
-    } else {
-        scan.indirect += node.block.size as u64;
-    }
+    let is_usual =
+        |lost: &(u64, u64)| laps.values().filter(|lap| *lap == lost).count() * 2 > laps.len();
+    let total = || laps.values().fold((0, 0), |sum, lap| (sum.0 + lap.0, sum.1 + lap.1));
+    commonest(laps.values().copied()).first().copied().filter(is_usual).unwrap_or_else(total)
 }
 
 /// Distinct values, the most frequent first.
