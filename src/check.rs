@@ -13,7 +13,7 @@ use crate::allow::Allowance;
 use crate::api::Api;
 use crate::report::Report;
 use crate::search::{Store, search};
-use crate::settings::Settings;
+use crate::settings::{Invocation, Settings};
 use crate::worker::{ParentTurn, Turn, take_turn};
 
 /// Checks the API that `declare` describes, with the default settings.
@@ -176,11 +176,10 @@ impl Check {
         self
     }
 
-    /// For the command; no part of the public API. `line` makes this check again, given its seed.
-    /// `shard` is a share of the cases, from 0, and the number of shares.
+    /// For the command; no part of the public API.
     #[doc(hidden)]
-    pub fn as_command(mut self, line: String, shard: (usize, usize)) -> Self {
-        (self.settings.command, self.settings.shard) = (Some(line), shard);
+    pub fn as_command(mut self, invocation: Invocation) -> Self {
+        self.settings.command = Some(invocation);
         self
     }
 
@@ -218,6 +217,7 @@ impl Check {
             let store = Store::new(&stem, model);
             let mut report = search(&api.schema, &settings, turn.workers(), subject, &store);
             report.repeat = Some(settings.line_to_repeat(report.seed, turn.test()));
+            report.replay_flags = settings.flags_to_replay(report.seed);
             finish(&mut report);
             report
         };

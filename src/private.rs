@@ -5,7 +5,7 @@ use crate::api::Schema;
 pub use crate::meter::c_heap;
 pub use crate::meter::rust_heap::{Counted, Installation, Recorder};
 pub use crate::report::{bytes, count, number, printable};
-pub use crate::settings::{parse_time, shell_word};
+pub use crate::settings::{Invocation, parse_time, shell_word};
 pub use crate::text_file::{read as read_text, read_up_to as read_text_up_to};
 use crate::trace::{Trace, TraceFile, shrink};
 pub use crate::worker::{die_with_this_thread, plain_loop};

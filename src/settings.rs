@@ -19,6 +19,17 @@ const TIME: &str = "LEAKPROOF_TIME";
 /// Readings number their laps in 32 bits, and growth is followed beyond the horizon.
 const MOST_LAPS: u32 = 1 << 26;
 
+/// How the command was called.
+#[derive(Clone, Debug, Default)]
+pub struct Invocation {
+    /// The words between the program's name and `subject`, such as `check`.
+    pub verb: String,
+    /// The model and the flags, but for the seed and the shard. Each word has a space before it.
+    pub subject: String,
+    /// A share of the cases, from 1, and the number of shares.
+    pub shard: Option<(usize, usize)>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub seed: Option<u64>,
@@ -28,8 +39,6 @@ pub(crate) struct Settings {
     pub call_timeout: Duration,
     pub memory_limit: u64,
     pub jobs: usize,
-    /// Which share of the cases to run, from 0, and of how many.
-    pub shard: (usize, usize),
     pub save: bool,
     pub name: Option<String>,
     pub test_name: Option<String>,
@@ -37,8 +46,8 @@ pub(crate) struct Settings {
     pub allowances: Vec<Allowance>,
     pub allow_files: Vec<PathBuf>,
     pub progress: Option<Progress>,
-    /// The command line that makes this check, if it is the command's.
-    pub command: Option<String>,
+    /// `None` for a check by the library.
+    pub command: Option<Invocation>,
     /// Whether to soak for `time`, in place of a search, and the resident memory to project to.
     pub soak: Option<Option<u64>>,
     pub top_stacks: usize,
@@ -55,7 +64,6 @@ impl Default for Settings {
             call_timeout: Duration::from_secs(30),
             memory_limit: 512 << 20,
             jobs: 1,
-            shard: (0, 1),
             save: true,
             name: None,
             test_name: None,
@@ -99,10 +107,25 @@ impl Settings {
         Ok(())
     }
 
+    /// Which share of the cases to run, from 0, and of how many.
+    pub fn share(&self) -> (usize, usize) {
+        let shard = self.command.as_ref().and_then(|command| command.shard);
+        shard.map_or((0, 1), |(index, of)| (index - 1, of))
+    }
+
+    /// What follows the trace in the command line that replays a finding of this check.
+    pub fn flags_to_replay(&self, seed: u64) -> String {
+        let flags =
+            self.command.as_ref().map(|command| format!("{} --seed {seed}", command.subject));
+        flags.unwrap_or_default()
+    }
+
     /// The line that makes the same check again. `test` is the running test, if there is one.
     pub fn line_to_repeat(&self, seed: u64, test: Option<&str>) -> String {
-        if let Some(command) = &self.command {
-            return format!("{command} --seed {seed}");
+        if let Some(Invocation { verb, subject, shard }) = &self.command {
+            let shard =
+                shard.map(|(index, of)| format!(" --shard {index}/{of}")).unwrap_or_default();
+            return format!("leakproof {verb}{subject}{shard} --seed {seed}");
         }
         let given = [CASES, LAPS, TIME].into_iter().filter_map(|name| {
             Some(format!(" {name}={}", shell_word(&env::var(name).ok().filter(|v| !v.is_empty())?)))

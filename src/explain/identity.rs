@@ -2,7 +2,8 @@
 //!
 //! They are if their stacks end alike, unless what they share is only a helper, such as a wrapper
 //! around `malloc`. A helper gives itself away by also serving callers that free what they get,
-//! or by making blocks of two sizes for one operation.
+//! or by making blocks of two sizes for one operation. Blocks of one size in one container are one
+//! fault even so. Two leaks are never one if the call that releases the first is in the second's loop.
 
 use std::collections::HashSet;
 
@@ -21,6 +22,10 @@ pub(crate) struct Place {
     /// The operations in its minimal loop, and every site that grows there.
     pub lap: Vec<Actor>,
     pub growing: HashSet<Site>,
+    /// The size and the maker of each block through which it is held.
+    pub held_through: Vec<(u64, Option<Frame>)>,
+    /// The operations that release it, if it outlives every handle.
+    pub cures: Vec<Actor>,
 }
 
 impl Place {
@@ -34,6 +39,15 @@ impl Place {
             && self.sizes == other.sizes
             && self.roots.is_disjoint(&other.growing)
     }
+
+    fn survives_the_cure_of(&self, other: &Self) -> bool {
+        other.cures.iter().any(|cure| self.lap.contains(cure))
+    }
+
+    fn fills_the_container_of(&self, other: &Self) -> bool {
+        !self.held_through.is_empty()
+            && (&self.held_through, &self.sizes) == (&other.held_through, &other.sizes)
+    }
 }
 
 /// `serves_tidy_callers` says whether a stack that does not leak ends in the given frames.
@@ -43,7 +57,7 @@ pub(crate) fn is_same_fault(
     serves_tidy_callers: impl FnOnce(&[Frame]) -> bool,
 ) -> bool {
     let shared = a.stack.iter().zip(&b.stack).take_while(|(a, b)| a.is_same_place(b)).count();
-    if a.resource != b.resource {
+    if a.resource != b.resource || a.survives_the_cure_of(b) || b.survives_the_cure_of(a) {
         return false;
     }
     if a.displaces(b) || b.displaces(a) || shared > 0 && shared == a.stack.len().max(b.stack.len())
@@ -52,7 +66,7 @@ pub(crate) fn is_same_fault(
     }
     shared > 0
         && (a.actor != b.actor || a.sizes == b.sizes)
-        && !serves_tidy_callers(&a.stack[..shared])
+        && (a.fills_the_container_of(b) || !serves_tidy_callers(&a.stack[..shared]))
 }
 
 #[cfg(test)]
@@ -76,6 +90,8 @@ mod tests {
             roots: HashSet::new(),
             lap: vec![Actor::Operation(operation)],
             growing: HashSet::new(),
+            held_through: Vec::new(),
+            cures: Vec::new(),
         }
     }
 
@@ -83,7 +99,14 @@ mod tests {
     fn routes_merge_and_helpers_do_not() {
         let tidy = place(9, 8, "xmalloc scratch run");
         let is_tidy = |frames: &[Frame]| tidy.stack.starts_with(frames);
+        let held = |bytes, place| Place { held_through: vec![(bytes, None)], ..place };
+        let cured_by = |cure, place| Place { cures: vec![Actor::Operation(cure)], ..place };
         for (a, b, same) in [
+            (held(64, place(0, 8, "xmalloc put")), held(64, place(1, 8, "xmalloc add")), true),
+            (held(64, place(0, 8, "xmalloc put")), held(96, place(1, 8, "xmalloc add")), false),
+            (held(64, place(0, 8, "xmalloc put")), held(64, place(1, 9, "xmalloc add")), false),
+            (cured_by(1, place(0, 8, "node new")), place(1, 8, "node new"), false),
+            (cured_by(2, place(0, 8, "node new")), place(1, 8, "node new"), true),
             (place(0, 8, "info input"), place(1, 8, "info output"), true),
             (place(0, 8, "xmalloc info input"), place(1, 16, "xmalloc info output"), true),
             (place(0, 8, "xmalloc info input"), place(1, 8, "xmalloc data get"), false),
@@ -91,6 +114,7 @@ mod tests {
             (place(0, 8, "lose small copy"), place(0, 4096, "lose big copy"), false),
         ] {
             assert_eq!(is_same_fault(&a, &b, is_tidy), same, "{a:?} {b:?}");
+            assert_eq!(is_same_fault(&b, &a, is_tidy), same, "{b:?} {a:?}");
         }
     }
 }

@@ -1,8 +1,11 @@
-//! Finds a native runtime's shared library.
+//! Finds a native runtime's shared library, and opens it once.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::{env, fs};
+
+use super::probe::explain;
 
 /// Where a runtime may be.
 #[derive(Debug)]
@@ -14,6 +17,42 @@ pub(super) struct Whereabouts {
     /// The Python package that holds it, and the folder in that.
     pub package: (&'static str, &'static str),
     pub pip_name: &'static str,
+}
+
+/// A library that is opened when it is first needed, and then stays open.
+#[derive(Debug)]
+pub(super) struct Lazy<L: 'static> {
+    /// Where the user says that it is.
+    pub path: Option<PathBuf>,
+    opened: OnceLock<Result<&'static L, String>>,
+}
+
+impl<L> Lazy<L> {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path: Some(path), ..Self::default() }
+    }
+
+    pub fn get(
+        &self,
+        runtime: &Whereabouts,
+        open: fn(&Path) -> super::Result<&'static L>,
+    ) -> super::Result<&'static L> {
+        let open = || open(&locate(runtime, self.path.as_deref())?).map_err(|why| explain(&*why));
+        Ok(self.opened.get_or_init(open).clone()?)
+    }
+}
+
+// A derive would ask the same of `L`.
+impl<L> Default for Lazy<L> {
+    fn default() -> Self {
+        Self { path: None, opened: OnceLock::new() }
+    }
+}
+
+impl<L> Clone for Lazy<L> {
+    fn clone(&self) -> Self {
+        Self { path: self.path.clone(), opened: self.opened.clone() }
+    }
 }
 
 /// `given`, or else the variable, or else Python's package, or else the system's library.

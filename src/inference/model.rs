@@ -141,7 +141,8 @@ impl Check {
                 report.runtime = subject.feed.runtime.clone();
                 report.coverage.dimensions = subject.feed.dimensions.clone();
                 if let Some(folder) = &repro {
-                    repro::write_all(folder, &name, &subject, &api.schema, report);
+                    let limit = self.settings.call_timeout;
+                    repro::write_all(folder, &name, &subject, &api.schema, limit, report);
                 }
             },
         )

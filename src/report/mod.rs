@@ -53,6 +53,8 @@ pub struct Report {
     pub(crate) runtime: Option<String>,
     /// The line that makes the same check again.
     pub(crate) repeat: Option<String>,
+    /// What follows the trace in the line that replays one of a model's findings.
+    pub(crate) replay_flags: String,
     pub(crate) soak: Option<Soak>,
 }
 
@@ -122,6 +124,7 @@ impl Report {
             is_model: false,
             runtime: None,
             repeat: None,
+            replay_flags: String::new(),
             soak: None,
         }
     }

@@ -81,16 +81,7 @@ impl Report {
     /// The command that runs a finding's trace again. It has the flags of this check.
     pub(super) fn replay_line(&self, finding: &Finding) -> Option<String> {
         let saved = shell_word(finding.saved.as_ref().filter(|_| self.is_model)?);
-        let flags = self.repeat.as_deref().and_then(|line| {
-            ["check", "soak"]
-                .iter()
-                .find_map(|verb| line.strip_prefix("leakproof ")?.strip_prefix(verb))
-        });
-        let flags = flags.unwrap_or_default();
-        Some(format!(
-            "leakproof replay {saved}{}",
-            flags.split(" --shard ").next().unwrap_or(flags)
-        ))
+        Some(format!("leakproof replay {saved}{}", self.replay_flags))
     }
 
     fn write_replay(&self, out: &mut String, finding: &Finding) -> fmt::Result {

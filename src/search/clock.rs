@@ -61,3 +61,18 @@ impl Clock {
         Instant::now() + self.time.max(LEAST_BUDGET)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_spent_on_suspects_is_not_taken_from_the_search() {
+        let (mut clock, hour) = (Clock::start(Duration::from_secs(60)), Duration::from_secs(3600));
+        let end = clock.at(1.0);
+        clock.excuse(hour, false);
+        assert_eq!((clock.at(1.0), clock.spent_confirming), (end + hour, Duration::ZERO));
+        clock.excuse(hour, true);
+        assert_eq!((clock.at(1.0), clock.spent_confirming), (end + hour * 2, hour));
+    }
+}

@@ -66,6 +66,7 @@ impl Search<'_> {
             is_model: false,
             runtime: None,
             repeat: None,
+            replay_flags: String::new(),
             soak: self.soak,
         }
     }

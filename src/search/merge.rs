@@ -19,16 +19,6 @@ fn begins_with(stack: &[Frame], start: &[Frame]) -> bool {
     stack.len() >= start.len() && stack.iter().zip(start).all(|(a, b)| a.is_same_place(b))
 }
 
-/// Whether both are held through the same blocks, and so by one container.
-fn is_held_alike(a: &Found, b: &Found) -> bool {
-    let path = |found: &Found| {
-        let holder =
-            found.finding.growth.as_ref()?.holder.as_ref().filter(|it| !it.path.is_empty())?;
-        Some(holder.path.iter().map(|link| (link.bytes, link.frame.clone())).collect::<Vec<_>>())
-    };
-    path(a).is_some() && path(a) == path(b)
-}
-
 impl Search<'_> {
     /// Of the routes to one fault, the shortest trace is kept, and the others are named.
     pub(super) fn merge_routes(&mut self, all: Vec<Found>) -> Vec<Found> {
@@ -40,12 +30,7 @@ impl Search<'_> {
             let same = kept.iter_mut().find(|other| {
                 let (Some(a), Some(b)) = (place(other), place(&found)) else { return false };
                 other.finding.is_allowed() == found.finding.is_allowed()
-                    && !self.survives_the_cure(other, &found)
-                    && !self.survives_the_cure(&found, other)
                     && is_same_fault(a, b, |shared| {
-                        if a.sizes == b.sizes && is_held_alike(other, &found) {
-                            return false;
-                        }
                         let is_growth = found.finding.kind == Kind::Growth;
                         let sites: &Vec<Site> = tidy_sites[usize::from(is_growth)]
                             .get_or_init(|| self.tidy_sites(is_growth));
@@ -73,15 +58,6 @@ impl Search<'_> {
             }
         }
         kept
-    }
-
-    /// Whether `other` grows although its loop calls what releases `curable`.
-    fn survives_the_cure(&self, curable: &Found, other: &Found) -> bool {
-        let cures = curable.finding.growth.iter().flat_map(|growth| &growth.released_by);
-        let is_called = |cure: &String| {
-            other.trace.lap_calls().any(|call| self.schema.operations[call.operation].name == *cure)
-        };
-        curable.finding.kind == Kind::Leak && cures.into_iter().any(is_called)
     }
 
     fn is_tidy_caller(&mut self, site: &Site, shared: &[Frame], leaking: &[Vec<Frame>]) -> bool {

@@ -143,7 +143,8 @@ impl Search<'_> {
         }
         // A call that empties one handle's container says nothing of another's. Of what outlives
         // every handle there is only one.
-        cures.retain(|_| kind == Kind::Leak && self.known.cures_of(&roots).is_empty());
+        cures.retain(|_| kind == Kind::Leak);
+        let path = growth.holder.iter().flat_map(|holder| &holder.path);
         let head = readings.site(group.head);
         let (stack, sizes) = (growth.head.stack.clone(), growth.sizes.clone());
         let is_growing = |(_, series): &&(Site, Series)| trend(series, *laps) != Trend::Level;
@@ -160,9 +161,12 @@ impl Search<'_> {
                 .filter(is_growing)
                 .map(|(site, _)| site.clone())
                 .collect(),
+            held_through: path.map(|link| (link.bytes, link.frame.clone())).collect(),
+            cures: cures.iter().map(|cure| Actor::Operation(*cure as u16)).collect(),
         };
         let identity = Identity::Growth(Box::new(place), self.symbols.whole_stack(&head.stack));
         let finding = Finding { growth: Some(growth), ..self.finding(kind, original, &trace) };
+        cures.retain(|_| self.known.cures_of(&roots).is_empty());
         self.known.add(roots, members, cures);
         self.found.push(Found { finding, trace, identity });
         Ok(())

@@ -35,8 +35,8 @@ impl Store {
         Path::new(FOLDER).join(format!("{}{suffix}.trace", self.name))
     }
 
-    /// Paths from the root, in order.
-    fn files(&self) -> Vec<PathBuf> {
+    /// Each file's number, in order, with its trace or why it has none for this API.
+    fn read_all(&self, schema: &Schema) -> Vec<(u32, Result<Trace, String>)> {
         let entries = fs::read_dir(self.root.join(FOLDER)).into_iter().flatten().flatten();
         let numbers = entries.filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
@@ -47,34 +47,45 @@ impl Store {
         });
         let mut numbers: Vec<u32> = numbers.collect();
         numbers.sort_unstable();
-        let paths = numbers.into_iter().map(|number| self.path(number));
-        paths.filter(|path| !self.is_another_models(path)).collect()
+        let read = |number| Some((number, self.read(number, schema).transpose()?));
+        numbers.into_iter().filter_map(read).collect()
     }
 
-    /// Many models are named `model.onnx`. A trace whose model has moved is still run.
-    fn is_another_models(&self, path: &Path) -> bool {
-        let real = |model: &String| fs::canonicalize(model).ok();
-        let theirs = || {
-            let text = crate::text_file::read(&self.root.join(path)).ok()?;
-            real(&TraceFile::read(&text).ok()?.model?)
-        };
-        self.model.as_ref().and_then(real).is_some_and(|ours| theirs().is_some_and(|it| it != ours))
+    /// `None` if it is another model's.
+    fn read(&self, number: u32, schema: &Schema) -> Result<Option<Trace>, String> {
+        let text = crate::text_file::read(&self.root.join(self.path(number)))?;
+        let file = TraceFile::read(&text)?;
+        // Many models are named `model.onnx`. A trace whose model has moved is still run.
+        let real = |model: &Option<String>| fs::canonicalize(model.as_ref()?).ok();
+        match (real(&self.model), real(&file.model)) {
+            (Some(ours), Some(theirs)) if ours != theirs => Ok(None),
+            _ => file.trace(schema).map(Some),
+        }
     }
 
-    fn read(&self, path: &Path, schema: &Schema) -> Result<Trace, String> {
-        let text = crate::text_file::read(&self.root.join(path))?;
-        TraceFile::read(&text)?.trace(schema)
-    }
-
-    /// A trace that no longer fits the API is named in a warning, and left on disk.
-    pub(super) fn load(&self, schema: &Schema, warnings: &mut Vec<String>) -> Vec<Trace> {
-        let load = |path: PathBuf| {
-            let warn = |why| {
-                warnings.push(format!("the saved trace {} was not run: {why}", path.display()))
-            };
-            self.read(&path, schema).map_err(warn).ok()
-        };
-        self.files().into_iter().filter_map(load).collect()
+    /// One share of the traces. A trace that no longer fits the API is named in a warning, and
+    /// left on disk.
+    pub(super) fn load(
+        &self,
+        schema: &Schema,
+        (index, shards): (usize, usize),
+        warnings: &mut Vec<String>,
+    ) -> Vec<Trace> {
+        let mut traces = Vec::new();
+        for (number, trace) in self.read_all(schema) {
+            // A file's number, unlike its position, stays the same when another shard saves one.
+            if number.saturating_sub(1) as usize % shards != index {
+                continue;
+            }
+            match trace {
+                Ok(trace) => traces.push(trace),
+                Err(why) => warnings.push(format!(
+                    "the saved trace {} was not run: {why}",
+                    self.path(number).display()
+                )),
+            }
+        }
+        traces
     }
 
     /// Returns the file's path from the root.
@@ -84,8 +95,8 @@ impl Store {
         trace: &Trace,
         title: &str,
     ) -> Result<String, String> {
-        let saved =
-            self.files().into_iter().find(|path| self.read(path, schema).as_ref() == Ok(trace));
+        let same = self.read_all(schema).into_iter().find(|(_, saved)| saved.as_ref() == Ok(trace));
+        let saved = same.map(|(number, _)| self.path(number));
         let text = TraceFile::write(schema, trace, title, self.model.as_deref());
         match saved.map_or_else(|| self.write(&text), Ok) {
             Ok(path) => Ok(path.display().to_string()),

@@ -26,7 +26,7 @@ impl Search<'_> {
 
     pub(super) fn explore(&mut self, store: &Store) -> Result<()> {
         self.announce("saved traces");
-        let saved = store.load(self.schema, &mut self.warnings);
+        let saved = store.load(self.schema, self.settings.share(), &mut self.warnings);
         self.screen_each(saved, &|s, _| {
             Allotment::Laps(s.settings.laps, s.clock.after(CASES_UNTIL))
         })?;
@@ -60,7 +60,7 @@ impl Search<'_> {
     where
         I: IntoIterator<Item = Trace>,
     {
-        let (index, shards) = self.settings.shard;
+        let (index, shards) = self.settings.share();
         traces.into_iter().skip(index).step_by(shards)
     }
 

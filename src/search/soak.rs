@@ -7,7 +7,7 @@ use super::{Result, SCREEN_LAPS, Search};
 use crate::meter::{Detail, process};
 use crate::readings::{Level, Readings, Series};
 use crate::report::{Sample, Soak};
-use crate::verdict::{Trend, rate, suspects, trend};
+use crate::verdict::{Trend, rate, steadily_growing, trend};
 use crate::worker::{Halt, Run, interrupts};
 
 /// Laps are asked for in batches of about this long, with a sample after each.
@@ -57,13 +57,6 @@ impl Record {
     }
 }
 
-/// The sites that grow steadily.
-fn growing(readings: &Readings, laps: u32) -> Vec<u32> {
-    let steady =
-        suspects(readings, laps, |_| true).into_iter().filter(|s| s.trend == Trend::Steady);
-    steady.flat_map(|suspect| suspect.sites).collect()
-}
-
 impl Search<'_> {
     pub(super) fn soak(&mut self, limit_bytes: Option<u64>) -> Result<()> {
         interrupts::catch();
@@ -77,7 +70,8 @@ impl Search<'_> {
             let halt = run.advance(to, true, self.clock.at(1.0)).err();
             // Growth that is fed by `any` stops when that runs out of values, soon after this.
             if done < horizon && run.readings.laps == horizon {
-                grew_at_horizon = !growing(&run.readings, record.judged(horizon)).is_empty();
+                grew_at_horizon =
+                    steadily_growing(&run.readings, record.judged(horizon)).next().is_some();
             }
             record.add(&mut run);
             run.forget_output();
@@ -96,7 +90,7 @@ impl Search<'_> {
         self.end(&mut run);
 
         let laps = record.judged(run.readings.laps);
-        let sites = growing(&run.readings, laps);
+        let sites: Vec<u32> = steadily_growing(&run.readings, laps).flatten().collect();
         let ended_by = match halt {
             Some(Halt::Limit(limit)) => Some(self.describe_limit(limit)),
             _ => interrupts::has_come().then(|| "an interrupt".to_owned()),

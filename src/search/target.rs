@@ -8,7 +8,7 @@ use super::known::sites_of;
 use crate::explain::{Group, Symbols};
 use crate::readings::{Actor, Address, Readings, Site};
 use crate::trace::Trace;
-use crate::verdict::{Trend, outlives_teardown, rate, suspects, trend};
+use crate::verdict::{Trend, outlives_teardown, rate, steadily_growing, trend};
 
 #[derive(Clone)]
 pub(super) struct Target {
@@ -89,8 +89,6 @@ impl Target {
         }
         // The buffer may have moved on from a root, to a site that only a longer run has.
         self.regrown_at.as_ref()?;
-        let steady =
-            suspects(readings, laps, |_| true).into_iter().filter(|s| s.trend == Trend::Steady);
-        steady.map(|suspect| suspect.sites).find(|all| all.iter().any(|site| sites.contains(site)))
+        steadily_growing(readings, laps).find(|all| all.iter().any(|site| sites.contains(site)))
     }
 }

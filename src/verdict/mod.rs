@@ -48,6 +48,12 @@ pub(crate) fn suspects(
     suspects
 }
 
+/// The sites of each suspect that rises steadily at lap `laps`.
+pub(crate) fn steadily_growing(readings: &Readings, laps: u32) -> impl Iterator<Item = Vec<u32>> {
+    let all = suspects(readings, laps, |_| true).into_iter();
+    all.filter(|suspect| suspect.trend == Trend::Steady).map(|suspect| suspect.sites)
+}
+
 /// Whether most of what accumulated up to lap `laps` is still there after the teardown.
 pub(crate) fn outlives_teardown(series: &Series, laps: u32) -> bool {
     let (left, earlier) = (series.at(u32::MAX), series.at(laps / 4));

@@ -49,6 +49,20 @@ fn shards_of_one_model_merge_into_the_findings_of_one_run() {
 }
 
 #[test]
+fn each_saved_trace_falls_to_one_shard() {
+    let folder = Folder::new();
+    for name in ["mlp_onnx", "mlp_onnx.3", "mlp_onnx.4"] {
+        folder.write(&format!("proptest-regressions/leaks/{name}.trace"), "repeat { gone() }");
+    }
+    let met = [1, 2].map(|shard| {
+        let (text, _) = folder.run(&format!("check mlp.onnx {SHORTEST} --shard {shard}/2"), 0);
+        let names = text.lines().filter_map(|line| line.split_once("leaks/")?.1.split_once(' '));
+        names.map(|(name, _)| name).collect::<Vec<_>>().join(" ")
+    });
+    assert_eq!(met, ["mlp_onnx.trace mlp_onnx.3.trace", "mlp_onnx.4.trace"]);
+}
+
+#[test]
 fn one_fault_in_two_models_of_one_name_is_grouped_and_saved_twice() {
     let folder = Folder::new();
     folder.write("all/a/model.onnx", model("topk.onnx"));

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use leakproof::__private::{Invocation, shell_word};
 use leakproof::inference::{Model, Runtime};
 use leakproof::{Check, Report};
 
@@ -34,12 +35,14 @@ impl SearchOptions {
         self.memory_limit.map(|mebibytes| u64::from(mebibytes) << 20)
     }
 
-    /// `words` are those of the command line that come before these options.
-    pub fn to_check(&self, words: Words, shard: Option<Shard>) -> Check {
-        let words =
-            words.search(self).flag("--shard", shard.map(|s| format!("{}/{}", s.index, s.of)));
-        let share = shard.map_or((0, 1), |shard| (usize::from(shard.index - 1), shard.of.into()));
-        let mut check = Check::new().jobs(self.jobs()).as_command(words.line(), share);
+    /// `model` is the words of the command line that name the model and its options.
+    pub fn to_check(&self, verb: String, model: Words, shard: Option<Shard>) -> Check {
+        let invocation = Invocation {
+            verb,
+            subject: model.search(self).text(),
+            shard: shard.map(|shard| (shard.index.into(), shard.of.into())),
+        };
+        let mut check = Check::new().jobs(self.jobs()).as_command(invocation);
         check = self.allow.iter().fold(check, Check::allow_file);
         check = self.seed.or(shard.map(|_| SHARED_SEED)).into_iter().fold(check, Check::seed);
         check = self.cases.into_iter().fold(check, Check::cases);
@@ -89,13 +92,15 @@ pub fn replay(trace: &Path, model: Option<PathBuf>, options: &CheckOptions) -> R
 
 pub fn one(path: Option<&Path>, options: &CheckOptions, verb: Verb<'_>) -> Result<u8, String> {
     let output = open_output(options, path.map(Path::to_owned).as_slice())?;
-    let (mut words, shard) = match verb {
-        Verb::Check(shard) => (Words(vec!["check".into()]), shard),
-        Verb::Replay(trace, _) => (Words(vec!["replay".into(), trace.into()]), None),
-        Verb::Soak => (Words(vec!["soak".into()]), None),
+    let (name, shard) = match verb {
+        Verb::Check(shard) => ("check".into(), shard),
+        Verb::Replay(trace, _) => {
+            (format!("replay {}", shell_word(&trace.to_string_lossy())), None)
+        }
+        Verb::Soak => ("soak".into(), None),
     };
-    words.0.extend(path.map(Into::into));
-    let check = options.search.to_check(words.model(&options.model), shard);
+    let model = Words(path.iter().map(Into::into).collect()).model(&options.model);
+    let check = options.search.to_check(name, model, shard);
     let check = match verb {
         Verb::Check(_) => check,
         Verb::Replay(_, text) => check.replay(text),

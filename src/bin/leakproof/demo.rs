@@ -19,7 +19,7 @@ pub fn run(search: &SearchOptions) -> Result<u8, String> {
             [(Twin::Faulty, "faulty", Outcome::Findings), (Twin::Fixed, "fixed", Outcome::Clean)]
         {
             let check = search
-                .to_check(Words(vec!["demo".into()]), None)
+                .to_check("demo".into(), Words::default(), None)
                 .save(false)
                 .name(&format!("{name}-{label}"));
             let report = progress::shown(check, |check| check.run(|api| declare(api, twin)));

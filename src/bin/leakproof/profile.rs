@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use leakproof::__private::Invocation;
 use leakproof::inference::{Model, Runtime};
 use leakproof::{__private, Check, Profile};
 
@@ -14,7 +15,7 @@ impl Task for &ProfileOptions {
     type Output = Profile;
 
     fn run<R: Runtime>(self, model: Model<R>) -> Profile {
-        let mut check = Check::new().as_command("leakproof profile".into(), (0, 1));
+        let mut check = Check::new().as_command(Invocation::default());
         check = self.time.into_iter().fold(check, Check::time);
         check = self.stacks.into_iter().fold(check, Check::top_stacks);
         check = self.along.as_deref().into_iter().fold(check, Check::along);

@@ -113,8 +113,8 @@ impl Words {
             .flag("--allow", &options.allow)
     }
 
-    pub fn line(&self) -> String {
-        let words = self.0.iter().map(|word| format!(" {}", shell_word(&word.to_string_lossy())));
-        format!("leakproof{}", words.collect::<String>())
+    /// For a shell, with a space before each word.
+    pub fn text(&self) -> String {
+        self.0.iter().map(|word| format!(" {}", shell_word(&word.to_string_lossy()))).collect()
     }
 }

@@ -12,10 +12,9 @@ mod table;
 mod value;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::locate::{Whereabouts, locate};
-use super::probe::explain;
+use super::locate::{Lazy, Whereabouts};
 use super::repro::{Project, Script};
 use super::{Format, Handles, HostTensor, Result, Runtime, TensorInfo};
 use crate::Api;
@@ -38,15 +37,14 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
 /// among the system's libraries.
 #[derive(Clone, Debug)]
 pub struct OnnxRuntime {
-    path: Option<PathBuf>,
+    library: Lazy<Library>,
     options: Options,
-    opened: OnceLock<std::result::Result<&'static Library, String>>,
 }
 
 impl Default for OnnxRuntime {
     fn default() -> Self {
         let options = Options { threads: 1, arena: true, memory_pattern: true };
-        Self { path: None, options, opened: OnceLock::new() }
+        Self { library: Lazy::default(), options }
     }
 }
 
@@ -59,7 +57,7 @@ impl OnnxRuntime {
     /// The shared library, or the folder that holds it.
     #[must_use]
     pub fn library(self, path: impl Into<PathBuf>) -> Self {
-        Self { path: Some(path.into()), opened: OnceLock::new(), ..self }
+        Self { library: Lazy::at(path.into()), ..self }
     }
 
     /// The threads that work on one operator. With 0 the runtime chooses.
@@ -84,8 +82,7 @@ impl OnnxRuntime {
     }
 
     fn opened(&self) -> Result<&'static Library> {
-        let open = || Library::open(&locate(&WHEREABOUTS, self.path.as_deref())?);
-        Ok(self.opened.get_or_init(|| open().map_err(|why| explain(&*why))).clone()?)
+        self.library.get(&WHEREABOUTS, Library::open)
     }
 }
 

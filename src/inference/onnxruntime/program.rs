@@ -7,7 +7,7 @@ use crate::inference::repro::{Project, Script};
 pub(super) fn project(runtime: &OnnxRuntime, script: &Script<'_>) -> Option<Project> {
     let native = Native {
         whereabouts: &WHEREABOUTS,
-        library: runtime.path.as_deref(),
+        library: runtime.library.path.as_deref(),
         binding: &[
             ("library", include_str!("library.rs")),
             ("session", include_str!("session.rs")),

@@ -13,6 +13,7 @@ mod tests;
 pub(super) mod writer;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use super::Runtime;
@@ -32,6 +33,7 @@ pub struct Script<'a> {
     pub(super) sets: &'a [DataSet],
     /// The model's file name in the project.
     pub(super) model: &'a str,
+    pub(super) call_timeout: Duration,
 }
 
 /// A program, in the runtime's own terms.
@@ -50,6 +52,7 @@ pub(super) fn write_all<R: Runtime>(
     name: &str,
     subject: &Subject<R>,
     schema: &Schema,
+    call_timeout: Duration,
     report: &mut Report,
 ) {
     // The name goes into source code and a manifest.
@@ -66,6 +69,7 @@ pub(super) fn write_all<R: Runtime>(
                 feed: &subject.feed,
                 sets: &subject.sets,
                 model: &model,
+                call_timeout,
             })
         });
         let Some(project) = project else {

@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::inference::feed::{DataSet, Feed};
 use crate::inference::operations::{self, Subject};
@@ -37,7 +38,7 @@ fn run_every_operation(runtime: impl Runtime, model: &str, sets: Vec<DataSet>) -
     assert!(report.findings.len() >= 2);
     let folder = tempfile::tempdir().unwrap();
     let name = format!("a \"model\".{}", Path::new(model).extension().unwrap().display());
-    super::write_all(folder.path(), &name, &subject, &schema, &mut report);
+    super::write_all(folder.path(), &name, &subject, &schema, Duration::MAX, &mut report);
     let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");
     for finding in &report.findings {
         let project = Path::new(finding.repro.as_ref().unwrap());

@@ -9,7 +9,6 @@ use crate::Kind;
 use crate::inference::feed;
 use crate::inference::operations::Mistake;
 use crate::inference::{Element, HostTensor};
-use crate::settings::parse_time;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 
 /// How a program says things to one runtime.
@@ -115,11 +114,11 @@ impl Writer<'_> {
             None => ("watch::repeat(4096, ".to_owned(), include_str!("templates/faults.rs.in")),
         };
         _ = write!(body, "\n    {watcher}|{lap_name}| {{\n{lap}    }})\n");
-        // Only a hang is about time, and its message ends with the limit that was passed.
-        let limit =
-            finding.message().and_then(|text| parse_time(text.rsplit_once(" within ")?.1).ok());
-        let limit =
-            limit.filter(|_| finding.kind == Kind::Hang).unwrap_or(Duration::from_secs(300));
+        // Only a hang is about time.
+        let limit = match finding.kind {
+            Kind::Hang => self.script.call_timeout,
+            _ => Duration::from_secs(300),
+        };
         Some((body, watch.replace("@CALL_LIMIT@", &limit.as_millis().to_string())))
     }
 

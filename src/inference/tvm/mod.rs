@@ -9,10 +9,9 @@ mod ffi;
 mod library;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::locate::{Whereabouts, locate};
-use super::probe::explain;
+use super::locate::{Lazy, Whereabouts};
 use super::repro::native::Native;
 use super::repro::{Project, Script};
 use super::{Format, Handles, HostTensor, Result, Runtime, TensorInfo};
@@ -38,10 +37,9 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
 /// [`input`](Self::input), or give its data with [`Model::input`](super::Model::input).
 #[derive(Clone, Debug, Default)]
 pub struct Tvm {
-    path: Option<PathBuf>,
+    library: Lazy<Library>,
     is_naive: bool,
     inputs: Vec<TensorInfo>,
-    opened: OnceLock<std::result::Result<&'static Library, String>>,
 }
 
 impl Tvm {
@@ -53,7 +51,7 @@ impl Tvm {
     /// `libtvm_runtime.so`, or the folder that holds it.
     #[must_use]
     pub fn library(self, path: impl Into<PathBuf>) -> Self {
-        Self { path: Some(path.into()), opened: OnceLock::new(), ..self }
+        Self { library: Lazy::at(path.into()), ..self }
     }
 
     /// Whether a virtual machine uses the pooled allocator, or else the naive one.
@@ -70,8 +68,7 @@ impl Tvm {
     }
 
     fn opened(&self) -> Result<&'static Library> {
-        let open = || Library::open(&locate(&WHEREABOUTS, self.path.as_deref())?);
-        Ok(self.opened.get_or_init(|| open().map_err(|why| explain(&*why))).clone()?)
+        self.library.get(&WHEREABOUTS, Library::open)
     }
 }
 
@@ -160,7 +157,7 @@ impl Runtime for Tvm {
     fn project(&self, script: &Script<'_>) -> Option<Project> {
         let native = Native {
             whereabouts: &WHEREABOUTS,
-            library: self.path.as_deref(),
+            library: self.library.path.as_deref(),
             binding: &[("ffi", include_str!("ffi.rs")), ("library", include_str!("library.rs"))],
             tensor: "library::Tensor",
             settings: format!("const IS_POOLED: bool = {};\n", !self.is_naive),
