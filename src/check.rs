@@ -197,15 +197,14 @@ impl Check {
     /// with the reports that they gave here.
     #[track_caller]
     pub fn run(&self, declare: impl FnOnce(&mut Api)) -> Report {
-        self.run_at(Location::caller(), &Api::declare(declare), None, &|_| {})
+        self.run_at(Location::caller(), &Api::declare(declare), &|_| {})
     }
 
-    /// `model` is recorded in saved traces. `finish` runs on the report, in the parent alone.
+    /// `finish` runs on the report, in the parent alone.
     pub(crate) fn run_at(
         &self,
         call_site: &Location<'_>,
         api: &Api,
-        model: Option<String>,
         finish: &dyn Fn(&mut Report),
     ) -> Report {
         let in_parent = |turn: &ParentTurn, settings: Settings| {
@@ -214,7 +213,7 @@ impl Check {
                 (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
                 _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
             };
-            let store = Store::new(&stem, model);
+            let store = Store::new(&stem, settings.origin.clone());
             let mut report = search(&api.schema, &settings, turn.workers(), subject, &store);
             report.repeat = Some(settings.line_to_repeat(report.seed, turn.test()));
             report.replay_flags = settings.flags_to_replay(report.seed);

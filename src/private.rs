@@ -19,7 +19,7 @@ pub fn error_report(subject: String, error: String) -> Report {
 /// A saved trace's text, and the model that it names.
 pub fn read_trace(path: &Path) -> Result<(String, Option<String>), String> {
     let text = read_text(path)?;
-    let model = TraceFile::read(&text)?.model;
+    let model = TraceFile::read(&text)?.origin.model;
     Ok((text, model))
 }
 

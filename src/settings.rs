@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::allow::Allowance;
+use crate::trace::Origin;
 
 /// Called with what the search is doing, the random cases done, and their total.
 pub(crate) type Progress = Arc<dyn Fn(&str, u32, u32) + Send + Sync>;
@@ -40,6 +41,8 @@ pub(crate) struct Settings {
     pub memory_limit: u64,
     pub jobs: usize,
     pub save: bool,
+    /// Empty unless the operations are a model's, and not of the user's declaring.
+    pub origin: Origin,
     pub name: Option<String>,
     pub test_name: Option<String>,
     pub replay: Option<String>,
@@ -65,6 +68,7 @@ impl Default for Settings {
             memory_limit: 512 << 20,
             jobs: 1,
             save: true,
+            origin: Origin::default(),
             name: None,
             test_name: None,
             replay: None,
@@ -105,6 +109,10 @@ impl Settings {
         self.laps = variable(LAPS, str::parse)?.unwrap_or(self.laps);
         self.time = variable(TIME, parse_time)?.unwrap_or(self.time);
         Ok(())
+    }
+
+    pub fn is_model(&self) -> bool {
+        self.origin.runtime.is_some()
     }
 
     /// Which share of the cases to run, from 0, and of how many.

@@ -47,7 +47,7 @@ impl<T, E> Created<T> for Result<T, E> {
 /// What an operation that makes no handle may return: `()` or `Result<(), E>`.
 #[diagnostic::on_unimplemented(
     message = "an operation declared with `call` must return `()` or `Result<(), E>`",
-    note = "declare it with `create` if the value is a handle, or discard it with `.map(drop)`"
+    note = "declare it with `create` if the value is a handle, or else discard it: `drop(value)`, or `result.map(drop)`"
 )]
 pub trait Called {
     #[doc(hidden)]

@@ -69,6 +69,7 @@ pub(crate) fn describe(
         sizes: scan.map(|scan| scan.sizes.clone()).unwrap_or_default(),
         first_bytes: scan.map(|scan| scan.first_bytes.clone()).unwrap_or_default(),
         holder: path.map(|path| holder(schema, symbols, trace, path)),
+        last_holder: None,
         other_resources: resources.iter().filter(|r| **r != main).map(other).collect(),
         head,
         parts,

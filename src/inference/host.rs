@@ -60,7 +60,14 @@ impl Element {
     #[cfg_attr(not(any(feature = "onnxruntime", feature = "tract")), allow(dead_code))]
     pub(super) fn from_onnx(number: i32) -> Result<Self> {
         let found = ONNX_ELEMENTS.into_iter().find(|element| element.onnx() == number);
-        Ok(found.ok_or_else(|| format!("ONNX's element type {number} is not supported"))?)
+        let name = match number {
+            14 | 15 => " (complex)",
+            16 => " (bfloat16)",
+            17..=20 => " (8-bit float)",
+            21..=23 => " (4 bits)",
+            _ => "",
+        };
+        Ok(found.ok_or_else(|| format!("ONNX's element type {number}{name} is not supported"))?)
     }
 
     pub(super) fn is_float(self) -> bool {

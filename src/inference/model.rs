@@ -1,6 +1,6 @@
 //! A model to check, and the check itself.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::feed::DataSet;
 use super::operations::{self, Subject};
 use super::{Dim, Format, HostTensor, Runtime, TensorInfo, probe, repro};
+use crate::trace::Origin;
 use crate::{Api, Check, Profile, Report, worker};
 
 /// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
@@ -111,6 +112,12 @@ fn read_onnx(_: &Path, _: &[u8], _: bool) -> Result<Vec<DataSet>, String> {
     Ok(Vec::new())
 }
 
+/// The type's own name, in lower case, which for a built-in one is its name in `--runtime`.
+fn runtime_name<R>() -> String {
+    let path = type_name::<R>().split('<').next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or(path).to_lowercase()
+}
+
 /// A model whose inputs are known, with its operations declared.
 struct Prepared<R> {
     subject: Arc<Subject<R>>,
@@ -132,20 +139,16 @@ impl Check {
         if let Some(memory) = crate::meter::process::available_memory() {
             check.settings.jobs = check.settings.jobs.min(subject.feed.most_jobs(memory));
         }
-        check.run_at(
-            Location::caller(),
-            &api,
-            nameless.is_none().then(|| name.clone()),
-            &|report| {
-                report.is_model = true;
-                report.runtime = subject.feed.runtime.clone();
-                report.coverage.dimensions = subject.feed.dimensions.clone();
-                if let Some(folder) = &repro {
-                    let limit = self.settings.call_timeout;
-                    repro::write_all(folder, &name, &subject, &api.schema, limit, report);
-                }
-            },
-        )
+        let model = nameless.is_none().then(|| name.clone());
+        check.settings.origin = Origin { model, runtime: Some(runtime_name::<R>()) };
+        check.run_at(Location::caller(), &api, &|report| {
+            report.runtime = subject.feed.runtime.clone();
+            report.coverage.dimensions = subject.feed.dimensions.clone();
+            if let Some(folder) = &repro {
+                let limit = self.settings.call_timeout;
+                repro::write_all(folder, &name, &subject, &api.schema, limit, report);
+            }
+        })
     }
 
     /// Profiles the standard operations on a model, with each free dimension at its low end.

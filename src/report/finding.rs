@@ -126,6 +126,8 @@ pub(crate) struct Accumulation {
     pub sizes: Vec<u64>,
     pub first_bytes: Vec<u8>,
     pub holder: Option<Holder>,
+    /// For lost memory, the handle that holds it until the lap ends.
+    pub last_holder: Option<String>,
     /// The site that holds the rest, and the rest, largest first.
     pub head: Part,
     pub parts: Vec<Part>,

@@ -102,8 +102,18 @@ fn write_growth(out: &mut String, growth: &Accumulation) -> fmt::Result {
     if let Some(holder) = &growth.holder {
         write_holder(out, holder)?;
     }
+    if let Some(handle) = &growth.last_holder {
+        writeln!(
+            out,
+            "{handle} points to it until the lap ends, and is destroyed without freeing it"
+        )?;
+    }
     if !growth.other_routes.is_empty() {
-        writeln!(out, "the same fault is reached through {}", growth.other_routes.join(", "))?;
+        writeln!(
+            out,
+            "counted as the same fault: what is allocated in {}",
+            growth.other_routes.join(", ")
+        )?;
     }
     if !growth.released_by.is_empty() {
         let names = growth.released_by.join("` or `");
@@ -125,7 +135,15 @@ fn write_growth(out: &mut String, growth: &Accumulation) -> fmt::Result {
         let laps = (f64::from(1 << 30) / growth.per_lap).ceil();
         write!(out, "; would reach 1 GiB in {}", count(laps, "lap"))?;
     }
-    writeln!(out)
+    writeln!(out)?;
+    if growth.reachability == Reachability::Reachable {
+        let setting = if growth.ended_by.is_some() { "memory_limit" } else { "laps" };
+        writeln!(
+            out,
+            "if this is a cache with a higher bound, raise `{setting}` to see it level off"
+        )?;
+    }
+    Ok(())
 }
 
 fn write_reachability(out: &mut String, growth: &Accumulation) -> fmt::Result {

@@ -8,6 +8,8 @@ mod soak;
 mod text;
 mod units;
 
+use std::io::{self, Write};
+
 use serde::{Deserialize, Serialize};
 
 pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part};
@@ -70,8 +72,16 @@ pub(crate) struct Note {
     /// The lap that reached that size, in a run of `laps`.
     pub peak_lap: u32,
     pub laps: u32,
-    /// The argument that had no new value left by then, and its number of values.
-    pub ran_out: Option<(String, usize)>,
+    pub ran_out: Option<RanOut>,
+}
+
+/// An argument that had no new value left when growth stopped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RanOut {
+    pub argument: String,
+    pub values: usize,
+    /// Whether the growth was steady until then.
+    pub was_steady: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -159,15 +169,18 @@ impl Report {
         json::write(self)
     }
 
-    /// Prints any allowed findings and warnings to standard error.
+    /// Prints any allowed findings to standard error. Warnings go there too, and so does growth
+    /// that stopped only for want of new values; the test harness does not capture these.
     ///
     /// # Panics
     /// With the report, unless the outcome is clean.
     #[track_caller]
     pub fn assert_clean(&self) {
         assert!(self.outcome == Outcome::Clean, "{self}");
-        if !(self.allowed.is_empty() && self.warnings.is_empty()) {
+        if !self.allowed.is_empty() {
             eprintln!("{self}");
         }
+        // Unlike `eprintln!`, this shows for a test that passes.
+        _ = io::stderr().write_all(self.cautions().as_bytes());
     }
 }

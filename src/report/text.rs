@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::units::{amount, count, number, resource_name};
-use super::{Coverage, Finding, Note, Outcome, Report};
+use super::{Coverage, Finding, Note, Outcome, RanOut, Report};
 use crate::settings::shell_word;
 
 const NOTES_SHOWN: usize = 5;
@@ -60,7 +60,7 @@ impl Report {
         error
             .iter()
             .try_for_each(|error| writeln!(remarks, "the search stopped early: {error}"))?;
-        self.reasons.iter().try_for_each(|reason| writeln!(remarks, "open: {reason}"))?;
+        self.reasons.iter().try_for_each(|reason| writeln!(remarks, "undecided: {reason}"))?;
         self.warnings.iter().try_for_each(|warning| writeln!(remarks, "warning: {warning}"))?;
         if !remarks.is_empty() {
             write!(out, "\n{remarks}")?;
@@ -78,6 +78,16 @@ impl Report {
         write_notes(out, &self.notes)
     }
 
+    /// What the reader of a clean result must not miss, a line for each.
+    pub(super) fn cautions(&self) -> String {
+        let is_steady = |note: &&Note| note.ran_out.as_ref().is_some_and(|it| it.was_steady);
+        let notes = self.notes.iter().filter(is_steady).map(|note| ("note", note.text()));
+        let all = self.warnings.iter().map(|warning| ("warning", warning.clone())).chain(notes);
+        let lines =
+            all.map(|(label, text)| format!("leakproof: {label}: {}: {text}\n", self.subject));
+        printable(&lines.collect::<String>())
+    }
+
     /// The command that runs a finding's trace again. It has the flags of this check.
     pub(super) fn replay_line(&self, finding: &Finding) -> Option<String> {
         let saved = shell_word(finding.saved.as_ref().filter(|_| self.is_model)?);
@@ -93,7 +103,10 @@ impl Report {
         while finding.trace.contains(&format!("\"{hashes}")) {
             hashes.push('#');
         }
-        writeln!(out, "  to replay it, where `declare` is the function that you pass to `check`:")?;
+        writeln!(
+            out,
+            "  to replay it, with the operations in `fn declare(api: &mut leakproof::Api)`:"
+        )?;
         writeln!(out, "      #[test]\n      fn replays_the_{}() {{", finding.kind)?;
         writeln!(
             out,
@@ -179,7 +192,7 @@ impl Note {
         let (peak, laps) = (number(self.peak_lap.into()), number(self.laps.into()));
         let text = format!("{who} keeps up to {amount}, reached in lap {peak} of {laps}");
         match &self.ran_out {
-            Some((argument, values)) => format!(
+            Some(RanOut { argument, values, .. }) => format!(
                 "{text}, as `{argument}` came to the end of its {}: with more it may grow on",
                 count(*values as f64, "value")
             ),

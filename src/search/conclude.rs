@@ -63,7 +63,7 @@ impl Search<'_> {
             notes: self.notes.report(self.schema, |actor| actors.contains(&actor)),
             warnings: self.warnings,
             coverage,
-            is_model: false,
+            is_model: self.settings.is_model(),
             runtime: None,
             repeat: None,
             replay_flags: String::new(),
@@ -108,16 +108,19 @@ impl Search<'_> {
 
     /// What was tested too little for a clean verdict.
     fn gaps(&mut self) -> Vec<String> {
-        let name = |operation: usize| &self.schema.operations[operation].name;
+        let schema = self.schema;
+        let name = |operation: usize| &schema.operations[operation].name;
         let mut gaps = Vec::new();
         let failing = self.coverage.never_succeeded();
+        let advice = match self.settings.is_model() {
+            true => "",
+            false => "; if it is an error path, mark it `.may_fail()`",
+        };
         for &operation in &failing {
+            let error = self.quote_error(operation);
             let error =
-                self.quote_error(operation).map(|error| format!(" ({error})")).unwrap_or_default();
-            gaps.push(format!(
-                "`{}` never succeeded{error}; if it is an error path, mark it `.may_fail()`",
-                self.schema.operations[operation].name
-            ));
+                error.as_deref().unwrap_or("only `try_call` and `try_create` can quote its error");
+            gaps.push(format!("`{}` never succeeded ({error}){advice}", name(operation)));
         }
         let setting = if self.settings.laps < SCREEN_LAPS { "laps" } else { "time" };
         for operation in self.coverage.never_ran() {

@@ -202,7 +202,7 @@ impl Search<'_> {
         let mut sites: Vec<u32> = rising.iter().flat_map(|suspect| suspect.sites.clone()).collect();
         sites.retain(|id| run.readings.site(*id).resource.is_memory());
         let scan = |run: &mut Run<'_>| -> std::result::Result<BTreeMap<u32, SiteScan>, Halt> {
-            let found = if sites.is_empty() { None } else { run.scan(&sites, laps / 2)? };
+            let found = if sites.is_empty() { None } else { run.scan(&sites, laps / 2 + 1)? };
             Ok(found.into_iter().flatten().map(|scan| (scan.site, scan)).collect())
         };
         let mut scans = scan(run)?;

@@ -12,6 +12,7 @@ mod coverage;
 mod faults;
 mod known;
 mod lanes;
+mod last_holder;
 mod merge;
 mod minimise;
 mod notes;

@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 
 use super::known::Known;
+use super::last_whole_window;
 use crate::api::Schema;
 use crate::readings::{Actor, Resource};
-use crate::report::{Curve, Note};
+use crate::report::{Curve, Note, RanOut};
 use crate::trace::Trace;
+use crate::verdict::steadily_growing;
 use crate::worker::Run;
+
+/// With fewer entries, a table has not doubled often enough to show whether its growth is steady.
+const FEWEST_VALUES: usize = 32;
 
 struct Kept {
     amount: i64,
     /// The lap that reached it, and how long that run was.
     peak_lap: u32,
     laps: u32,
-    ran_out: Option<(String, usize)>,
+    ran_out: Option<RanOut>,
 }
 
 /// The most that each operation was seen to keep between laps.
@@ -55,7 +60,13 @@ impl Notes {
                 .map_or(amount > 0, |kept| (amount, readings.laps) > (kept.amount, kept.laps))
             {
                 let ran_out = run.draws.ran_out_near(peak_lap).filter(|_| peak_lap > 1);
-                let ran_out = ran_out.map(|(name, values)| (name.to_owned(), values));
+                let ran_out = ran_out.and_then(|(argument, values)| {
+                    // A high-water mark is reached late too, but not by steady growth.
+                    let was_steady = steadily_growing(readings, last_whole_window(values as u32))
+                        .any(|sites| sites.iter().any(|site| ids.contains(site)));
+                    let ran_out = RanOut { argument: argument.to_owned(), values, was_steady };
+                    (was_steady || values < FEWEST_VALUES).then_some(ran_out)
+                });
                 self.kept.insert(key, Kept { amount, peak_lap, laps: readings.laps, ran_out });
             }
         }

@@ -135,7 +135,13 @@ impl Search<'_> {
             (growth.reachability, growth.direct_per_lap) = (Reachability::Unknown, None);
         }
         let mut cures = Vec::new();
-        if growth.reachability != Reachability::Lost {
+        let head = readings.site(group.head);
+        if growth.reachability == Reachability::Lost {
+            // Of a rarer leak, one lap would show only a block that is not lost.
+            if growth.head.blocks_per_lap >= 1.0 {
+                growth.last_holder = self.last_holder(&trace, head)?;
+            }
+        } else {
             let target = Target::of(evidence, group, &mut self.symbols);
             cures = self.releasers(&trace, target)?;
             growth.released_by =
@@ -145,7 +151,6 @@ impl Search<'_> {
         // every handle there is only one.
         cures.retain(|_| kind == Kind::Leak);
         let path = growth.holder.iter().flat_map(|holder| &holder.path);
-        let head = readings.site(group.head);
         let (stack, sizes) = (growth.head.stack.clone(), growth.sizes.clone());
         let is_growing = |(_, series): &&(Site, Series)| trend(series, *laps) != Trend::Level;
         let place = Place {

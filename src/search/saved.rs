@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::api::Schema;
-use crate::trace::{Trace, TraceFile};
+use crate::trace::{Origin, Trace, TraceFile};
 
 const FOLDER: &str = "proptest-regressions/leaks";
 
@@ -17,17 +17,17 @@ const FOLDER: &str = "proptest-regressions/leaks";
 pub(crate) struct Store {
     root: PathBuf,
     name: String,
-    model: Option<String>,
+    origin: Origin,
 }
 
 impl Store {
-    pub fn new(name: &str, model: Option<String>) -> Self {
+    pub fn new(name: &str, origin: Origin) -> Self {
         let root = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
         let is_plain = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
         let name = name.replace("::", "-").replace(|c| !is_plain(c), "_");
         // File names hold 255 bytes; the end of a test's path is what sets it apart.
         let start = name.ceil_char_boundary(name.len().saturating_sub(200));
-        Self { root, name: name[start..].to_owned(), model }
+        Self { root, name: name[start..].to_owned(), origin }
     }
 
     fn path(&self, number: u32) -> PathBuf {
@@ -51,14 +51,15 @@ impl Store {
         numbers.into_iter().filter_map(read).collect()
     }
 
-    /// `None` if it is another model's.
+    /// `None` if it is another model's, or needs the operations of another runtime.
     fn read(&self, number: u32, schema: &Schema) -> Result<Option<Trace>, String> {
         let text = crate::text_file::read(&self.root.join(self.path(number)))?;
         let file = TraceFile::read(&text)?;
         // Many models are named `model.onnx`. A trace whose model has moved is still run.
         let real = |model: &Option<String>| fs::canonicalize(model.as_ref()?).ok();
-        match (real(&self.model), real(&file.model)) {
+        match (real(&self.origin.model), real(&file.origin.model)) {
             (Some(ours), Some(theirs)) if ours != theirs => Ok(None),
+            _ if file.other_runtime(&self.origin).is_some() => Ok(file.trace(schema).ok()),
             _ => file.trace(schema).map(Some),
         }
     }
@@ -97,7 +98,7 @@ impl Store {
     ) -> Result<String, String> {
         let same = self.read_all(schema).into_iter().find(|(_, saved)| saved.as_ref() == Ok(trace));
         let saved = same.map(|(number, _)| self.path(number));
-        let text = TraceFile::write(schema, trace, title, self.model.as_deref());
+        let text = TraceFile::write(schema, trace, title, &self.origin);
         match saved.map_or_else(|| self.write(&text), Ok) {
             Ok(path) => Ok(path.display().to_string()),
             Err(error) => Err(format!("the trace could not be saved in {FOLDER}: {error}")),

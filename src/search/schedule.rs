@@ -17,8 +17,15 @@ const ONE_CASE: f64 = 0.04;
 
 impl Search<'_> {
     pub(super) fn replay(&mut self, text: &str) -> Result<()> {
-        let trace = TraceFile::read(text).and_then(|file| file.trace(self.schema));
-        let trace = trace.map_err(|why| format!("the trace cannot be replayed: {why}"))?;
+        let refuse = |why| format!("the trace cannot be replayed: {why}");
+        let file = TraceFile::read(text).map_err(refuse)?;
+        let other = file.other_runtime(&self.settings.origin);
+        let other = other.map(|name| format!("it was found on another runtime, {name}"));
+        let trace = file.trace(self.schema).map_err(|why| match &other {
+            Some(other) => refuse(format!("{other} ({why})")),
+            None => refuse(why),
+        })?;
+        self.warnings.extend(other);
         self.coverage.expect_only(&trace);
         self.announce("replaying");
         self.screen_each(vec![trace], &|s, _| Allotment::Laps(s.settings.laps, s.clock.at(1.0)))

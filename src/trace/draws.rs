@@ -30,7 +30,7 @@ struct Stream<'a> {
     seen: HashSet<u64>,
     /// What is left of the current round through a listed domain.
     round: Vec<&'a str>,
-    has_repeated: bool,
+    repeats: u32,
     drawn: u32,
 }
 
@@ -48,7 +48,7 @@ impl Stream<'_> {
             }
             let mut values = (0..TRIES).map(|_| self.domain.draw(&mut self.runner));
             let unseen = values.find(|value| self.seen.insert(hash(value)));
-            self.has_repeated |= unseen.is_none();
+            self.repeats += u32::from(unseen.is_none());
             text.push_str(&unseen.unwrap_or_else(|| self.domain.draw(&mut self.runner)));
             return;
         };
@@ -58,19 +58,21 @@ impl Stream<'_> {
         }
         if self.round.is_empty() {
             self.round = listed.iter().map(String::as_str).collect();
-            self.has_repeated = true;
         }
+        self.repeats = self.drawn.saturating_sub(listed.len() as u32);
         let chosen = self.random.below(self.round.len());
         text.push_str(self.round.swap_remove(chosen));
     }
 
+    /// A few repeats do not count: they come by chance, long before a wide domain is used up, and
+    /// are too few to put off a table's next doubling.
     fn stays_fresh_until(&self, lap: u32) -> bool {
-        let (mut ahead, mut text) = (self.clone(), String::new());
-        while ahead.drawn < lap && !ahead.has_repeated {
+        let (mut ahead, mut text, few) = (self.clone(), String::new(), lap / 16);
+        while ahead.drawn < lap && ahead.repeats <= few {
             text.clear();
             ahead.write_next(&mut text);
         }
-        !ahead.has_repeated
+        ahead.repeats <= few
     }
 }
 
@@ -102,7 +104,7 @@ impl<'a> Draws<'a> {
                     let mut random = Random::branch(seed, streams.len() as u64);
                     let runner = random.runner();
                     let (seen, round) = (HashSet::new(), Vec::new());
-                    let (has_repeated, drawn) = (false, 0);
+                    let (repeats, drawn) = (0, 0);
                     streams.push(Stream {
                         argument,
                         domain,
@@ -110,7 +112,7 @@ impl<'a> Draws<'a> {
                         runner,
                         seen,
                         round,
-                        has_repeated,
+                        repeats,
                         drawn,
                     });
                 }
@@ -131,7 +133,7 @@ impl<'a> Draws<'a> {
         text
     }
 
-    /// Whether the trace has `any`, and each would have repeated a value by this lap.
+    /// Whether the trace has `any`, and each would be out of new values by this lap.
     pub fn run_out_by(&self, lap: u32) -> bool {
         !self.0.is_empty() && !self.0.iter().any(|stream| stream.stays_fresh_until(lap))
     }
@@ -139,7 +141,7 @@ impl<'a> Draws<'a> {
     /// The argument that ran out of new values closest to `lap`, if one did so near it, and its
     /// number of values.
     pub fn ran_out_near(&self, lap: u32) -> Option<(&'a str, usize)> {
-        let spent = self.0.iter().filter(|stream| stream.has_repeated);
+        let spent = self.0.iter().filter(|stream| stream.repeats > 0);
         let sizes = spent.filter_map(|s| Some((s.argument, s.domain.listed()?.len())));
         let lap = lap as usize;
         sizes

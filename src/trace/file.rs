@@ -8,20 +8,32 @@ use crate::api::Schema;
 use crate::text_file::lines;
 
 const FORMAT: u32 = 1;
+/// A comment, since it never changes what the trace does.
+const RUNTIME: &str = "# runtime: ";
+
+/// What a model's trace was found with.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    /// The path, if the model is in a file.
+    pub model: Option<String>,
+    pub runtime: Option<String>,
+}
 
 /// The text of a saved trace. Without a `format` line it is read as format 1, so that a trace
 /// can be pasted from a report.
 #[derive(Clone, Debug)]
 pub(crate) struct TraceFile<'a> {
-    /// The model that the trace was found with.
-    pub model: Option<String>,
+    pub origin: Origin,
     body: Vec<(usize, &'a str)>,
 }
 
 impl<'a> TraceFile<'a> {
-    pub fn write(schema: &Schema, trace: &Trace, title: &str, model: Option<&str>) -> String {
+    pub fn write(schema: &Schema, trace: &Trace, title: &str, origin: &Origin) -> String {
         let mut text = format!("# leakproof: {title}\nformat: {FORMAT}\n");
-        if let Some(model) = model {
+        if let Some(runtime) = &origin.runtime {
+            _ = writeln!(text, "{RUNTIME}{runtime}");
+        }
+        if let Some(model) = origin.model.as_deref() {
             _ = writeln!(text, "model: {}", serde_json::Value::from(model));
         }
         format!("{text}\n{}", trace.print(schema))
@@ -50,7 +62,16 @@ impl<'a> TraceFile<'a> {
             }
             lines.next();
         }
-        Ok(Self { model, body: lines.collect() })
+        let runtime = text.lines().find_map(|line| Some(line.trim().strip_prefix(RUNTIME)?.into()));
+        Ok(Self { origin: Origin { model, runtime }, body: lines.collect() })
+    }
+
+    /// The runtime that it was found on, if that is known not to be this one.
+    pub fn other_runtime(&self, ours: &Origin) -> Option<&str> {
+        self.origin
+            .runtime
+            .as_deref()
+            .filter(|theirs| ours.runtime.as_ref().is_some_and(|ours| ours != theirs))
     }
 
     pub fn trace(&self, schema: &Schema) -> Result<Trace, String> {

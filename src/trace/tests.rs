@@ -144,7 +144,9 @@ fn every_generated_trace_is_valid_and_reads_back() {
     each_case(1000, |schema, trace| {
         assert_eq!(trace.validate(schema), Ok(()), "{trace:?}");
         assert!(!trace.lap().is_empty());
-        let text = TraceFile::write(schema, &trace, "a title", Some("a \"model\".onnx"));
+        let origin = Origin { model: Some("a \"model\".onnx".into()), runtime: Some("tvm".into()) };
+        let text = TraceFile::write(schema, &trace, "a title", &origin);
+        assert_eq!(TraceFile::read(&text).unwrap().origin, origin);
         assert_eq!(parse(schema, &text).as_ref(), Ok(&trace), "{text}");
     });
 }
@@ -252,14 +254,28 @@ fn any_repeats_no_value_while_it_has_others_and_does_not_rise() {
 }
 
 #[test]
+fn a_few_repeats_are_not_the_end_of_the_values() {
+    for (values, lap, has_run_out) in
+        [(20_000u32, 16_384, false), (20_000, 32_768, true), (250, 256, false), (230, 256, true)]
+    {
+        let api =
+            crate::Api::declare(|api| _ = api.call("put", crate::arg("key", 0..values), drop));
+        let trace = parse(&api.schema, "repeat {\nput(key: any)\n}").unwrap();
+        assert_eq!(
+            Draws::new(&api.schema, &trace, 1).run_out_by(lap),
+            has_run_out,
+            "{values} {lap}"
+        );
+    }
+}
+
+#[test]
 fn format_1_still_opens_however_it_was_saved() {
     let (schema, text) = (schema(), include_str!("../../tests/formats/trace-1.trace"));
     let trace = parse(&schema, text).unwrap();
-    assert_eq!(
-        TraceFile::write(&schema, &trace, "a sample of format 1", Some("models/mlp.onnx")),
-        text
-    );
-    assert_eq!(TraceFile::read(text).unwrap().model.as_deref(), Some("models/mlp.onnx"));
+    let origin = Origin { model: Some("models/mlp.onnx".into()), runtime: None };
+    assert_eq!(TraceFile::write(&schema, &trace, "a sample of format 1", &origin), text);
+    assert_eq!(TraceFile::read(text).unwrap().origin, origin);
     for variant in [
         text.replace('\n', " \t\r\n\r\n"),
         format!("\u{feff}{text}"),

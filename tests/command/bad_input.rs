@@ -113,6 +113,8 @@ fn files_that_cannot_be_read_or_written_are_refused_before_the_search() {
             ("check --junit none", "none cannot be written: Is a directory"),
             ("soak --time 8h --markdown no/", "cannot be written"),
             ("check mlp.onnx --html ./mlp.onnx", "is an input, and would be overwritten"),
+            ("check --html mlp.onnx", "the report would overwrite the .onnx file mlp.onnx"),
+            ("check --junit mlp.onnx topk.onnx", "the report would overwrite the .onnx file"),
             ("check --repro mlp.onnx/inside", "mlp.onnx/inside cannot be written"),
             ("check none", "there is no .onnx file in none"),
             ("check --allow notes.txt", "the allow file notes.txt cannot be read: line 1: "),

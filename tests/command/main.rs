@@ -116,10 +116,27 @@ fn tracts_growth_is_found_saved_replayed_and_allowed() {
     );
     folder.run(&format!("replay {saved} mlp.onnx --laps 256"), 0);
 
+    assert!(folder.read(saved).contains("\n# runtime: tract\n"));
+
     folder.write("pasted.trace", found["trace"].as_str().unwrap());
     folder.write("allow.toml", "[[allow]]\nlibrary = 'tract-data'\nreason = 'reported'\n");
     let (text, _) = folder.run("replay pasted.trace topk.onnx --laps 256 --allow allow.toml", 0);
     assert!(text.contains("allowed growth: ") && text.contains("allowed: reported"), "{text}");
+}
+
+#[test]
+fn a_trace_from_another_runtime_is_named_as_that() {
+    let folder = Folder::new();
+    let saved = "proptest-regressions/leaks/mlp_onnx.trace";
+    folder.write(saved, "# runtime: onnxruntime\nrepeat {\ns = load()\nread_metadata(s)\n}");
+    let (text, _) = folder.run(&format!("check mlp.onnx {SHORTEST}"), 0);
+    assert!(!text.contains("warning"), "{text}");
+    let (_, error) = folder.run(&format!("replay {saved} mlp.onnx"), 2);
+    assert!(error.contains("it was found on another runtime, onnxruntime (line 4: "), "{error}");
+
+    folder.write(saved, "# runtime: onnxruntime\nrepeat {\ns = load()\n}");
+    let (text, _) = folder.run(&format!("replay {saved} mlp.onnx --laps 16"), 0);
+    assert!(text.contains("warning: it was found on another runtime, onnxruntime"), "{text}");
 }
 
 #[test]

@@ -130,6 +130,23 @@ fn map_that_runs_out_of_keys() {
 }
 
 #[test]
+fn a_high_water_mark_is_not_said_to_grow_on() {
+    for seed in crate::seeds() {
+        let report = crate::run(seed, |api| {
+            static SCRATCH: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+            for name in ["a", "b", "c", "d"] {
+                api.call(name, arg("len", 1..=1000usize), |len| {
+                    let mut scratch = SCRATCH.lock().unwrap();
+                    *scratch = buffer(len.max(scratch.len()));
+                });
+            }
+        });
+        let text = report.to_string();
+        assert!(text.contains("keeps up to 1,000 B") && !text.contains("may grow on"), "{text}");
+    }
+}
+
+#[test]
 fn pool() {
     static POOL: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
     clean(|api, _| {

@@ -57,6 +57,23 @@ fn one_fault_by_two_routes_is_one_finding() {
 }
 
 #[test]
+fn a_destroy_function_that_loses_a_block_is_told_from_a_call_that_does() {
+    const BLAME: &str = "buffer0 points to it until the lap ends, and is destroyed without freeing";
+    for (seed, destroy_is_faulty) in seeds().flat_map(|seed| [(seed, true), (seed, false)]) {
+        let report = run(seed, |api| {
+            let buffer = api
+                .handle_with("buffer", move |block: CBlock| block.free_unless(destroy_is_faulty));
+            api.create("allocate", buffer, (), move |()| {
+                CBlock::new(24).free_unless(!destroy_is_faulty);
+                CBlock::new(24)
+            });
+        });
+        let [found] = report.findings() else { panic!("{report}") };
+        assert_eq!(found.to_string().contains(BLAME), destroy_is_faulty, "{report}");
+    }
+}
+
+#[test]
 fn several_sites_on_one_line_add_up() {
     macro_rules! unrolled {
         ($call:expr) => {

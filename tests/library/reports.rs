@@ -80,3 +80,28 @@ fn inconclusive() {
     });
     snapshot("inconclusive", &report.to_string());
 }
+
+#[test]
+fn a_test_that_passes_still_shows_its_cautions() {
+    const NAME: &str = "reports::a_test_that_passes_still_shows_its_cautions";
+    if std::env::var_os("IS_INNER_TEST").is_some() {
+        static PLANS: std::sync::Mutex<std::collections::BTreeMap<u8, Vec<u8>>> =
+            std::sync::Mutex::new(std::collections::BTreeMap::new());
+        let check = quick().name("plans").allow(leakproof::Allowance::frame("gone", "mended"));
+        let report = check.run(|api| {
+            api.call("plan", leakproof::arg("len", 1..=64u8), |len| {
+                PLANS.lock().unwrap().entry(len).or_insert_with(|| vec![0; 8]);
+            });
+        });
+        return report.assert_clean();
+    }
+    let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+    test.args(["--exact", NAME]).env("IS_INNER_TEST", "1").env_remove("RUST_TEST_NOCAPTURE");
+    let output = test.output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{output:?}");
+    let [warning, note] = errors.lines().collect::<Vec<_>>()[..] else { panic!("{errors}") };
+    assert!(warning.starts_with("leakproof: warning: plans: the allowance for "), "{errors}");
+    assert!(note.starts_with("leakproof: note: plans: plan keeps up to "), "{errors}");
+    assert!(note.ends_with("the end of its 64 values: with more it may grow on"), "{errors}");
+}

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use leakproof::__private::parse_time;
 use leakproof::inference::TensorInfo;
 
-use crate::values::{Shard, parse_dim, parse_input, parse_shape, parse_shard};
+use crate::values::{Shard, parse_dim, parse_input, parse_mebibytes, parse_shape, parse_shard};
 
 /// Finds memory leaks in inference runtimes, and shrinks each to a minimal trace of calls.
 #[derive(Parser)]
@@ -179,7 +179,8 @@ pub struct SearchOptions {
     /// The horizon: how long growth must last to be a finding [default: 4096]
     #[arg(long, value_name = "N", env = "LEAKPROOF_LAPS", value_parser = clap::value_parser!(u32).range(1..))]
     pub laps: Option<u32>,
-    /// Start no new case after this long, such as 30s or 5m [default: 60s]
+    /// Start no new case after this long, such as 30s or 5m. Confirming and shrinking a finding
+    /// take time of their own [default: 60s]
     #[arg(long, value_name = "TIME", env = "LEAKPROOF_TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
     /// Run this many traces, or models, side by side [default: the number of cores, up to 4]
@@ -190,7 +191,7 @@ pub struct SearchOptions {
     pub call_timeout: Option<Duration>,
     /// End a run early once it has grown by this many MiB [default: 512]. A soak also projects
     /// when its process will be this large
-    #[arg(long, value_name = "MIB")]
+    #[arg(long, value_name = "MIB", value_parser = parse_mebibytes)]
     pub memory_limit: Option<u32>,
     /// Tolerate the leaks listed in a TOML allow file or a LeakSanitizer suppression file
     #[arg(long, value_name = "FILE")]

@@ -52,7 +52,8 @@ pub fn check(
             waiting.insert(position, checked);
             while let Some(checked) = waiting.remove(&checks.len()) {
                 if is_brief && checked.outcome() == Outcome::Clean {
-                    output.say(&format!("{}\n", checked.text().lines().next().unwrap_or_default()));
+                    let first_line = checked.text().lines().next().unwrap_or_default();
+                    output.say(&format!("{first_line}: {}\n", checked.gist().concat()));
                 } else {
                     output.show(&checked, if checks.is_empty() { "" } else { "\n" });
                 }

@@ -11,6 +11,9 @@ use crate::arguments::ReportFiles;
 use crate::render;
 use crate::results::{Checked, Results};
 
+/// A flag whose own file name was forgotten takes the next word, which is often one of these.
+const NEVER_REPORTS: [&str; 3] = ["onnx", "so", "trace"];
+
 type Render<T> = fn(&T) -> String;
 
 /// The files that a `T` is to be written to.
@@ -30,6 +33,16 @@ impl<T> Output<T> {
             if real.is_some() && read.iter().any(|input| fs::canonicalize(input).ok() == real) {
                 return Err(format!(
                     "{} is an input, and would be overwritten: give another path",
+                    path.display()
+                ));
+            }
+            let has_extension =
+                |it: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(it));
+            if let Some(extension) =
+                NEVER_REPORTS.into_iter().find(has_extension).filter(|_| real.is_some())
+            {
+                return Err(format!(
+                    "the report would overwrite the .{extension} file {}: give the report a file name of its own",
                     path.display()
                 ));
             }

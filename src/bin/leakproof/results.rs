@@ -77,11 +77,16 @@ impl Checked {
                 self.findings().iter().map(|found| first_line(&found["headline"])).collect()
             }
             Outcome::Inconclusive => self.0["reasons"].list().iter().map(first_line).collect(),
-            Outcome::Clean => vec![format!(
-                "{}, with a horizon of {}",
-                count(coverage["cases"].number(), "case"),
-                count(coverage["horizon"].number(), "lap")
-            )],
+            Outcome::Clean => {
+                let runs =
+                    coverage["operations"].list().iter().map(|it| it["longest_run"].number());
+                let horizon = coverage["horizon"].number();
+                vec![format!(
+                    "{}, with every operation for at least {}",
+                    count(coverage["cases"].number(), "case"),
+                    count(runs.filter(|laps| *laps > 0.0).fold(horizon, f64::min), "lap")
+                )]
+            }
             _ => vec![first_line(&self.0["error"])],
         }
     }

@@ -37,6 +37,10 @@ pub fn parse_dim(text: &str) -> Result<(String, RangeInclusive<usize>), String> 
     Ok((name.trim().to_owned(), low?..=high?))
 }
 
+pub fn parse_mebibytes(text: &str) -> Result<u32, String> {
+    text.parse().map_err(|_| "expected a whole number of MiB, such as 1024 for 1 GiB".into())
+}
+
 pub fn parse_input(text: &str) -> Result<(String, PathBuf), String> {
     let (name, path) = text.split_once('=').ok_or("expected NAME=FILE.npy")?;
     Ok((name.to_owned(), path.into()))

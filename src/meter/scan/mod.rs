@@ -15,7 +15,7 @@ use super::ledger::lock;
 use super::modules;
 use crate::readings::{Address, Site};
 
-/// What is known of the blocks that one site made in the later half of a run.
+/// What is known of the blocks that one site made, from some lap on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SiteScan {
     pub site: u32,
@@ -63,7 +63,7 @@ pub(crate) enum Root {
     Other,
 }
 
-/// Scans the process for the blocks that `sites` made after lap `since`.
+/// Scans the process for the blocks that `sites` made in lap `since` or later. The setup is lap 0.
 ///
 /// `handles` are the live handles, with the address of each. Returns `None` where some root
 /// cannot be read, since blocks would then seem lost that are not.

@@ -22,7 +22,7 @@ pub(super) fn summarise(
     let outermost = outermost_blocks(graph, sites);
     let mut by_site: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        if node.block.lap > since && sites.contains(&node.block.site) {
+        if node.block.lap >= since && sites.contains(&node.block.site) {
             by_site.entry(node.block.site).or_default().push(index);
         }
     }

@@ -10,7 +10,7 @@ const FAINT: &str = "2";
 const STYLES: [(&str, &str); 14] = [
     ("leakproof: clean", GREEN), ("leakproof: findings", RED), ("leakproof: error", RED),
     ("leakproof: inconclusive", YELLOW), ("leak: ", RED), ("growth: ", RED), ("crash: ", RED),
-    ("hang: ", RED), ("panic: ", RED), ("allowed ", YELLOW), ("open: ", YELLOW),
+    ("hang: ", RED), ("panic: ", RED), ("allowed ", YELLOW), ("undecided: ", YELLOW),
     ("warning: ", YELLOW), ("note: ", FAINT), ("== ", "1"),
 ];
 
