@@ -1,9 +1,9 @@
 use std::path::Path;
 
 use crate::api::Schema;
-#[cfg(c_hooks)]
-pub use crate::meter::c_heap;
 pub use crate::meter::rust_heap::{Counted, Installation, Recorder};
+#[cfg(c_hooks)]
+pub use crate::meter::{c_heap, is_on as meter_is_on};
 pub use crate::report::{bytes, count, number, printable};
 pub use crate::settings::{Invocation, parse_time, shell_word};
 pub use crate::text_file::{read as read_text, read_up_to as read_text_up_to};

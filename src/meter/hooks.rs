@@ -89,6 +89,16 @@ extern "C" fn turn_off() {
     recent::stop_using_slots();
 }
 
+/// Turns the meter off for good.
+pub(crate) fn stop() {
+    turn_off();
+}
+
+/// Whether allocations are being recorded.
+pub fn is_on() -> bool {
+    STATE.load(Relaxed) == ON
+}
+
 /// Forks a child in which the meter stays on. Returns as `fork` does.
 pub(crate) fn fork_runner() -> libc::pid_t {
     let meter = InMeter::enter();

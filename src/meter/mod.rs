@@ -26,7 +26,8 @@ mod usage;
 pub(crate) use context::{as_harness, as_subject, become_harness, leave_harness};
 #[cfg(feature = "criterion")]
 pub(crate) use hooks::count_in_this_process;
-pub(crate) use hooks::{WORKER_VARIABLE, fork_runner};
+pub use hooks::is_on;
+pub(crate) use hooks::{WORKER_VARIABLE, fork_runner, stop};
 pub(crate) use ledger::{
     allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, next_lap, site_count,
     start, take_changes,

@@ -1,13 +1,14 @@
 //! From a crash, a hang or a panic to a finding.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::{Found, Identity, Result, SCREEN_LAPS, Search};
 use crate::meter::Detail;
 use crate::readings::Actor;
 use crate::report::{Finding, Kind};
-use crate::trace::{Trace, shrink};
-use crate::worker::{Cause, Fault, Halt, Patience};
+use crate::trace::{Input, Trace, shrink};
+use crate::worker::{Cause, Fault, Halt, Job, Patience, Purpose};
 
 /// A race does not strike every time.
 const TRIES: usize = 5;
@@ -19,6 +20,14 @@ const SURE_DEADLOCK: Duration = Duration::from_secs(1);
 /// A corrupted heap is noticed in whichever call comes next, so only a hang is tied to its call.
 fn is_same(a: &Fault, b: &Fault) -> bool {
     a.cause == b.cause && (a.cause != Cause::Hang || a.actor == b.actor)
+}
+
+/// Each constant, with its operation and its place among that one's inputs.
+fn constants(trace: &Trace) -> HashSet<(usize, usize, &Input)> {
+    let inputs = trace.calls().flat_map(|call| {
+        call.inputs.iter().enumerate().map(|(index, input)| (call.operation, index, input))
+    });
+    inputs.filter(|(.., input)| matches!(input, Input::Value(_))).collect()
 }
 
 impl Search<'_> {
@@ -51,13 +60,24 @@ impl Search<'_> {
         // A rare value is lost when the draws change, and no search among constants would find it.
         let fixed = Some(trace.as_in_lap(schema, seed, fault.lap))
             .filter(|it| it != trace && still_fails(it));
-        let minimal = shrink(schema, fixed.unwrap_or_else(|| trace.clone()), &mut still_fails);
+        let start = fixed.unwrap_or_else(|| trace.clone());
+        // In haste, an argument can shrink from one that hangs to one that is only slow.
+        let mut with_same_values = start.clone();
+        let minimal = shrink(schema, start.clone(), &mut |candidate| {
+            let fails = still_fails(candidate);
+            if fails && constants(candidate).is_subset(&constants(&start)) {
+                with_same_values = candidate.clone();
+            }
+            fails
+        });
         error.map_or(Ok(()), Err)?;
 
+        let mut candidates = vec![&minimal, &with_same_values, trace];
+        candidates.dedup();
         let sure = Patience { call: self.settings.call_timeout, deadlock: SURE_DEADLOCK };
-        for shown in [&minimal, trace] {
-            for _ in 0..TRIES {
-                let deadline = self.clock.shrink_deadline();
+        for shown in candidates {
+            let deadline = self.clock.shrink_deadline();
+            for _ in (0..TRIES).take_while(|_| Instant::now() < deadline) {
                 if let Some(held) = self.repeat(shown, &fault, (seed, laps), sure, deadline)? {
                     if !self.is_known_fault(shown, &held) {
                         self.record_fault(trace, shown, held);
@@ -68,7 +88,11 @@ impl Search<'_> {
         }
         let text = self.quote(trace);
         let (place, what) = (self.place_of(&fault), fault.message.replace('\n', ": "));
-        self.doubt(format!("{place}, {what}, but not again in a fresh process{text}"));
+        let advice = match fault.cause {
+            Cause::Hang => " with the meter off; if the call is only slow, raise `call_timeout`",
+            _ => "",
+        };
+        self.doubt(format!("{place}, {what}, but not again in a fresh process{advice}{text}"));
         Ok(())
     }
 
@@ -106,7 +130,10 @@ impl Search<'_> {
         patience: Patience,
         deadline: Instant,
     ) -> Result<Option<Fault>> {
-        let mut run = self.start_with(&self.job(trace, Detail::PLAIN), seed, patience)?;
+        // The meter can make a call that holds tens of millions of blocks ten times as slow.
+        let purpose = if fault.cause == Cause::Hang { Purpose::Timing } else { Purpose::Readings };
+        let job = Job { purpose, ..self.job(trace, Detail::PLAIN) };
+        let mut run = self.start_with(&job, seed, patience)?;
         let ran = match run.advance(laps, false, deadline) {
             Ok(()) | Err(Halt::Limit(_)) => run.teardown(),
             halted => halted,

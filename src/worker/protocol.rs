@@ -44,6 +44,8 @@ pub(crate) enum Purpose {
     Errors,
     /// To take a [`Sample`] of each call.
     Samples,
+    /// To see how long the calls take with the meter off.
+    Timing,
 }
 
 /// What one call, or one destruction, allocated.

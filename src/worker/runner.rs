@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::counts::Counts;
 use super::execute::Executor;
-use super::protocol::{self, Job, Limit, Progress, Request, Stop};
+use super::protocol::{self, Job, Limit, Progress, Purpose, Request, Stop};
 use super::pulse::Pulse;
 use super::settle::Settler;
 use crate::api::Api;
@@ -33,7 +33,10 @@ pub(super) fn run(api: &Api, job: &Job, meters: &[Resource], socket: &UnixStream
         described: HashSet::new(),
         allocations: 0,
     };
-    meter::start(job.detail);
+    match job.purpose {
+        Purpose::Timing => meter::stop(),
+        _ => meter::start(job.detail),
+    }
     loop {
         let sent = match protocol::receive(socket) {
             Ok(Request::Laps { to, values, paced }) => {

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use leakproof::{Api, Check, Kind, arg};
+use leakproof::{Api, Check, Kind, Outcome, arg};
 
 use crate::engine::{CBlock, engine};
 use crate::{Expected, twins};
@@ -81,6 +81,36 @@ fn an_endless_loop_is_a_hang() {
     let [found] = report.findings() else { panic!("{report}") };
     assert_eq!((found.kind(), found.trace()), (Kind::Hang, "model0 = load()\nspin(model0)\n"));
     assert_eq!(found.message(), Some("in spin, did not return within 2s"));
+}
+
+#[test]
+fn a_call_that_only_the_meter_holds_up_is_no_hang() {
+    let check = Check::new().save(false).call_timeout(Duration::from_secs(2)).replay("load()");
+    let report = check.run(|api| {
+        api.call("load", (), |()| {
+            while leakproof::__private::meter_is_on() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        });
+    });
+    assert_eq!(report.outcome(), Outcome::Inconclusive, "{report}");
+    assert!(
+        report.to_string().contains("with the meter off; if the call is only slow"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_hang_is_not_shrunk_to_a_call_that_is_only_slow() {
+    let check = Check::new().save(false).call_timeout(Duration::from_secs(5));
+    let report = check.replay("log()\ndecode(steps: 99)\nlog()").run(|api| {
+        api.call("log", (), |()| {});
+        api.call("decode", arg("steps", 0..100u8), |steps| {
+            std::thread::sleep(Duration::from_millis(if steps < 99 { 600 } else { 3_600_000 }));
+        });
+    });
+    let [found] = report.findings() else { panic!("{report}") };
+    assert_eq!((found.kind(), found.trace()), (Kind::Hang, "decode(steps: 99)\n"));
 }
 
 #[test]
