@@ -213,7 +213,7 @@ impl Check {
                 (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
                 _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
             };
-            let store = Store::new(&stem, settings.origin.clone());
+            let store = Store::new(&stem, settings.provenance.clone());
             let mut report = search(&api.schema, &settings, turn.workers(), subject, &store);
             report.repeat = Some(settings.line_to_repeat(report.seed, turn.test()));
             report.replay_flags = settings.flags_to_replay(report.seed);

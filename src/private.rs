@@ -1,9 +1,10 @@
 use std::path::Path;
 
 use crate::api::Schema;
-pub use crate::meter::rust_heap::{Counted, Installation, Recorder};
 #[cfg(c_hooks)]
-pub use crate::meter::{c_heap, is_on as meter_is_on};
+pub use crate::meter::c_heap;
+pub use crate::meter::is_on as meter_is_on;
+pub use crate::meter::rust_heap::{Counted, Installation, Recorder};
 pub use crate::report::{bytes, count, number, printable};
 pub use crate::settings::{Invocation, parse_time, shell_word};
 pub use crate::text_file::{read as read_text, read_up_to as read_text_up_to};
@@ -19,7 +20,7 @@ pub fn error_report(subject: String, error: String) -> Report {
 /// A saved trace's text, and the model that it names.
 pub fn read_trace(path: &Path) -> Result<(String, Option<String>), String> {
     let text = read_text(path)?;
-    let model = TraceFile::read(&text)?.origin.model;
+    let model = TraceFile::read(&text)?.provenance.model;
     Ok((text, model))
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::allow::Allowance;
-use crate::trace::Origin;
+use crate::trace::Provenance;
 
 /// Called with what the search is doing, the random cases done, and their total.
 pub(crate) type Progress = Arc<dyn Fn(&str, u32, u32) + Send + Sync>;
@@ -42,7 +42,7 @@ pub(crate) struct Settings {
     pub jobs: usize,
     pub save: bool,
     /// Empty unless the operations are a model's, and not of the user's declaring.
-    pub origin: Origin,
+    pub provenance: Provenance,
     pub name: Option<String>,
     pub test_name: Option<String>,
     pub replay: Option<String>,
@@ -68,7 +68,7 @@ impl Default for Settings {
             memory_limit: 512 << 20,
             jobs: 1,
             save: true,
-            origin: Origin::default(),
+            provenance: Provenance::default(),
             name: None,
             test_name: None,
             replay: None,
@@ -112,7 +112,7 @@ impl Settings {
     }
 
     pub fn is_model(&self) -> bool {
-        self.origin.runtime.is_some()
+        self.provenance.runtime.is_some()
     }
 
     /// Which share of the cases to run, from 0, and of how many.

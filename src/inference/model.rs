@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::feed::DataSet;
 use super::operations::{self, Subject};
 use super::{Dim, Format, HostTensor, Runtime, TensorInfo, probe, repro};
-use crate::trace::Origin;
+use crate::trace::Provenance;
 use crate::{Api, Check, Profile, Report, worker};
 
 /// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
@@ -140,7 +140,7 @@ impl Check {
             check.settings.jobs = check.settings.jobs.min(subject.feed.most_jobs(memory));
         }
         let model = nameless.is_none().then(|| name.clone());
-        check.settings.origin = Origin { model, runtime: Some(runtime_name::<R>()) };
+        check.settings.provenance = Provenance { model, runtime: Some(runtime_name::<R>()) };
         check.run_at(Location::caller(), &api, &|report| {
             report.runtime = subject.feed.runtime.clone();
             report.coverage.dimensions = subject.feed.dimensions.clone();

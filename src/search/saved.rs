@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::api::Schema;
-use crate::trace::{Origin, Trace, TraceFile};
+use crate::trace::{Provenance, Trace, TraceFile};
 
 const FOLDER: &str = "proptest-regressions/leaks";
 
@@ -17,17 +17,17 @@ const FOLDER: &str = "proptest-regressions/leaks";
 pub(crate) struct Store {
     root: PathBuf,
     name: String,
-    origin: Origin,
+    provenance: Provenance,
 }
 
 impl Store {
-    pub fn new(name: &str, origin: Origin) -> Self {
+    pub fn new(name: &str, provenance: Provenance) -> Self {
         let root = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
         let is_plain = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
         let name = name.replace("::", "-").replace(|c| !is_plain(c), "_");
         // File names hold 255 bytes; the end of a test's path is what sets it apart.
         let start = name.ceil_char_boundary(name.len().saturating_sub(200));
-        Self { root, name: name[start..].to_owned(), origin }
+        Self { root, name: name[start..].to_owned(), provenance }
     }
 
     fn path(&self, number: u32) -> PathBuf {
@@ -57,9 +57,9 @@ impl Store {
         let file = TraceFile::read(&text)?;
         // Many models are named `model.onnx`. A trace whose model has moved is still run.
         let real = |model: &Option<String>| fs::canonicalize(model.as_ref()?).ok();
-        match (real(&self.origin.model), real(&file.origin.model)) {
+        match (real(&self.provenance.model), real(&file.provenance.model)) {
             (Some(ours), Some(theirs)) if ours != theirs => Ok(None),
-            _ if file.other_runtime(&self.origin).is_some() => Ok(file.trace(schema).ok()),
+            _ if file.other_runtime(&self.provenance).is_some() => Ok(file.trace(schema).ok()),
             _ => file.trace(schema).map(Some),
         }
     }
@@ -98,7 +98,7 @@ impl Store {
     ) -> Result<String, String> {
         let same = self.read_all(schema).into_iter().find(|(_, saved)| saved.as_ref() == Ok(trace));
         let saved = same.map(|(number, _)| self.path(number));
-        let text = TraceFile::write(schema, trace, title, &self.origin);
+        let text = TraceFile::write(schema, trace, title, &self.provenance);
         match saved.map_or_else(|| self.write(&text), Ok) {
             Ok(path) => Ok(path.display().to_string()),
             Err(error) => Err(format!("the trace could not be saved in {FOLDER}: {error}")),

@@ -19,7 +19,7 @@ impl Search<'_> {
     pub(super) fn replay(&mut self, text: &str) -> Result<()> {
         let refuse = |why| format!("the trace cannot be replayed: {why}");
         let file = TraceFile::read(text).map_err(refuse)?;
-        let other = file.other_runtime(&self.settings.origin);
+        let other = file.other_runtime(&self.settings.provenance);
         let other = other.map(|name| format!("it was found on another runtime, {name}"));
         let trace = file.trace(self.schema).map_err(|why| match &other {
             Some(other) => refuse(format!("{other} ({why})")),

@@ -13,7 +13,7 @@ const RUNTIME: &str = "# runtime: ";
 
 /// What a model's trace was found with.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Origin {
+pub(crate) struct Provenance {
     /// The path, if the model is in a file.
     pub model: Option<String>,
     pub runtime: Option<String>,
@@ -23,17 +23,17 @@ pub(crate) struct Origin {
 /// can be pasted from a report.
 #[derive(Clone, Debug)]
 pub(crate) struct TraceFile<'a> {
-    pub origin: Origin,
+    pub provenance: Provenance,
     body: Vec<(usize, &'a str)>,
 }
 
 impl<'a> TraceFile<'a> {
-    pub fn write(schema: &Schema, trace: &Trace, title: &str, origin: &Origin) -> String {
+    pub fn write(schema: &Schema, trace: &Trace, title: &str, provenance: &Provenance) -> String {
         let mut text = format!("# leakproof: {title}\nformat: {FORMAT}\n");
-        if let Some(runtime) = &origin.runtime {
+        if let Some(runtime) = &provenance.runtime {
             _ = writeln!(text, "{RUNTIME}{runtime}");
         }
-        if let Some(model) = origin.model.as_deref() {
+        if let Some(model) = provenance.model.as_deref() {
             _ = writeln!(text, "model: {}", serde_json::Value::from(model));
         }
         format!("{text}\n{}", trace.print(schema))
@@ -63,12 +63,12 @@ impl<'a> TraceFile<'a> {
             lines.next();
         }
         let runtime = text.lines().find_map(|line| Some(line.trim().strip_prefix(RUNTIME)?.into()));
-        Ok(Self { origin: Origin { model, runtime }, body: lines.collect() })
+        Ok(Self { provenance: Provenance { model, runtime }, body: lines.collect() })
     }
 
     /// The runtime that it was found on, if that is known not to be this one.
-    pub fn other_runtime(&self, ours: &Origin) -> Option<&str> {
-        self.origin
+    pub fn other_runtime(&self, ours: &Provenance) -> Option<&str> {
+        self.provenance
             .runtime
             .as_deref()
             .filter(|theirs| ours.runtime.as_ref().is_some_and(|ours| ours != theirs))

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Schema;
 pub(crate) use draws::Draws;
-pub(crate) use file::{Origin, TraceFile};
+pub(crate) use file::{Provenance, TraceFile};
 pub(crate) use generate::traces;
 pub(crate) use print::handle_names;
 pub(crate) use recipes::Recipes;

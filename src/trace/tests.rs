@@ -144,9 +144,10 @@ fn every_generated_trace_is_valid_and_reads_back() {
     each_case(1000, |schema, trace| {
         assert_eq!(trace.validate(schema), Ok(()), "{trace:?}");
         assert!(!trace.lap().is_empty());
-        let origin = Origin { model: Some("a \"model\".onnx".into()), runtime: Some("tvm".into()) };
-        let text = TraceFile::write(schema, &trace, "a title", &origin);
-        assert_eq!(TraceFile::read(&text).unwrap().origin, origin);
+        let provenance =
+            Provenance { model: Some("a \"model\".onnx".into()), runtime: Some("tvm".into()) };
+        let text = TraceFile::write(schema, &trace, "a title", &provenance);
+        assert_eq!(TraceFile::read(&text).unwrap().provenance, provenance);
         assert_eq!(parse(schema, &text).as_ref(), Ok(&trace), "{text}");
     });
 }
@@ -273,9 +274,9 @@ fn a_few_repeats_are_not_the_end_of_the_values() {
 fn format_1_still_opens_however_it_was_saved() {
     let (schema, text) = (schema(), include_str!("../../tests/formats/trace-1.trace"));
     let trace = parse(&schema, text).unwrap();
-    let origin = Origin { model: Some("models/mlp.onnx".into()), runtime: None };
-    assert_eq!(TraceFile::write(&schema, &trace, "a sample of format 1", &origin), text);
-    assert_eq!(TraceFile::read(text).unwrap().origin, origin);
+    let provenance = Provenance { model: Some("models/mlp.onnx".into()), runtime: None };
+    assert_eq!(TraceFile::write(&schema, &trace, "a sample of format 1", &provenance), text);
+    assert_eq!(TraceFile::read(text).unwrap().provenance, provenance);
     for variant in [
         text.replace('\n', " \t\r\n\r\n"),
         format!("\u{feff}{text}"),

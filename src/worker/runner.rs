@@ -10,7 +10,7 @@ use super::protocol::{self, Job, Limit, Progress, Purpose, Request, Stop};
 use super::pulse::Pulse;
 use super::settle::Settler;
 use crate::api::Api;
-use crate::meter::{self, rust_heap, scan};
+use crate::meter::{self, process, rust_heap, scan};
 use crate::readings::{Resource, Site};
 
 /// Linux allows a process 65,530 mappings by default.
@@ -141,7 +141,10 @@ impl Runner<'_> {
     }
 
     fn over_memory_limit(&mut self, lap: u32) -> Option<Limit> {
-        let (bytes, mappings) = meter::live_bytes_and_mappings();
+        let (mut bytes, mappings) = meter::live_bytes_and_mappings();
+        if self.job.purpose == Purpose::Timing {
+            bytes = process::resident_bytes(std::process::id()).unwrap_or(0) as i64;
+        }
         if lap == 1 {
             self.first_lap_bytes = bytes;
         }
