@@ -12,6 +12,7 @@ pub(super) mod native;
 mod tests;
 pub(super) mod writer;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -107,9 +108,13 @@ fn new_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
     Err(io::ErrorKind::StorageFull.into())
 }
 
+/// In a shared target folder, Cargo would take two projects of one name for one, and run the
+/// program that it built first. So the name follows from the files.
 fn manifest(project: &Project) -> String {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&project.files) as u32;
     format!(
-        "[package]\nname = \"repro\"\nversion = \"0.0.0\"\nedition = \"2021\"\npublish = false\n\n\
+        "[package]\nname = \"repro-{hash:08x}\"\nversion = \"0.0.0\"\nedition = \"2021\"\n\
+         publish = false\n\n[[bin]]\nname = \"repro\"\npath = \"src/main.rs\"\n\n\
          [dependencies]\n{}\n# Keeps it out of any workspace above this folder.\n[workspace]\n",
         project.dependencies
     )

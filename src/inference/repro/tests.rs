@@ -84,3 +84,24 @@ fn every_operation_makes_a_sound_program_for_tvm() {
     let mut valgrind = run_every_operation(Tvm::new(), "target/runtimes/tvm/mlp.so", Vec::new());
     assert!(valgrind.status().unwrap().success());
 }
+
+#[test]
+fn two_projects_can_share_a_target_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let projects = [3, 4].map(|status| {
+        let main = format!("fn main() {{ std::process::exit({status}) }}");
+        let files = vec![("src/main.rs".to_owned(), main.clone().into_bytes())];
+        let project = super::Project { dependencies: String::new(), files, advice: String::new() };
+        let root = super::new_folder(folder.path(), "model-crash").unwrap();
+        std::fs::create_dir(root.join("src")).unwrap();
+        std::fs::write(root.join("src/main.rs"), main).unwrap();
+        std::fs::write(root.join("Cargo.toml"), super::manifest(&project)).unwrap();
+        root
+    });
+    let statuses = projects.map(|root| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["run", "--quiet", "--target-dir", "../target"]).current_dir(root);
+        cargo.status().unwrap().code()
+    });
+    assert_eq!(statuses, [Some(3), Some(4)]);
+}
