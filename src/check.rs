@@ -14,7 +14,7 @@ use crate::api::Api;
 use crate::report::Report;
 use crate::search::{Store, search};
 use crate::settings::{Invocation, Settings};
-use crate::worker::{ParentTurn, Turn, take_turn};
+use crate::subject::{ParentTurn, Turn, take_turn};
 
 /// Checks the API that `declare` describes, with the default settings.
 ///
@@ -106,6 +106,13 @@ impl Check {
     /// Suspects and shrinking have budgets of their own, which grow with this one.
     pub fn time(mut self, time: Duration) -> Self {
         self.settings.time = time;
+        self
+    }
+
+    /// The time by which the report is out, with whatever is known by then. By default it is three
+    /// times [`time`](Self::time), and at least 3 minutes. A check that it cuts short is never clean.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.settings.deadline = Some(deadline);
         self
     }
 
@@ -204,7 +211,7 @@ impl Check {
     pub(crate) fn run_at(
         &self,
         call_site: &Location<'_>,
-        api: &Api,
+        api: &crate::worker::Declaration,
         finish: &dyn Fn(&mut Report),
     ) -> Report {
         let in_parent = |turn: &ParentTurn, settings: Settings| {
@@ -228,7 +235,7 @@ impl Check {
     pub(crate) fn in_turn<T: Serialize + DeserializeOwned>(
         &self,
         call_site: &Location<'_>,
-        api: &Api,
+        api: &crate::worker::Declaration,
         in_parent: impl FnOnce(&ParentTurn, Settings) -> T,
         of_error: impl FnOnce(String, String) -> T,
     ) -> T {

@@ -73,6 +73,7 @@ macro_rules! __both_hooks {
 macro_rules! __both_hooks {
     ($allocator:ty, $value:expr) => {
         $crate::__rust_hooks!($allocator, $value, true);
+        $crate::__resource_hooks!();
         const _: () = {
             type Block = *mut ::core::ffi::c_void;
             type Int = ::core::ffi::c_int;

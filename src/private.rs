@@ -1,15 +1,17 @@
 use std::path::Path;
 
-use crate::api::Schema;
 #[cfg(c_hooks)]
 pub use crate::meter::c_heap;
+pub use crate::meter::interposed;
 pub use crate::meter::is_on as meter_is_on;
 pub use crate::meter::rust_heap::{Counted, Installation, Recorder};
-pub use crate::report::{bytes, count, number, printable};
+pub use crate::render::{bytes, count, number, printable};
+use crate::schema::Schema;
 pub use crate::settings::{Invocation, parse_time, shell_word};
 pub use crate::text_file::{read as read_text, read_up_to as read_text_up_to};
 use crate::trace::{Trace, TraceFile, shrink};
-pub use crate::worker::{die_with_this_thread, plain_loop};
+pub use crate::worker::hooks as resource_hooks;
+pub use crate::worker::os::die_with_this_thread;
 use crate::{Api, Report};
 
 /// The report of a check that could not be made.
@@ -49,4 +51,9 @@ impl TraceReader {
         let still_fails = &mut |trace: &Trace| still_fails(&trace.print(&self.0));
         Ok(shrink(&self.0, self.read(text)?, still_fails).print(&self.0))
     }
+}
+
+/// Runs a trace in this process with no meter, for another tool to watch, and then exits.
+pub fn plain_loop(declare: impl FnOnce(&mut Api), trace: &str, laps: u32, tears_down: bool) -> ! {
+    crate::worker::plain_loop(Api::declare(declare), trace, laps, tears_down)
 }

@@ -1,7 +1,9 @@
 //! The ways in which an operation can use a handle.
 
-use super::inputs::{FOREIGN_HANDLE, Inputs, Params, Supply, unbox};
-use super::{Access, Handle, Terms};
+use super::Handle;
+use super::inputs::{FOREIGN_HANDLE, Inputs, Params, unbox};
+use crate::schema::{Access, Terms};
+use crate::worker::Supply;
 
 /// A handle as an input that arrives as `&T`.
 #[derive(Debug)]

@@ -3,37 +3,20 @@
 use std::any::Any;
 use std::fmt::Debug;
 use std::marker::PhantomData;
-use std::slice;
 
 use proptest::strategy::Strategy;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Access, Domain, Param, Terms};
 use crate::meter::as_harness;
-
-/// Where the harness keeps a handle. Empty if its operation failed, or it is gone.
-pub(crate) type Slot = Option<Box<dyn Any>>;
+use crate::schema::{Access, Domain, Param, Terms};
+use crate::worker::Supply;
 
 pub(super) const FOREIGN_HANDLE: &str =
     "a handle was used with an API other than the one that declared it";
 
 pub(super) fn unbox<T: 'static>(handle: Box<dyn Any>) -> T {
     *handle.downcast().expect(FOREIGN_HANDLE)
-}
-
-/// The inputs of one call, each list in the order of the parameters.
-#[derive(Debug)]
-pub struct Supply<'a> {
-    pub(crate) slots: &'a [Slot],
-    /// Indices into `slots`.
-    pub(crate) shared: slice::Iter<'a, usize>,
-    /// Written and taken handles, moved out of `slots` for the call.
-    pub(crate) exclusive: slice::IterMut<'a, Slot>,
-    pub(crate) values: slice::Iter<'a, &'a str>,
-    /// Whether a value's memory is the subject's. It is in a check, since the subject may keep
-    /// it, and not in a profile, since the subject did not make it.
-    pub(crate) charges_values: bool,
 }
 
 #[derive(Debug, Default)]

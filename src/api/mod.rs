@@ -1,26 +1,22 @@
 //! What a user declares: kinds of handle, operations and gauges.
 
-mod domain;
 mod handles;
 mod inputs;
 mod once;
 mod returns;
-mod schema;
 
-use std::any::Any;
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub(crate) use domain::Domain;
 pub use handles::{Read, Take, TakeIfOk, Write};
+pub(crate) use inputs::Trailing;
 pub use inputs::{Arg, Inputs, arg};
-pub(crate) use inputs::{Slot, Supply, Trailing};
 pub use once::Once;
-pub(crate) use returns::{Bundle, Failure, Returned};
 pub use returns::{Called, Created, Several};
-pub(crate) use schema::{Access, Budget, NEW, Param, Schema, Signature, Terms, sanitise_name};
+
+use crate::schema::Signature;
+use crate::worker::{Call, Cross, Declaration, Failure, Supply};
 
 /// A kind of handle, such as a model or a tensor. Made by [`Api::handle`].
 pub struct Handle<T> {
@@ -49,36 +45,16 @@ impl<T> fmt::Debug for Handle<T> {
     }
 }
 
-type Call = Box<dyn Fn(&mut Supply<'_>) -> Returned + Send + Sync>;
-type Destroy = Box<dyn Fn(Box<dyn Any>) + Send + Sync>;
-type Cross = fn(Box<dyn Any>) -> Box<dyn Any + Send>;
-type Gauge = Box<dyn Fn() -> u64 + Send + Sync>;
-
-/// The declared closures, in the order of the [`Schema`]. Only a worker calls them.
-#[derive(Default)]
-pub(crate) struct Subject {
-    pub calls: Vec<Call>,
-    pub destroyers: Vec<Destroy>,
-    /// For each kind, lets go of a handle that the subject now owns.
-    pub releasers: Vec<fn(Box<dyn Any>)>,
-    /// For each kind that may cross threads, makes a handle fit to send.
-    pub crossers: BTreeMap<usize, Cross>,
-    pub gauges: Vec<Gauge>,
-    /// Runs once in each worker, before its first trace.
-    pub start: Option<Box<dyn Fn() + Send + Sync>>,
-}
-
 /// The API under test, as you declare it. [`check`](crate::check) hands you an empty one.
 ///
 /// Declaring runs nothing: the closures are called in worker processes only.
 pub struct Api {
-    pub(crate) schema: Schema,
-    pub(crate) subject: Subject,
+    declared: Declaration,
 }
 
 impl fmt::Debug for Api {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.schema.fmt(f)
+        self.declared.schema.fmt(f)
     }
 }
 
@@ -112,16 +88,22 @@ impl Operation<'_> {
 }
 
 impl Api {
-    pub(crate) fn declare(declare: impl FnOnce(&mut Self)) -> Self {
-        let mut api = Self { schema: Schema::default(), subject: Subject::default() };
+    pub(crate) fn declare(declare: impl FnOnce(&mut Self)) -> Declaration {
+        let mut api = Self { declared: Declaration::default() };
         declare(&mut api);
-        api
+        api.declared
+    }
+
+    /// Has each worker run `start` once, before its first trace.
+    pub(crate) fn on_start(&mut self, start: impl Fn() + Send + Sync + 'static) {
+        self.declared.calls.start = Some(Box::new(start));
     }
 
     /// Declares a kind of handle that is destroyed by `Drop`.
     pub fn handle<T: 'static>(&mut self, name: &str) -> Handle<T> {
         let handle = self.handle_with(name, drop);
-        self.subject.releasers[handle.kind] = |handle| std::mem::forget(inputs::unbox::<T>(handle));
+        self.declared.calls.releasers[handle.kind] =
+            |handle| std::mem::forget(inputs::unbox::<T>(handle));
         handle
     }
 
@@ -131,23 +113,23 @@ impl Api {
         name: &str,
         destroy: impl Fn(T) + Send + Sync + 'static,
     ) -> Handle<T> {
-        self.schema.kinds.push(name.to_owned());
-        self.subject.destroyers.push(Box::new(move |handle| destroy(inputs::unbox(handle))));
-        self.subject.releasers.push(drop);
-        Handle { kind: self.schema.kinds.len() - 1, holds: PhantomData }
+        self.declared.schema.kinds.push(name.to_owned());
+        self.declared.calls.destroyers.push(Box::new(move |handle| destroy(inputs::unbox(handle))));
+        self.declared.calls.releasers.push(drop);
+        Handle { kind: self.declared.schema.kinds.len() - 1, holds: PhantomData }
     }
 
     /// No trace has more than `most` live handles of this kind, as when each is very large.
     pub fn at_most<T>(&mut self, handle: Handle<T>, most: usize) {
-        self.schema.most_live.insert(handle.kind, most);
+        self.declared.schema.most_live.insert(handle.kind, most);
     }
 
     /// Lets a lap on a new thread use the setup's handles of this kind, as a thread pool uses a
     /// session. Only one thread calls the subject at a time.
     pub fn crosses_threads<T: Send + 'static>(&mut self, handle: Handle<T>) {
-        self.schema.crossing.insert(handle.kind);
+        self.declared.schema.crossing.insert(handle.kind);
         let cross: Cross = |handle| handle.downcast::<T>().expect(inputs::FOREIGN_HANDLE);
-        self.subject.crossers.insert(handle.kind, cross);
+        self.declared.calls.crossers.insert(handle.kind, cross);
     }
 
     /// Declares a value that operations share, such as a runtime's environment. It is made when an
@@ -235,8 +217,8 @@ impl Api {
     /// Declares a count that the subject keeps itself, such as device memory or live executors.
     /// It is read after every lap and judged like a heap.
     pub fn gauge(&mut self, name: &str, read: impl Fn() -> u64 + Send + Sync + 'static) {
-        self.schema.gauges.push(name.to_owned());
-        self.subject.gauges.push(Box::new(read));
+        self.declared.schema.gauges.push(name.to_owned());
+        self.declared.calls.gauges.push(Box::new(read));
     }
 
     fn add(
@@ -248,10 +230,10 @@ impl Api {
     ) -> Operation<'_> {
         let mut params = inputs::Params::default();
         inputs.describe(&mut params);
-        self.subject.calls.push(call);
+        self.declared.calls.operations.push(call);
         let (params, terms) = params.0.into_iter().unzip();
         let signature =
             Signature { name: name.to_owned(), params, terms, makes, ..Signature::default() };
-        Operation(self.schema.operations.push_mut(signature))
+        Operation(self.declared.schema.operations.push_mut(signature))
     }
 }

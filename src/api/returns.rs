@@ -1,17 +1,10 @@
 //! What an operation may return.
 
 use std::any::Any;
-use std::error::Error;
 
 use super::Handle;
 use crate::meter;
-
-/// An operation's error, if it has a type that can be shown.
-#[derive(Default)]
-pub(crate) struct Failure(pub Option<Box<dyn Error>>);
-
-/// The handle that an operation made, if any. Several are boxed as one [`Bundle`].
-pub(crate) type Returned = Result<Option<Box<dyn Any>>, Failure>;
+use crate::worker::{Bundle, Returned};
 
 pub(super) fn made<T: 'static>(handle: T) -> Returned {
     Ok(Some(meter::as_harness(|| Box::new(handle))))
@@ -65,8 +58,6 @@ impl<E> Called for Result<(), E> {
         self.is_ok()
     }
 }
-
-pub(crate) type Bundle = Vec<Box<dyn Any>>;
 
 /// A tuple of two to four kinds of handle, for [`create_several`](crate::Api::create_several).
 pub trait Several: 'static {

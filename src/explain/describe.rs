@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Group, Symbols};
-use crate::api::Schema;
-use crate::meter::scan::{Path, Root, SiteScan};
+use crate::readings::{Path, Root, SiteScan};
 use crate::readings::{Readings, Resource};
 use crate::report::{Accumulation, Holder, Link, Part, Reachability};
+use crate::schema::Schema;
 use crate::trace::{Trace, handle_names};
 use crate::verdict::rate;
 
@@ -77,6 +77,7 @@ pub(crate) fn describe(
         examples: Vec::new(),
         released_by: Vec::new(),
         other_routes: Vec::new(),
+        routes: Vec::new(),
         ended_by: None,
         curve: readings.sum(&of(main)).curve(laps),
     }

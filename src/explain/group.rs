@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::Symbols;
-use crate::meter::scan::SiteScan;
+use crate::readings::SiteScan;
 use crate::readings::{Readings, Resource};
 use crate::verdict::{Suspect, Trend, rate};
 

@@ -3,11 +3,10 @@
 mod describe;
 mod fold;
 mod group;
-mod identity;
 mod symbols;
 
+pub(crate) use crate::identity::{Place, is_same_fault};
 pub(crate) use describe::describe;
 pub(crate) use fold::shorten_path;
 pub(crate) use group::{Group, groups};
-pub(crate) use identity::{Place, is_same_fault};
 pub(crate) use symbols::Symbols;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Dim, Element, HostTensor, Result, TensorInfo};
-use crate::api::sanitise_name;
 use crate::report::Dimension;
+use crate::schema::sanitise_name;
 
 /// The argument that picks one of several sets of real inputs.
 const DATA_SET: &str = "data_set";

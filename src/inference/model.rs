@@ -92,7 +92,7 @@ impl Source {
                     tempfile::tempfile().and_then(|mut file| file.write_all(&bytes).map(|()| file));
                 let file =
                     file.map_err(|error| format!("no temporary file can be written: {error}"))?;
-                worker::keep_open_in_children(&file);
+                worker::os::keep_open_in_children(&file);
                 Ok((format!("/dev/fd/{}", file.as_raw_fd()).into(), bytes, Some(file)))
             }
         }
@@ -121,7 +121,7 @@ fn runtime_name<R>() -> String {
 /// A model whose inputs are known, with its operations declared.
 struct Prepared<R> {
     subject: Arc<Subject<R>>,
-    api: Api,
+    api: worker::Declaration,
     /// Keeps the path of a model from memory alive.
     nameless: Option<File>,
 }
@@ -189,7 +189,7 @@ impl Check {
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
         let most = settings.laps as usize * 5 / 4;
         let find_inputs = || probe::probe(&runtime, (&path, &bytes), (&dims, &sets), most);
-        let feed = worker::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
+        let feed = crate::subject::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
 
         let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, sets, feed });
         let api = Api::declare(|api| operations::declare(api, &subject));

@@ -32,7 +32,7 @@ pub(super) fn declare<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
     subject.feed.most_models().into_iter().for_each(|most| api.at_most(model, most));
     let runtime = Arc::clone(&subject.runtime);
     // The probe has already reported an error in this.
-    api.subject.start = Some(Box::new(move || drop(runtime.start())));
+    api.on_start(move || drop(runtime.start()));
     declare_models(api, &handles, subject);
     // Where a runtime has other ways to run, a trace is shrunk towards the standard one.
     if R::MODEL_IS_SESSION {

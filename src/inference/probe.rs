@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::feed::{DataSet, Feed};
 use super::{Format, Result, Runtime};
 use crate::meter::{self, process, rust_heap};
-use crate::report::{Dimension, bytes};
+use crate::render::bytes;
+use crate::report::Dimension;
 
 /// Sizes at which a model may first work: a convolution needs room for its kernel.
 const FIRST_SIZES: [usize; 11] = [1, 2, 3, 4, 8, 16, 32, 64, 128, 224, 256];
@@ -78,7 +79,7 @@ fn find_dimension(
 ) -> std::result::Result<usize, String> {
     let names: Vec<&str> = feed.dimensions.iter().map(|d| d.name.as_str()).collect();
     let (all, low, high) = (names.join(", "), range.start(), range.end());
-    match names.iter().position(|known| *known == crate::api::sanitise_name(name)) {
+    match names.iter().position(|known| *known == crate::schema::sanitise_name(name)) {
         None if names.is_empty() => {
             Err(format!("it has no free dimension, so none named `{name}`"))
         }

@@ -7,8 +7,10 @@
 
 mod blocks;
 pub mod c_heap;
+pub(crate) mod clock;
 mod context;
 mod hooks;
+pub mod interposed;
 mod ledger;
 mod mappings;
 mod modules;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Profile;
 use super::statistics::Spread;
-use crate::report::{number, printable};
+use crate::render::{number, printable};
 
 /// What changed between a baseline and a later profile. `Display` lists it.
 #[derive(Clone, Debug)]

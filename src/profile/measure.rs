@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use proptest::strategy::{Strategy, ValueTree};
 
 use super::{BusyStack, Profile, Row, Statistics};
-use crate::api::{Budget, Domain, Schema};
 use crate::explain::Symbols;
 use crate::meter::{Detail, Figures, Stacks, Usage};
 use crate::random::Random;
 use crate::readings::{Actor, Resource, Site};
-use crate::report::{bytes, count, number};
+use crate::render::{bytes, count, number};
+use crate::schema::{Budget, Domain, Schema};
 use crate::settings::Settings;
+use crate::subject::{Halt, Patience, Run, Workers};
 use crate::trace::{Draws, Input, Recipes, Step, Systematic, Trace, shrink, traces};
-use crate::worker::{Halt, Job, Patience, Purpose, Run, Workers};
+use crate::worker::{Job, Purpose};
 
 /// Some models settle only in their third run.
 const WARM_UP: u32 = 4;

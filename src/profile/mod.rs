@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use compare::Comparison;
 use statistics::Statistics;
 
-use crate::worker::ParentTurn;
+use crate::subject::ParentTurn;
 use crate::{Api, Check, Frame};
 
 /// Measures what each declared operation allocates, and each destruction of a handle.
@@ -132,7 +132,11 @@ impl Check {
         self.profile_at(Location::caller(), &Api::declare(declare))
     }
 
-    pub(crate) fn profile_at(&self, call_site: &Location<'_>, api: &Api) -> Profile {
+    pub(crate) fn profile_at(
+        &self,
+        call_site: &Location<'_>,
+        api: &crate::worker::Declaration,
+    ) -> Profile {
         let in_parent = |turn: &ParentTurn, settings| {
             let subject = self.subject(turn.test());
             match measure::measure(&api.schema, &settings, turn.workers()) {

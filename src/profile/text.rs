@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use super::statistics::Spread;
 use super::{Profile, Row};
-use crate::report::{bytes, count, number, printable, write_stack};
+use crate::render::{bytes, count, number, printable, write_stack};
 
 const FRAMES_SHOWN: usize = 6;
 const HEADINGS: [&str; 6] =

@@ -108,6 +108,12 @@ pub struct Finding {
     pub(crate) growth: Option<Accumulation>,
     /// For a crash, hang or panic.
     pub(crate) message: Option<String>,
+    /// Where a crash happened, innermost frame first.
+    pub(crate) crash_stack: Vec<Frame>,
+    /// Whether shrinking ran out of time, so that the trace may not be minimal.
+    pub(crate) shrinking_was_cut: bool,
+    /// The same for one fault in any model and shard, with one build of the runtime.
+    pub(crate) signature: String,
     pub(crate) saved: Option<String>,
     /// The folder of a program that shows it.
     pub(crate) repro: Option<String>,
@@ -136,10 +142,21 @@ pub(crate) struct Accumulation {
     pub examples: Vec<String>,
     pub released_by: Vec<String>,
     pub other_routes: Vec<String>,
+    /// The other loops that show the same fault.
+    pub routes: Vec<Route>,
     /// How far it was followed, and the limit that ended the run, if one did.
     pub laps: u32,
     pub ended_by: Option<String>,
     pub curve: super::Curve,
+}
+
+/// Another loop that leaks through the same code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Route {
+    /// The operation that allocates.
+    pub operation: Option<String>,
+    pub trace: String,
+    pub per_lap: f64,
 }
 
 /// What one site adds to a finding.
@@ -175,6 +192,25 @@ pub(crate) struct Allowed {
 }
 
 impl Finding {
+    /// A finding with nothing but its kind, to be filled in.
+    pub(crate) fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            trace: String::new(),
+            calls: 0,
+            shrunk_from: 0,
+            seconds: 0.0,
+            growth: None,
+            message: None,
+            crash_stack: Vec::new(),
+            shrinking_was_cut: false,
+            signature: String::new(),
+            saved: None,
+            repro: None,
+            allowance: None,
+        }
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> Kind {
         self.kind
@@ -218,33 +254,6 @@ impl Finding {
     /// For a crash, hang or panic: where, and what was said.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
-    }
-
-    /// The same for one fault in any model and shard, with one build of the runtime.
-    pub(crate) fn signature(&self) -> String {
-        /// The innermost frame alone may be a helper that many callers share.
-        const FRAMES: usize = 2;
-        let place = match &self.growth {
-            Some(growth) => {
-                let place = |part: &Part| {
-                    let frames = part.stack.iter().take(FRAMES).map(Frame::place);
-                    [part.resource.clone()].into_iter().chain(frames).collect::<Vec<_>>().join(" ")
-                };
-                // Of an object's several buffers, any may be the largest when a run ends.
-                let is_buffer = |part: &&Part| part.blocks_per_lap <= 0.0 && !part.stack.is_empty();
-                let others =
-                    growth.parts.iter().filter(|it| is_buffer(it) && is_buffer(&&growth.head));
-                others.map(place).fold(place(&growth.head), String::min)
-            }
-            None => {
-                let line = self.message().and_then(|text| text.lines().next()).unwrap_or_default();
-                // A panic is known by its place, and a crash by its call, whatever the signal.
-                let (call, what) = line.split_once(", ").unwrap_or((line, ""));
-                let at = what.strip_prefix("panicked ").and_then(|rest| rest.split(": ").next());
-                at.unwrap_or(call).to_owned()
-            }
-        };
-        format!("{} {place}", self.kind)
     }
 
     pub(crate) fn is_allowed(&self) -> bool {

@@ -1,23 +1,15 @@
 //! The result of a check, and its forms: text and JSON.
 
 mod finding;
-mod finding_text;
-mod json;
-mod names;
 mod soak;
-mod text;
-mod units;
 
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part};
+pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route};
 pub use finding::{Finding, Frame, Kind, Reachability};
-pub(crate) use finding_text::write_stack;
 pub(crate) use soak::{Sample, Soak};
-pub use text::printable;
-pub use units::{bytes, count, number};
 
 /// How a check ended. The first that applies is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +34,8 @@ pub struct Report {
     pub(crate) outcome: Outcome,
     pub(crate) seed: u64,
     pub(crate) findings: Vec<Finding>,
+    /// Memory that was still growing steadily when time ran out, short of the horizon.
+    pub(crate) suspects: Vec<Finding>,
     pub(crate) allowed: Vec<Finding>,
     pub(crate) error: Option<String>,
     /// Why it is not clean, findings aside.
@@ -64,7 +58,7 @@ pub struct Report {
 pub(crate) type Curve = Vec<(u32, i64)>;
 
 /// Memory that an operation keeps, and that stops growing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Note {
     pub operation: Option<String>,
     pub resource: String,
@@ -73,6 +67,11 @@ pub(crate) struct Note {
     pub peak_lap: u32,
     pub laps: u32,
     pub ran_out: Option<RanOut>,
+    /// For growth that levelled off: the trace that showed it, and its bytes per lap while it grew.
+    pub trace: Option<String>,
+    pub per_lap: Option<f64>,
+    /// Whether it levelled off only in a run whose clock was moved forward.
+    pub is_bounded_by_time: bool,
 }
 
 /// An argument that had no new value left when growth stopped.
@@ -89,11 +88,15 @@ pub(crate) struct Coverage {
     pub cases: u32,
     pub random_cases: u32,
     pub horizon: u32,
+    /// The fewest laps that any operation's longest run got, up to the horizon.
+    pub reached: u32,
     pub seconds: f64,
     pub rust_allocations: u64,
     pub meters: Vec<String>,
     pub operations: Vec<OperationCoverage>,
     pub dimensions: Vec<Dimension>,
+    /// The least and greatest size of each dimension with which the model was run.
+    pub sizes_tried: Vec<Dimension>,
     /// The live bytes in the longest run that was cleared.
     pub curve: Curve,
 }
@@ -125,6 +128,7 @@ impl Report {
             outcome: Outcome::Error,
             seed: seed.unwrap_or_default(),
             findings: Vec::new(),
+            suspects: Vec::new(),
             allowed: Vec::new(),
             error: Some(error),
             reasons: Vec::new(),
@@ -166,7 +170,7 @@ impl Report {
 
     /// One element of `results` in the command's JSON.
     pub fn to_json(&self) -> String {
-        json::write(self)
+        crate::render::json::write(self)
     }
 
     /// Prints any allowed findings to standard error. Warnings go there too, and so does growth

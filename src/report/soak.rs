@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::units::{bytes, count, sparkline};
+use crate::render::{bytes, count, sparkline};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Sample {
@@ -63,7 +63,7 @@ impl fmt::Display for Soak {
 }
 
 impl Soak {
-    pub(super) fn verdict(&self) -> String {
+    pub(crate) fn verdict(&self) -> String {
         let verdict = match (self.live_grows, self.resident_grows) {
             (true, _) => "live bytes keep growing",
             (false, true) => {

@@ -23,6 +23,7 @@ impl Search<'_> {
             })
             .collect();
         let mut found = self.merge_routes(found);
+        found.iter_mut().for_each(|f| f.finding.signature = crate::identity::signature(&f.finding));
         if self.settings.save && self.settings.replay.is_none() {
             found.iter_mut().filter(|f| !f.finding.is_allowed()).for_each(|f| self.save(store, f));
         }
@@ -49,14 +50,17 @@ impl Search<'_> {
             rust_allocations: self.coverage.allocations,
             meters: meters.chain(gauges).map(str::to_owned).collect(),
             operations: self.coverage.report(self.schema),
-            dimensions: Vec::new(),
             curve: std::mem::take(&mut self.notes.longest.1),
+            ..Coverage::default()
         };
+        let runs = coverage.operations.iter().map(|it| it.longest_run).filter(|laps| *laps > 0);
+        let coverage = Coverage { reached: runs.fold(coverage.horizon, u32::min), ..coverage };
         Report {
             subject,
             outcome,
             seed: self.seed,
             findings,
+            suspects: Vec::new(),
             allowed,
             error,
             reasons,

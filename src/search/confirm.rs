@@ -7,14 +7,15 @@ use super::pursue::Lead;
 use super::target::Target;
 use super::{Result, Search, last_whole_window};
 use crate::explain::{Group, groups};
-use crate::meter::scan::SiteScan;
 use crate::meter::{Detail, Stacks};
+use crate::readings::SiteScan;
+use crate::readings::{Fault, Limit};
 use crate::readings::{Readings, Resource, Site};
+use crate::subject::{Halt, Run};
 use crate::trace::Trace;
 use crate::verdict::{
     FEWEST_LAPS, Suspect, Trend, outlives_teardown, replaces_older_blocks, suspects,
 };
-use crate::worker::{Fault, Halt, Limit, Run};
 
 /// Blocks that are lost in lap after lap need no horizon, but a run goes on for this long all the
 /// same, in case they turn out to be a fixed number.

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::SCREEN_LAPS;
-use crate::api::Schema;
 use crate::report::OperationCoverage;
+use crate::schema::Schema;
+use crate::subject::Run;
 use crate::trace::Trace;
-use crate::worker::{Run, Tally};
+use crate::worker::Tally;
 
 #[derive(Clone, Default)]
 struct Covered {

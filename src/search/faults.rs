@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use super::{Found, Identity, Result, SCREEN_LAPS, Search};
 use crate::meter::Detail;
 use crate::readings::Actor;
+use crate::readings::{Cause, Fault};
 use crate::report::{Finding, Kind};
+use crate::subject::{Halt, Patience};
 use crate::trace::{Input, Trace, shrink};
-use crate::worker::{Cause, Fault, Halt, Job, Patience, Purpose};
+use crate::worker::{Job, Purpose};
 
 /// A race does not strike every time.
 const TRIES: usize = 5;

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use super::screen::{Case, Screen, Stage};
 use super::{Result, Search};
+use crate::subject::Run;
 use crate::trace::Trace;
-use crate::worker::Run;
 
 /// How far each lane may get ahead of a slow screen, whose successors' readings are kept meanwhile.
 const MOST_AHEAD: usize = 16;

@@ -4,11 +4,11 @@
 //! is scanned before any of their handles is destroyed.
 
 use super::{Result, Search};
-use crate::meter::scan::{Root, SiteScan};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Site;
+use crate::readings::{Root, SiteScan};
+use crate::subject::Halt;
 use crate::trace::{Step, Trace, handle_names};
-use crate::worker::Halt;
 
 impl Search<'_> {
     /// The lap's handle that holds the blocks of `lost` for as long as it lives, if there is one.

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::target::Target;
 use super::{Result, Search, last_whole_window};
 use crate::meter::{Detail, Stacks};
+use crate::subject::{Halt, Run};
 use crate::trace::{Call, Trace, shrink};
 use crate::verdict::outlives_teardown;
-use crate::worker::{Halt, Run};
 
 /// A candidate that shows nothing may only leak more rarely. It gets four times the laps that the
 /// last one needed, and more while it has cost less than this.

@@ -27,14 +27,16 @@ use std::time::Duration;
 
 pub(crate) use saved::Store;
 
-use crate::api::Schema;
 use crate::explain::{Place, Symbols};
 use crate::meter::Detail;
 use crate::random::Random;
+use crate::readings::Fault;
 use crate::report::{Finding, Frame, Report, Soak};
+use crate::schema::Schema;
 use crate::settings::Settings;
+use crate::subject::{Patience, Run, Workers, interrupts};
 use crate::trace::{Draws, Recipes, Systematic, Trace};
-use crate::worker::{Fault, Job, Patience, Purpose, Run, Workers, interrupts};
+use crate::worker::{Job, Purpose};
 use clock::Clock;
 use coverage::Coverage;
 use known::Known;

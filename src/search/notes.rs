@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::known::Known;
 use super::last_whole_window;
-use crate::api::Schema;
 use crate::readings::{Actor, Resource};
 use crate::report::{Curve, Note, RanOut};
+use crate::schema::Schema;
+use crate::subject::Run;
 use crate::trace::Trace;
 use crate::verdict::steadily_growing;
-use crate::worker::Run;
 
 /// With fewer entries, a table has not doubled often enough to show whether its growth is steady.
 const FEWEST_VALUES: usize = 32;
@@ -82,6 +82,7 @@ impl Notes {
             peak_lap: kept.peak_lap,
             laps: kept.laps,
             ran_out: kept.ran_out,
+            ..Note::default()
         };
         let mut notes: Vec<Note> = open.map(note).collect();
         notes.sort_by_key(|note| std::cmp::Reverse(note.bytes));

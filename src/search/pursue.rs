@@ -9,11 +9,12 @@ use super::target::Target;
 use super::{Found, Identity, Result, SCREEN_LAPS, Search};
 use crate::explain::{Group, Place, describe};
 use crate::meter::Detail;
+use crate::readings::Limit;
 use crate::readings::{Actor, Series, Site};
 use crate::report::{Finding, Kind, Reachability};
+use crate::subject::Halt;
 use crate::trace::Trace;
 use crate::verdict::{Trend, outlives_teardown, trend};
-use crate::worker::{Halt, Limit};
 
 /// More findings than this help nobody, and the search for them need not end.
 const MOST_FINDINGS: usize = 64;
@@ -59,14 +60,7 @@ impl Search<'_> {
     }
 
     fn leave_open(&mut self, trace: &Trace, laps: u32, limit: Option<Limit>) {
-        let advice = match limit {
-            None => "raise `time`",
-            Some(Limit::Memory) => "raise `memory_limit`",
-            Some(Limit::Descriptors) => "raise `ulimit -n`",
-            Some(Limit::Threads | Limit::Mappings) => {
-                "make one call start fewer threads or mappings"
-            }
-        };
+        let advice = limit.map_or("raise `time`", Limit::advice);
         let trace = self.quote(trace);
         self.doubt(format!(
             "this trace was still growing when it was cut off after {laps} laps; {advice}{trace}"
@@ -184,11 +178,7 @@ impl Search<'_> {
             calls: minimal.calls().count(),
             shrunk_from: original.calls().count(),
             seconds: self.clock.elapsed().as_secs_f64(),
-            growth: None,
-            message: None,
-            saved: None,
-            repro: None,
-            allowance: None,
+            ..Finding::new(kind)
         }
     }
 
@@ -220,12 +210,10 @@ impl Search<'_> {
             Limit::Memory => {
                 format!(
                     "the memory limit of {}",
-                    crate::report::bytes(self.settings.memory_limit as f64)
+                    crate::render::bytes(self.settings.memory_limit as f64)
                 )
             }
-            Limit::Mappings => "the limit on mappings".into(),
-            Limit::Descriptors => "the limit on file descriptors".into(),
-            Limit::Threads => "the limit on threads".into(),
+            other => format!("the limit on {}", other.subject()),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::api::Schema;
+use crate::schema::Schema;
 use crate::trace::{Provenance, Trace, TraceFile};
 
 const FOLDER: &str = "proptest-regressions/leaks";

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use super::pursue::Lead;
 use super::{Result, Search, last_whole_window};
 use crate::meter::{Detail, Stacks};
+use crate::readings::Fault;
+use crate::subject::{Halt, Run};
 use crate::trace::Trace;
 use crate::verdict::{FEWEST_LAPS, suspects};
-use crate::worker::{Fault, Halt, Run};
 
 /// Most suspects are a cache that is filling, and are cheapest to clear where they are. One that
 /// takes longer than this goes to a fresh process, where a scan may end the matter early.

@@ -7,8 +7,8 @@ use super::{Result, SCREEN_LAPS, Search};
 use crate::meter::{Detail, process};
 use crate::readings::{Level, Readings, Series};
 use crate::report::{Sample, Soak};
+use crate::subject::{Halt, Run, interrupts};
 use crate::verdict::{Trend, rate, steadily_growing, trend};
-use crate::worker::{Halt, Run, interrupts};
 
 /// Laps are asked for in batches of about this long, with a sample after each.
 const BATCH_TIME: Duration = Duration::from_millis(100);
@@ -124,7 +124,7 @@ impl Search<'_> {
 
     fn show_soak(&self, record: &Record) {
         if let (Some(progress), Some(last)) = (&self.settings.progress, record.samples.last()) {
-            let live = format!("{} live", crate::report::bytes(last.live_bytes as f64));
+            let live = format!("{} live", crate::render::bytes(last.live_bytes as f64));
             progress(&live, last.seconds as u32, self.settings.time.as_secs() as u32);
         }
     }

@@ -3,7 +3,7 @@
 use super::scope::{Live, Part, Scope, clash};
 use super::states::{is_repeatable, route};
 use super::{Call, HandleId, Input, Recipes, Step, Trace};
-use crate::api::{Access, Domain, Param, Schema, Terms};
+use crate::schema::{Access, Domain, Param, Schema, Terms};
 
 /// The free choices in building a call. Whatever it answers, the trace stays valid.
 pub(super) trait Choices {

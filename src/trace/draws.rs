@@ -9,8 +9,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use proptest::test_runner::TestRunner;
 
 use super::{Input, Step, Trace};
-use crate::api::{Domain, Schema};
 use crate::random::Random;
+use crate::schema::{Domain, Schema};
 
 /// How often a wide domain is asked for a value that it has not yet given.
 const TRIES: usize = 32;

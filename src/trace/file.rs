@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Trace;
 use super::parse::parse;
-use crate::api::Schema;
+use crate::schema::Schema;
 use crate::text_file::lines;
 
 const FORMAT: u32 = 1;

@@ -6,8 +6,8 @@ use proptest::prelude::{Just, Strategy, any, prop_oneof};
 use super::build::{Builder, Choices};
 use super::scope::Part;
 use super::{HandleId, Input, Recipes, Step, Trace};
-use crate::api::{Domain, Schema};
 use crate::random::Random;
+use crate::schema::{Domain, Schema};
 
 /// Each case enables a random subset of the operations. A fault that needs a few given calls, and
 /// that another call undoes, is then far likelier than with all of them in play.

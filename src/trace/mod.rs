@@ -20,7 +20,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::Schema;
+use crate::schema::Schema;
 pub(crate) use draws::Draws;
 pub(crate) use file::{Provenance, TraceFile};
 pub(crate) use generate::traces;

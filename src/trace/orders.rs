@@ -3,8 +3,8 @@
 use super::scope::Part;
 use super::systematic::{Fixed, LIFETIME, User};
 use super::{Call, Input, Step, Systematic, Trace};
-use crate::api::Access;
 use crate::random::Random;
+use crate::schema::Access;
 
 /// The number of triples grows with the cube of this.
 const MOST_IN_TRIPLES: usize = 12;

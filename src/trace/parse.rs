@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::print::{REPEAT, REPEAT_ON_THREAD};
 use super::{Call, HandleId, Input, Step, Trace};
-use crate::api::{Param, Schema};
+use crate::schema::{Param, Schema};
 
 const MOST_STEPS: usize = 10_000;
 

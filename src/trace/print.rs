@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::{HandleId, Input, Step, Trace};
-use crate::api::{Param, Schema};
+use crate::schema::{Param, Schema};
 
 pub(super) const REPEAT: &str = "repeat {";
 pub(super) const REPEAT_ON_THREAD: &str = "repeat on a new thread {";

@@ -1,6 +1,6 @@
 //! The shortest way to make each kind of handle.
 
-use crate::api::Schema;
+use crate::schema::Schema;
 
 /// An error path seldom yields a handle, so it is the last resort.
 const MAY_FAIL_COST: u64 = 1 << 20;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Call, HandleId, Input, Step};
-use crate::api::{Access, NEW, Param, Schema, Signature, Terms};
+use crate::schema::{Access, NEW, Param, Schema, Signature, Terms};
 
 type Verdict<T = ()> = Result<T, &'static str>;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Call, HandleId, Input, Recipes, Step, Trace};
-use crate::api::{Domain, Param, Schema};
+use crate::schema::{Domain, Param, Schema};
 
 /// Passes that try every pair of steps wait until a trace is this short.
 const SHORT: usize = 12;

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::Recipes;
-use crate::api::{Schema, Terms};
+use crate::schema::{Schema, Terms};
 
 /// An operation, and the position of the input whose state it changes.
 pub(super) type Transition = (usize, usize);

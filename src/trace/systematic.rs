@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::build::{Builder, Choices};
 use super::scope::Part;
 use super::{HandleId, Input, Recipes, Trace};
-use crate::api::{Access, Domain, Schema};
+use crate::schema::{Access, Domain, Schema};
 
 /// An operation, and the position and access of one of its inputs.
 pub(super) type User = (usize, usize, Access);

@@ -6,8 +6,9 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 
 use super::*;
-use crate::api::{Access, Api, Domain, Param, Schema, Signature, Terms, arg};
+use crate::api::{Api, arg};
 use crate::random::Random;
+use crate::schema::{Access, Domain, Param, Schema, Signature, Terms};
 
 fn schema() -> Schema {
     let api = Api::declare(|api| {

@@ -2,7 +2,7 @@
 
 use super::scope::{Part, Scope};
 use super::{HandleId, Trace};
-use crate::api::Schema;
+use crate::schema::Schema;
 
 /// The position of a step, and the rule that it breaks.
 type Breach = (usize, &'static str);

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::Declaration;
 use super::enter;
-use super::protocol::{Limit, Stop};
+use super::protocol::Stop;
 use super::pulse::Pulse;
-use crate::api::Api;
 use crate::meter::process;
-use crate::readings::{Actor, Change, Resource, Site};
+use crate::readings::{Actor, Change, Limit, Resource, Site};
 
 /// More new threads than this end a run, well before a container's limit would.
 const MOST_THREADS: i64 = 512;
@@ -36,7 +36,7 @@ impl Count {
 }
 
 pub(super) struct Counts<'a> {
-    api: &'a Api,
+    api: &'a Declaration,
     pulse: &'a Pulse,
     process: Vec<Count>,
     gauges: Vec<Count>,
@@ -54,7 +54,7 @@ fn read(resource: Resource) -> Option<i64> {
 }
 
 impl<'a> Counts<'a> {
-    pub fn new(api: &'a Api, meters: &[Resource], pulse: &'a Pulse) -> Self {
+    pub fn new(api: &'a Declaration, meters: &[Resource], pulse: &'a Pulse) -> Self {
         let most_descriptors = process::descriptor_limit().min(1 << 16) as i64 * 7 / 8;
         let process = [Resource::Fd, Resource::Thread].into_iter().filter_map(|resource| {
             let base = read(resource).filter(|_| meters.contains(&resource))?;
@@ -64,7 +64,7 @@ impl<'a> Counts<'a> {
             };
             Some(Count { resource, base, last: 0, limit: Some(limit) })
         });
-        let gauges = (0..api.subject.gauges.len() as u16).map(|index| Count {
+        let gauges = (0..api.calls.gauges.len() as u16).map(|index| Count {
             resource: Resource::Gauge(index),
             base: 0,
             last: 0,
@@ -90,8 +90,7 @@ impl<'a> Counts<'a> {
     }
 
     pub fn read_gauges(&mut self, lap: u32) -> Result<(), Stop> {
-        for (index, (count, gauge)) in
-            (0..).zip(self.gauges.iter_mut().zip(&self.api.subject.gauges))
+        for (index, (count, gauge)) in (0..).zip(self.gauges.iter_mut().zip(&self.api.calls.gauges))
         {
             let mut now = 0;
             enter::enter(self.pulse, Actor::Gauge(index), &mut || now = gauge())?;

@@ -6,15 +6,14 @@ use std::sync::{Mutex, PoisonError};
 
 use super::protocol::Stop;
 use super::pulse::Pulse;
-use super::{Cause, Fault};
 use crate::meter;
-use crate::readings::Actor;
+use crate::readings::{Actor, Cause, Fault};
 
 /// The place and text of the last panic.
 static LAST_PANIC: Mutex<(String, String)> = Mutex::new((String::new(), String::new()));
 
 /// Replaces the panic hook. The default one keeps megabytes of symbols to print a backtrace.
-pub(super) fn record_panics() {
+pub(crate) fn record_panics() {
     panic::set_hook(Box::new(|info| {
         meter::as_harness(|| {
             let place = info.location().map(ToString::to_string).unwrap_or_default();
@@ -40,6 +39,12 @@ pub(super) fn enter(pulse: &Pulse, actor: Actor, body: &mut dyn FnMut()) -> Resu
     pulse.set_actor(outer);
     result.map_err(|_| {
         let ((place, message), lap) = (last_panic(), pulse.lap.load(Relaxed));
-        Stop::Fault(Fault { cause: Cause::Panic(place), actor: Some(actor), lap, message })
+        Stop::Fault(Fault {
+            cause: Cause::Panic(place),
+            actor: Some(actor),
+            lap,
+            message,
+            stack: Vec::new(),
+        })
     })
 }

@@ -4,18 +4,20 @@ use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::Declaration;
 use super::enter::{enter, last_panic};
 use super::plan::{Planned, PlannedCall};
 use super::protocol::{Job, Purpose, Sample, Stop, Tally};
 use super::pulse::Pulse;
-use crate::api::{Access, Api, Bundle, Failure, NEW, Slot, Subject, Supply};
+use super::{Bundle, Calls, Failure, Slot, Supply};
 use crate::meter;
 use crate::readings::Actor;
+use crate::schema::{Access, NEW};
 use crate::trace::Step;
 
 /// All that a lap needs besides handles, which may not be able to cross threads.
 struct Program<'a> {
-    subject: &'a Subject,
+    subject: &'a Calls,
     pulse: &'a Pulse,
     purpose: Purpose,
     samples: Vec<Sample>,
@@ -39,7 +41,7 @@ pub(super) struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(api: &'a Api, job: &'a Job, pulse: &'a Pulse) -> Self {
+    pub fn new(api: &'a Declaration, job: &'a Job, pulse: &'a Pulse) -> Self {
         let plan = |step: &'a Step| match step {
             Step::Drop(id) => Planned::Drop(*id as usize),
             Step::Call(call) => Planned::Call(PlannedCall::new(api, call)),
@@ -57,7 +59,7 @@ impl<'a> Executor<'a> {
             lap_order: whole_order.iter().copied().filter(|slot| *slot >= first_of_lap).collect(),
             whole_order,
             program: Program {
-                subject: &api.subject,
+                subject: &api.calls,
                 pulse,
                 purpose: job.purpose,
                 samples: Vec::new(),
@@ -197,7 +199,7 @@ impl<'a> Program<'a> {
         let charges_values = self.purpose != Purpose::Samples;
         let mut supply = Supply { slots, shared, exclusive, values: values.iter(), charges_values };
         let (body, quotes_errors) =
-            (&self.subject.calls[call.operation], self.purpose == Purpose::Errors);
+            (&self.subject.operations[call.operation], self.purpose == Purpose::Errors);
         let (mut made, mut error, started) = (None, None, Instant::now());
         let entered =
             self.enter(Actor::Operation(call.operation as u16), &mut || match body(&mut supply) {

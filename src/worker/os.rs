@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 /// Has the kernel kill this process when the thread that started it ends.
-pub(super) fn die_with(parent: u32) {
+pub(crate) fn die_with(parent: u32) {
     // SAFETY: this `prctl` only sets a flag on the calling thread.
     #[cfg(target_os = "linux")]
     unsafe {
@@ -21,7 +21,7 @@ pub(super) fn die_with(parent: u32) {
 }
 
 /// Runs no exit handler of the subject's.
-pub(super) fn exit_at_once() -> ! {
+pub(crate) fn exit_at_once() -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(0) }
 }
@@ -37,13 +37,13 @@ pub(crate) fn keep_open_in_children(file: &impl AsRawFd) {
 }
 
 /// True for a descriptor that this process opened in the usual way, and not one it inherited.
-pub(super) fn closes_on_exec(descriptor: RawFd) -> bool {
+pub(crate) fn closes_on_exec(descriptor: RawFd) -> bool {
     // SAFETY: this only reads a flag.
     unsafe { libc::fcntl(descriptor, libc::F_GETFD) == libc::FD_CLOEXEC }
 }
 
 /// The child inherits `descriptors`, dies with this thread, and dumps no core.
-pub(super) fn prepare_child(command: &mut Command, descriptors: [RawFd; 2]) {
+pub(crate) fn prepare_child(command: &mut Command, descriptors: [RawFd; 2]) {
     let parent = std::process::id();
     let prepare = move || {
         descriptors.iter().for_each(|descriptor| set_close_on_exec(*descriptor, false));
@@ -69,20 +69,20 @@ pub fn die_with_this_thread(command: &mut Command) {
 }
 
 /// Takes over a descriptor that [`prepare_child`] passed down. Call it once for each.
-pub(super) fn adopt(descriptor: RawFd) -> OwnedFd {
+pub(crate) fn adopt(descriptor: RawFd) -> OwnedFd {
     set_close_on_exec(descriptor, true);
     // SAFETY: the parent opened it for this purpose, and nothing else here knows of it.
     unsafe { OwnedFd::from_raw_fd(descriptor) }
 }
 
 /// `leader` must not have been waited for, or its number could be another's by now.
-pub(super) fn kill_group(leader: u32) {
+pub(crate) fn kill_group(leader: u32) {
     // SAFETY: this only sends a signal.
     unsafe { libc::killpg(leader as libc::pid_t, libc::SIGKILL) };
 }
 
 /// Whether a child has ended. It is left to be waited for.
-pub(super) fn has_ended(child: u32) -> bool {
+pub(crate) fn has_ended(child: u32) -> bool {
     // SAFETY: a zeroed `siginfo_t` is valid and writable.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
@@ -92,7 +92,7 @@ pub(super) fn has_ended(child: u32) -> bool {
 }
 
 /// Returns the raw status.
-pub(super) fn wait_for(child: libc::pid_t) -> i32 {
+pub(crate) fn wait_for(child: libc::pid_t) -> i32 {
     let mut status = 0;
     // SAFETY: `status` is writable.
     while unsafe { libc::waitpid(child, &mut status, 0) } == -1
@@ -102,7 +102,7 @@ pub(super) fn wait_for(child: libc::pid_t) -> i32 {
 }
 
 /// The position of a socket that has something to read, or whose other end has closed.
-pub(super) fn first_readable<'a>(
+pub(crate) fn first_readable<'a>(
     sockets: impl IntoIterator<Item = BorrowedFd<'a>>,
     within: Duration,
 ) -> Option<usize> {
@@ -114,6 +114,6 @@ pub(super) fn first_readable<'a>(
     entries.iter().position(|entry| entry.revents != 0)
 }
 
-pub(super) fn becomes_readable(socket: &impl AsFd, within: Duration) -> bool {
+pub(crate) fn becomes_readable(socket: &impl AsFd, within: Duration) -> bool {
     first_readable([socket.as_fd()], within).is_some()
 }

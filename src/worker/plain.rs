@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use super::Declaration;
 use super::execute::Executor;
 use super::pulse::Pulse;
 use super::{Job, Purpose, os};
-use crate::api::Api;
 use crate::meter::{Detail, process};
 use crate::trace::{Draws, TraceFile};
 
@@ -13,8 +13,7 @@ use crate::trace::{Draws, TraceFile};
 ///
 /// # Panics
 /// If the trace does not fit the API, or a call panics.
-pub fn plain_loop(declare: impl FnOnce(&mut Api), trace: &str, laps: u32, tears_down: bool) -> ! {
-    let api = Api::declare(declare);
+pub(crate) fn plain_loop(api: Declaration, trace: &str, laps: u32, tears_down: bool) -> ! {
     let trace = TraceFile::read(trace).and_then(|file| file.trace(&api.schema));
     let trace = trace.unwrap_or_else(|why| panic!("the trace cannot be run: {why}"));
     let values = Draws::new(&api.schema, &trace, 0).next_laps(laps);

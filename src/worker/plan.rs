@@ -1,6 +1,7 @@
 //! A trace's steps, sorted once so that each lap has little to do.
 
-use crate::api::{Access, Api, Terms};
+use super::Declaration;
+use crate::schema::{Access, Terms};
 use crate::trace::{Call, Input};
 
 /// A step, with its inputs sorted as `Supply` wants them. A handle's id is its slot.
@@ -22,7 +23,7 @@ pub(super) struct PlannedCall<'a> {
 }
 
 impl<'a> PlannedCall<'a> {
-    pub fn new(api: &'a Api, call: &'a Call) -> Self {
+    pub fn new(api: &'a Declaration, call: &'a Call) -> Self {
         let signature = &api.schema.operations[call.operation];
         let (mut shared, mut exclusive) = (Vec::new(), Vec::new());
         for (position, _, access) in signature.handles() {

@@ -6,15 +6,25 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
-use super::turn::TurnId;
 use crate::meter::{Detail, Usage};
-use crate::readings::{Actor, Change, Resource, Site};
+use crate::readings::{Actor, Change, Fault, Limit, Resource, Site};
 use crate::trace::Trace;
+
+/// Names one check, in the parent and in its workers alike.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct TurnId {
+    /// The test that a worker must run, or `None` for a plain `main`.
+    pub test: Option<String>,
+    pub thread: Option<String>,
+    pub call_site: String,
+    pub fingerprint: u64,
+    /// How many checks with all the same came before.
+    pub ordinal: u32,
+}
 
 /// The parent's first message.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Hello {
+pub(crate) struct Hello {
     pub target: TurnId,
     /// What earlier checks returned in the parent.
     pub earlier: Vec<(TurnId, Vec<u8>)>,
@@ -22,7 +32,7 @@ pub(super) struct Hello {
 
 /// The worker's first message, unless it is there to compute a value.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Ready {
+pub(crate) struct Ready {
     pub meters: Vec<Resource>,
     /// Whether it can take more than one job.
     pub forks: bool,
@@ -57,7 +67,7 @@ pub(crate) struct Sample {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
+pub(crate) enum Request {
     /// Runs the setup if need be, and on to lap `to`. Answered by [`Progress`].
     Laps {
         to: u32,
@@ -80,7 +90,7 @@ pub(super) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     pub laps: u32,
     /// The sites that appear in `changes` for the first time.
     pub sites: Vec<(u32, Site)>,
@@ -94,19 +104,11 @@ pub(super) struct Progress {
 
 /// Why a runner stopped short of what was asked.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Stop {
+pub(crate) enum Stop {
     Cut,
     Limit(Limit),
     Fault(Fault),
     Error(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Limit {
-    Memory,
-    Mappings,
-    Descriptors,
-    Threads,
 }
 
 /// What one operation did in a run.
@@ -122,21 +124,21 @@ pub(crate) struct Tally {
     pub error: Option<String>,
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("every message is plain data")
 }
 
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
-pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
+pub(crate) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
     let body = encode(message);
     socket.write_all(&[&(body.len() as u64).to_le_bytes(), body.as_slice()].concat())
 }
 
 /// Reads no byte beyond the message, since a worker and its runners share one socket.
-pub(super) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
+pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
     let mut length = [0; 8];
     socket.read_exact(&mut length)?;
     let mut body = Vec::new();

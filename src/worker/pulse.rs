@@ -13,7 +13,7 @@ use crate::readings::Actor;
 
 #[derive(Default)]
 #[repr(C)]
-pub(super) struct Pulse {
+pub(crate) struct Pulse {
     /// Changes whenever a call begins or ends.
     pub beat: AtomicU32,
     actor: AtomicU32,
@@ -38,7 +38,7 @@ impl Pulse {
     }
 }
 
-pub(super) struct SharedPulse(NonNull<Pulse>);
+pub(crate) struct SharedPulse(NonNull<Pulse>);
 
 // SAFETY: the page holds only atomics.
 unsafe impl Send for SharedPulse {}

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Declaration;
 use super::counts::Counts;
 use super::execute::Executor;
-use super::protocol::{self, Job, Limit, Progress, Purpose, Request, Stop};
+use super::protocol::{self, Job, Progress, Purpose, Request, Stop};
 use super::pulse::Pulse;
 use super::settle::Settler;
-use crate::api::Api;
 use crate::meter::{self, process, rust_heap, scan};
-use crate::readings::{Resource, Site};
+use crate::readings::{Limit, Resource, Site};
 
 /// Linux allows a process 65,530 mappings by default.
 const MOST_MAPPINGS: usize = 32_000;
@@ -21,7 +21,13 @@ const FREED_BEHIND_HOOKS: &str = "the allocator handed out an address that was s
     RTLD_DEEPBIND does: open it without that flag";
 
 /// Returns when the parent ends the run.
-pub(super) fn run(api: &Api, job: &Job, meters: &[Resource], socket: &UnixStream, pulse: &Pulse) {
+pub(super) fn run(
+    api: &Declaration,
+    job: &Job,
+    meters: &[Resource],
+    socket: &UnixStream,
+    pulse: &Pulse,
+) {
     let mut runner = Runner {
         job,
         pulse,
@@ -114,6 +120,9 @@ impl Runner<'_> {
         for lap in done + 1..=to {
             self.pulse.lap.store(lap, Relaxed);
             self.executor.lap(lap, values)?;
+            if paced && lap > 32 && meter::clock::is_used() {
+                meter::clock::advance(std::time::Duration::from_millis(117));
+            }
             self.settler.keep_pace(lap);
             let near_limit = self.read(lap, lap == to || Settler::is_due(lap))?;
             self.laps = Some(lap);

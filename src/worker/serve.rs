@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
+use super::Declaration;
 use super::protocol::{self, Hello, Job, Ready};
 use super::pulse::SharedPulse;
 use super::{enter, os, runner};
-use crate::api::Api;
 use crate::meter::{self, WORKER_VARIABLE, process};
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     socket: UnixStream,
     pulse: SharedPulse,
     /// The threads that are there whatever the user's code did: this one, and libtest's.
@@ -48,14 +48,14 @@ impl Connection {
         self.answer::<()>(&Err(why))
     }
 
-    pub fn serve(self, api: &Api) -> ! {
+    pub fn serve(self, api: &Declaration) -> ! {
         meter::become_harness();
         enter::record_panics();
         let meters = match meter::test_meters() {
             Ok(meters) => meters,
             Err(why) => self.refuse(why),
         };
-        api.subject.start.iter().for_each(|start| start());
+        api.calls.start.iter().for_each(|start| start());
         let forks = self.can_fork();
         let ready = Ready { meters: meters.clone(), forks };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));

@@ -20,7 +20,7 @@ use std::{fs, io};
 use super::Runtime;
 use super::feed::{DataSet, Feed};
 use super::operations::Subject;
-use crate::api::Schema;
+use crate::schema::Schema;
 use crate::trace::{Trace, TraceFile};
 use crate::{Finding, Report};
 

@@ -163,7 +163,7 @@ impl Writer<'_> {
         let is_written = trace.calls().any(|call| {
             let mut handles = schema.operations[call.operation].handles();
             handles.any(|(at, _, access)| {
-                access == crate::api::Access::Write && call.inputs[at] == Input::Handle(handle)
+                access == crate::schema::Access::Write && call.inputs[at] == Input::Handle(handle)
             })
         });
         let is_used = trace.steps.iter().any(|step| step.uses(|used| used == handle));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::mark::{FIRST_BYTES, Graph, Held, Node};
 use super::roots::{RootKind, Roots};
-use super::{Path, Root, SiteScan};
 use crate::meter::context::InMeter;
 use crate::meter::ledger::{describe_site, lock};
 use crate::meter::sites::UNCOUNTED;
+use crate::readings::{Path, Root, SiteScan};
 
 const SIZES_SHOWN: usize = 4;
 const LONGEST_PATH: usize = 64;

@@ -5,26 +5,15 @@ use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::protocol::{self, Hello};
-use super::serve::Connection;
-use super::{Workers, enter};
-use crate::api::Api;
+use super::Workers;
 use crate::meter::rust_heap;
-
-/// Names one check, in the parent and in its workers alike.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct TurnId {
-    /// The test that a worker must run, or `None` for a plain `main`.
-    pub test: Option<String>,
-    thread: Option<String>,
-    call_site: String,
-    fingerprint: u64,
-    /// How many checks with all the same came before.
-    ordinal: u32,
-}
+use crate::worker::Declaration;
+use crate::worker::enter;
+use crate::worker::protocol::{Hello, TurnId};
+use crate::worker::serve::Connection;
 
 static COUNTS: Mutex<BTreeMap<TurnId, u32>> = Mutex::new(BTreeMap::new());
 static RESULTS: Mutex<Vec<(TurnId, Vec<u8>)>> = Mutex::new(Vec::new());
@@ -63,7 +52,9 @@ pub(crate) fn take_turn<T: DeserializeOwned>(
         return Ok(Turn::Parent(ParentTurn { hello: Hello { target: id, earlier } }));
     };
     if let Some((_, result)) = hello.earlier.iter().find(|(other, _)| *other == id) {
-        return protocol::decode(result).map(Turn::Earlier).map_err(|error| error.to_string());
+        return serde_json::from_slice(result)
+            .map(Turn::Earlier)
+            .map_err(|error| error.to_string());
     }
     let is_on_another_thread = id.thread.is_none() || id.thread != hello.target.thread;
     if id != hello.target && is_on_another_thread {
@@ -115,14 +106,15 @@ impl ParentTurn {
 
     /// Keeps the result for the workers of later checks.
     pub fn finish<T: Serialize>(self, result: T) -> T {
-        let entry = (self.hello.target, protocol::encode(&result));
+        let entry =
+            (self.hello.target, serde_json::to_vec(&result).expect("a result is plain data"));
         RESULTS.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
         result
     }
 }
 
 impl WorkerTurn {
-    pub fn serve(self, api: &Api) -> ! {
+    pub fn serve(self, api: &Declaration) -> ! {
         self.0.serve(api)
     }
 }

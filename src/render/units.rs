@@ -35,7 +35,7 @@ pub fn count(value: impl Into<f64>, noun: &str) -> String {
 }
 
 /// A plot on one line, from the least value to the greatest, or to `least_range` above the least.
-pub(super) fn sparkline(values: &[i64], least_range: i64) -> String {
+pub(crate) fn sparkline(values: &[i64], least_range: i64) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     const WIDTH: usize = 32;
     let (low, high) = (values.iter().min().unwrap_or(&0), values.iter().max().unwrap_or(&0));
@@ -46,26 +46,18 @@ pub(super) fn sparkline(values: &[i64], least_range: i64) -> String {
 }
 
 pub(super) fn is_memory(resource: &str) -> bool {
-    matches!(resource, "rust-heap" | "c-heap" | "mmap")
+    crate::readings::wording(resource).is_some_and(|it| it.unit.is_none())
 }
 
 pub(super) fn resource_name(resource: &str) -> &str {
-    match resource {
-        "rust-heap" => "Rust heap",
-        "c-heap" => "C heap",
-        "mmap" => "mappings",
-        "fd" => "file descriptors",
-        "thread" => "threads",
-        gauge => gauge,
-    }
+    crate::readings::wording(resource).map_or(resource, |it| it.label)
 }
 
 /// Such as `64 B (1 block) of C heap`, or `2 threads`.
 pub(super) fn amount(resource: &str, value: f64, blocks: f64) -> String {
-    match resource {
-        "fd" => count(value, "file descriptor"),
-        "thread" => count(value, "thread"),
-        gauge if !is_memory(gauge) => format!("{} on the gauge `{gauge}`", number(value)),
+    match crate::readings::wording(resource).map(|it| it.unit) {
+        Some(Some(unit)) => count(value, unit),
+        None => format!("{} on the gauge `{resource}`", number(value)),
         _ if blocks <= 0.0 => format!("{} of {}", bytes(value), resource_name(resource)),
         _ => {
             format!("{} ({}) of {}", bytes(value), count(blocks, "block"), resource_name(resource))

@@ -14,12 +14,13 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::fault::describe_exit;
-use super::os;
-use super::protocol::{self, Hello, Ready};
-use super::pulse::SharedPulse;
+use super::Halt;
+use super::ending::describe_exit;
 use crate::meter::WORKER_VARIABLE;
-use crate::readings::Resource;
+use crate::readings::{Cause, Fault, Resource};
+use crate::worker::os;
+use crate::worker::protocol::{self, Hello, Ready};
+use crate::worker::pulse::SharedPulse;
 
 /// How long a worker may take over the code before the check.
 const LONGEST_START: Duration = Duration::from_secs(600);
@@ -34,11 +35,19 @@ pub(crate) struct Workers {
     pub meters: Vec<Resource>,
     /// Whether errors take backtraces, if the environment asks for them.
     pub backtraces: bool,
+    /// How long a new worker may take to answer.
+    pub longest_start: Duration,
 }
 
 impl Workers {
     pub(super) fn new(hello: Hello) -> Self {
-        Self { hello, idle: Vec::new(), meters: Vec::new(), backtraces: true }
+        Self {
+            hello,
+            idle: Vec::new(),
+            meters: Vec::new(),
+            backtraces: true,
+            longest_start: LONGEST_START,
+        }
     }
 
     pub(super) fn take(&mut self) -> Result<Worker, String> {
@@ -68,8 +77,11 @@ impl Workers {
         // If this fails, the worker has ended, and how it ended says more.
         _ = protocol::send(&worker.socket, &self.hello);
         while !os::becomes_readable(&worker.socket, POLL) && !worker.has_ended() {
-            if started.elapsed() > LONGEST_START {
-                return Err(format!("no worker answered within {} s", LONGEST_START.as_secs()));
+            if started.elapsed() > self.longest_start {
+                return Err(format!(
+                    "no worker answered within {} s",
+                    self.longest_start.as_secs()
+                ));
             }
         }
         if let Some(answer) = worker.receive::<Result<T, String>>() {
@@ -148,6 +160,23 @@ impl Worker {
         });
         let runners = self.pulse.status.load(Relaxed).checked_sub(1);
         runners.map_or(status, |raw| ExitStatus::from_raw(raw as i32))
+    }
+
+    /// Ends a worker that gave no answer, and says why. `hang` is what the watchdog saw.
+    pub fn post_mortem(&mut self, hang: Option<String>) -> Halt {
+        let (actor, lap) = (self.pulse.actor(), self.pulse.lap.load(Relaxed));
+        let ending = describe_exit(self.wait());
+        let (cause, message) = match (hang, self.last_words()) {
+            (Some(hang), _) if actor.is_none() => {
+                return Halt::Error(format!("the worker stopped answering: it {hang}"));
+            }
+            (Some(hang), _) => (Cause::Hang, hang),
+            (None, Some(words)) => {
+                (Cause::Crash, format!("the worker {ending}\n{}", words.join("\n")))
+            }
+            (None, None) => (Cause::Crash, format!("the worker {ending}")),
+        };
+        Halt::Fault(Fault { cause, actor, lap, message, stack: Vec::new() })
     }
 
     pub fn forget_output(&mut self) {

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::launch::POLL;
-use super::pulse::Pulse;
 use crate::meter::process;
+use crate::worker::pulse::Pulse;
 
 /// The harness's own work between calls, such as a scan, has no limit of the user's.
 const HARNESS_LIMIT: Duration = Duration::from_secs(600);

@@ -1,41 +1,16 @@
 //! Readings: how much of each resource was live after each lap, by the site that made it.
 
+mod fault;
+mod resource;
+mod scan;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) enum Resource {
-    RustHeap,
-    CHeap,
-    Mmap,
-    Fd,
-    Thread,
-    Gauge(u16),
-}
-
-impl Resource {
-    pub fn is_heap(self) -> bool {
-        matches!(self, Self::RustHeap | Self::CHeap)
-    }
-
-    /// Whether it comes in blocks, with addresses and stacks, or is only a count.
-    pub fn is_memory(self) -> bool {
-        self.is_heap() || self == Self::Mmap
-    }
-
-    #[inline(always)]
-    pub fn code(self) -> u32 {
-        match self {
-            Self::RustHeap => 0,
-            Self::CHeap => 1,
-            Self::Mmap => 2,
-            Self::Fd => 3,
-            Self::Thread => 4,
-            Self::Gauge(index) => 5 + index as u32,
-        }
-    }
-}
+pub(crate) use fault::{Cause, Fault};
+pub(crate) use resource::{Limit, Resource, wording};
+pub(crate) use scan::{Path, Root, SiteScan};
 
 /// The part of the subject that is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,9 +1,12 @@
 //! A declared API without its closures: all that is needed to generate, print and shrink traces.
 
+mod domain;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::Domain;
+pub(crate) use domain::Domain;
+
 use crate::readings::{Actor, Resource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

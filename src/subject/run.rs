@@ -7,14 +7,15 @@ use std::time::Instant;
 
 use serde::de::DeserializeOwned;
 
-use super::fault::describe_exit;
 use super::launch::{POLL, Worker};
-use super::protocol::{self, Progress, Request, Stop};
 use super::watchdog::Watchdog;
-use super::{Cause, Fault, Job, Limit, Patience, Sample, Tally, Workers, interrupts, os};
-use crate::meter::scan::SiteScan;
+use super::{Patience, Workers, interrupts};
+use crate::readings::SiteScan;
+use crate::readings::{Fault, Limit};
 use crate::readings::{Level, Readings, Resource, Series, Site};
 use crate::trace::Draws;
+use crate::worker::protocol::{self, Progress, Request, Stop};
+use crate::worker::{Job, Sample, Tally, os};
 
 /// Why a run did not get as far as it was asked.
 #[derive(Debug)]
@@ -220,18 +221,6 @@ impl<'a> Run<'a> {
             self.worker = Some(worker);
             return Ok(answer);
         }
-        let (actor, lap) = (worker.pulse.actor(), worker.pulse.lap.load(Relaxed));
-        let ending = describe_exit(worker.wait());
-        let (cause, message) = match (hang, worker.last_words()) {
-            (Some(hang), _) if actor.is_none() => {
-                return Err(Halt::Error(format!("the worker stopped answering: it {hang}")));
-            }
-            (Some(hang), _) => (Cause::Hang, hang),
-            (None, Some(words)) => {
-                (Cause::Crash, format!("the worker {ending}\n{}", words.join("\n")))
-            }
-            (None, None) => (Cause::Crash, format!("the worker {ending}")),
-        };
-        Err(Halt::Fault(Fault { cause, actor, lap, message }))
+        Err(worker.post_mortem(hang))
     }
 }

@@ -1,30 +1,7 @@
-//! Crashes, hangs and panics.
+//! How a worker ended, in words.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-
-use serde::{Deserialize, Serialize};
-
-use crate::readings::Actor;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Fault {
-    pub cause: Cause,
-    /// What was running. `None` between calls.
-    pub actor: Option<Actor>,
-    pub lap: u32,
-    pub message: String,
-}
-
-/// Equal for two occurrences of one fault.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Cause {
-    /// One corrupted heap can end in any signal, so crashes are not told apart by theirs.
-    Crash,
-    Hang,
-    /// With the place in the source.
-    Panic(String),
-}
 
 pub(super) fn describe_exit(status: ExitStatus) -> String {
     let name = match status.signal() {

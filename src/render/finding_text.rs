@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::names::short_name;
 use super::text::{indented, printable};
 use super::units::{amount, bytes, count, is_memory, number, sparkline};
-use super::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability};
+use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability};
 
 const FRAMES_SHOWN: usize = 12;
 const PARTS_SHOWN: usize = 4;
@@ -76,12 +76,11 @@ fn write_growth(out: &mut String, growth: &Accumulation) -> fmt::Result {
         write_stack(out, &growth.head.stack, FRAMES_SHOWN)?;
     }
     if !growth.examples.is_empty() {
-        let verb = if growth.resource == "thread" {
-            "threads are named"
-        } else {
-            "descriptors are open on"
-        };
-        writeln!(out, "the {verb}: {}", growth.examples.join(", "))?;
+        let own = std::iter::once(&growth.resource);
+        let all = own.chain(growth.other_resources.iter().map(|(name, _)| name));
+        let mut verbs = all.filter_map(|name| crate::readings::wording(name)).map(|it| it.examples);
+        let verb = verbs.find(|verb| !verb.is_empty()).unwrap_or("for example");
+        writeln!(out, "{verb}: {}", growth.examples.join(", "))?;
     }
     for part in growth.parts.iter().take(PARTS_SHOWN) {
         write!(

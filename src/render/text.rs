@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::units::{amount, count, number, resource_name};
-use super::{Coverage, Finding, Note, Outcome, RanOut, Report};
+use crate::report::{Coverage, Finding, Note, Outcome, RanOut, Report};
 use crate::settings::shell_word;
 
 const NOTES_SHOWN: usize = 5;
@@ -79,7 +79,7 @@ impl Report {
     }
 
     /// What the reader of a clean result must not miss, a line for each.
-    pub(super) fn cautions(&self) -> String {
+    pub(crate) fn cautions(&self) -> String {
         let is_steady = |note: &&Note| note.ran_out.as_ref().is_some_and(|it| it.was_steady);
         let notes = self.notes.iter().filter(is_steady).map(|note| ("note", note.text()));
         let all = self.warnings.iter().map(|warning| ("warning", warning.clone())).chain(notes);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{
+use crate::report::{
     Accumulation, Allowed, Coverage, Finding, Frame, Kind, Outcome, Part, Reachability, Report,
     Soak,
 };
@@ -108,7 +108,7 @@ struct JsonNote<'a> {
     message: String,
 }
 
-pub(super) fn write(report: &Report) -> String {
+pub(crate) fn write(report: &Report) -> String {
     let notes = report.notes.iter().map(|note| JsonNote {
         operation: note.operation.as_deref(),
         resource: &note.resource,
@@ -148,7 +148,7 @@ fn finding<'a>(report: &Report, finding: &'a Finding) -> JsonFinding<'a> {
         allowance: finding.allowance.as_ref(),
         replay: report.replay_line(finding),
         headline: finding.headline(),
-        signature: finding.signature(),
+        signature: finding.signature.clone(),
         text: finding.to_string(),
     }
 }

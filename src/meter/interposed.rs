@@ -1,0 +1,1 @@
+//! The hooks that `install!` defines beside those on the heaps.

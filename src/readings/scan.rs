@@ -1,0 +1,53 @@
+//! What a scan of memory found out: which blocks are lost, and what holds the rest.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Site};
+
+/// What is known of the blocks that one site made, from some lap on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SiteScan {
+    pub site: u32,
+    /// The proportion of bytes that nothing points to, to those that only lost blocks point to.
+    pub direct: u64,
+    pub indirect: u64,
+    pub lost_blocks: u64,
+    pub reachable_blocks: u64,
+    /// Whether lost blocks keep each other alive.
+    pub in_cycle: bool,
+    /// The outermost of the scanned sites through which most of these blocks are held.
+    pub owner: u32,
+    /// The commonest sizes.
+    pub sizes: Vec<u64>,
+    pub first_bytes: Vec<u8>,
+    pub path: Option<Path>,
+}
+
+impl SiteScan {
+    /// A stale word on a stack can hold a few lost blocks, so the majority decides.
+    pub fn is_lost(&self) -> bool {
+        self.lost_blocks > self.reachable_blocks
+    }
+}
+
+/// The shortest way from a root to an accumulating block.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Path {
+    pub root: Root,
+    /// The blocks in between, each with its size and, if it was made in the run, its site.
+    pub through: Vec<(u64, Option<Site>)>,
+    /// The same for two paths of one scan if they end in the same block.
+    pub holder: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Root {
+    Handle(u32),
+    Static(Address),
+    ThreadLocal,
+    /// The stack, registers or thread-locals of another thread.
+    Thread,
+    Stack,
+    /// A mapping, or a block older than the run, that nothing else leads to.
+    Other,
+}
