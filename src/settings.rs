@@ -54,6 +54,8 @@ pub(crate) struct Settings {
     pub command: Option<Invocation>,
     /// Whether to soak for `time`, in place of a search, and the resident memory to project to.
     pub soak: Option<Option<u64>>,
+    /// For a model, the operation that runs it. A slow subject's time goes to this one first.
+    pub main_operation: Option<&'static str>,
     pub top_stacks: usize,
     pub along: Option<String>,
 }
@@ -79,6 +81,7 @@ impl Default for Settings {
             progress: None,
             command: None,
             soak: None,
+            main_operation: None,
             top_stacks: 0,
             along: None,
         }
@@ -97,6 +100,9 @@ impl Settings {
         if self.call_timeout.is_zero() {
             return Err("`call_timeout` is zero, so every call would hang".into());
         }
+        if self.deadline.is_some_and(|deadline| deadline.is_zero()) {
+            return Err("`deadline` is zero, so nothing could be checked".into());
+        }
         self.allowances.iter().try_for_each(Allowance::validate)?;
         for path in std::mem::take(&mut self.allow_files) {
             self.allowances.extend(crate::allow::read_file(&path)?);
@@ -111,6 +117,15 @@ impl Settings {
         self.laps = variable(LAPS, str::parse)?.unwrap_or(self.laps);
         self.time = variable(TIME, parse_time)?.unwrap_or(self.time);
         Ok(())
+    }
+
+    pub fn deadline(&self) -> Duration {
+        self.deadline.unwrap_or_else(|| self.time.saturating_mul(3).max(Duration::from_secs(180)))
+    }
+
+    /// The time for new cases. A deadline that is set leaves two thirds for what they turn up.
+    pub fn search_time(&self) -> Duration {
+        self.time.min(self.deadline() / 3)
     }
 
     pub fn is_model(&self) -> bool {

@@ -63,6 +63,11 @@ where
     Arg { name: name.to_owned(), domain: Domain::new(strategy), gives: PhantomData }
 }
 
+/// The size of one of a model's free dimensions.
+pub(crate) fn size_arg(name: &str, sizes: std::ops::RangeInclusive<usize>) -> Arg<usize> {
+    Arg { name: name.to_owned(), domain: Domain::of_sizes(sizes), gives: PhantomData }
+}
+
 impl<T: DeserializeOwned + 'static> Inputs for Arg<T> {
     type Item<'a> = T;
 

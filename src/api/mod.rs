@@ -10,8 +10,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use handles::{Read, Take, TakeIfOk, Write};
-pub(crate) use inputs::Trailing;
 pub use inputs::{Arg, Inputs, arg};
+pub(crate) use inputs::{Trailing, size_arg};
 pub use once::Once;
 pub use returns::{Called, Created, Several};
 
@@ -147,9 +147,10 @@ impl Api {
         inputs: I,
         operation: impl for<'a> Fn(I::Item<'a>) -> R + Send + Sync + 'static,
     ) -> Operation<'_> {
-        let call = move |supply: &mut Supply<'_>| match operation(I::fetch(supply)).into_made() {
-            Some(made) => returns::made(made),
-            None => Err(Failure::default()),
+        let call = move |supply: &mut Supply<'_>| {
+            let result = operation(I::fetch(supply));
+            let failure = supply.failure(|| result.error_text());
+            result.into_made().map_or(Err(failure), returns::made)
         };
         self.add(name, vec![handle.kind], inputs, Box::new(call))
     }
@@ -163,9 +164,10 @@ impl Api {
         inputs: I,
         operation: impl for<'a> Fn(I::Item<'a>) -> R + Send + Sync + 'static,
     ) -> Operation<'_> {
-        let call = move |supply: &mut Supply<'_>| match operation(I::fetch(supply)).into_made() {
-            Some(made) => returns::made(H::bundle(made)),
-            None => Err(Failure::default()),
+        let call = move |supply: &mut Supply<'_>| {
+            let result = operation(I::fetch(supply));
+            let failure = supply.failure(|| result.error_text());
+            result.into_made().map_or(Err(failure), |made| returns::made(H::bundle(made)))
         };
         self.add(name, handles.kinds(), inputs, Box::new(call))
     }
@@ -179,7 +181,9 @@ impl Api {
         operation: impl for<'a> Fn(I::Item<'a>) -> R + Send + Sync + 'static,
     ) -> Operation<'_> {
         let call = move |supply: &mut Supply<'_>| {
-            if operation(I::fetch(supply)).succeeded() { Ok(None) } else { Err(Failure::default()) }
+            let result = operation(I::fetch(supply));
+            let failure = supply.failure(|| result.error_text());
+            if result.succeeded() { Ok(None) } else { Err(failure) }
         };
         self.add(name, Vec::new(), inputs, Box::new(call))
     }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Group, Symbols};
+use super::Symbols;
+use crate::identity::Group;
 use crate::readings::{Path, Root, SiteScan};
 use crate::readings::{Readings, Resource};
 use crate::report::{Accumulation, Holder, Link, Part, Reachability};
@@ -10,13 +11,15 @@ use crate::schema::Schema;
 use crate::trace::{Trace, handle_names};
 use crate::verdict::rate;
 
+/// The description leads with the site `shown`. Whether the group is lost, and who holds it, is
+/// always said of its root.
 pub(crate) fn describe(
     schema: &Schema,
     symbols: &mut Symbols,
     trace: &Trace,
     (readings, laps): (&Readings, u32),
     scans: &BTreeMap<u32, SiteScan>,
-    group: &Group,
+    (group, shown): (&Group, u32),
 ) -> Accumulation {
     let of = |resource: Resource| -> Vec<u32> {
         group.sites.iter().copied().filter(|id| readings.site(*id).resource == resource).collect()
@@ -39,8 +42,8 @@ pub(crate) fn describe(
             stack: symbols.stack(&made.stack),
         }
     };
-    let head = part(group.head);
-    let others = group.sites.iter().filter(|site| **site != group.head);
+    let head = part(shown);
+    let others = group.sites.iter().filter(|site| **site != shown);
     let mut parts: Vec<Part> = others.map(|site| part(*site)).filter(|p| p.per_lap > 0.0).collect();
     parts.sort_by(|a, b| b.per_lap.total_cmp(&a.per_lap));
 
@@ -66,8 +69,8 @@ pub(crate) fn describe(
         reachability,
         direct_per_lap: (reachability == Reachability::Lost).then_some(direct),
         in_cycle: scan.is_some_and(|scan| scan.in_cycle && scan.is_lost()),
-        sizes: scan.map(|scan| scan.sizes.clone()).unwrap_or_default(),
-        first_bytes: scan.map(|scan| scan.first_bytes.clone()).unwrap_or_default(),
+        sizes: scans.get(&shown).map(|scan| scan.sizes.clone()).unwrap_or_default(),
+        first_bytes: scans.get(&shown).map(|scan| scan.first_bytes.clone()).unwrap_or_default(),
         holder: path.map(|path| holder(schema, symbols, trace, path)),
         last_holder: None,
         other_resources: resources.iter().filter(|r| **r != main).map(other).collect(),

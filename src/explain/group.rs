@@ -6,19 +6,10 @@
 use std::collections::BTreeMap;
 
 use super::Symbols;
+use crate::identity::Group;
 use crate::readings::SiteScan;
-use crate::readings::{Readings, Resource};
-use crate::verdict::{Suspect, Trend, rate};
-
-#[derive(Clone, Debug)]
-pub(crate) struct Group {
-    pub sites: Vec<u32>,
-    /// The sites that are the group's identity: those that hold the others.
-    pub roots: Vec<u32>,
-    /// The site to show first.
-    pub head: u32,
-    pub is_lost: bool,
-}
+use crate::readings::{Readings, Resource, Site};
+use crate::verdict::{Rise, Trend, rate};
 
 /// Sets of sites, each named by one of its members.
 struct Sets(BTreeMap<u32, u32>);
@@ -37,19 +28,21 @@ impl Sets {
     }
 }
 
-/// The groups in which something grows steadily, largest first.
+/// The groups in which something grows steadily, largest first. Buffers that `is_allowed` accepts
+/// are kept apart from the others, so that an allowance for one does not hide its neighbour.
 pub(crate) fn groups(
     readings: &Readings,
     laps: u32,
-    suspects: &[Suspect],
+    rises: &[Rise],
     scans: &BTreeMap<u32, SiteScan>,
     symbols: &mut Symbols,
+    is_allowed: impl Fn(&Site, &mut Symbols) -> bool,
 ) -> Vec<Group> {
-    let steady = || suspects.iter().filter(|suspect| suspect.trend == Trend::Steady);
-    let steady_sites: Vec<u32> = steady().flat_map(|suspect| suspect.sites.clone()).collect();
+    let steady = || rises.iter().filter(|rise| rise.trend == Trend::Steady);
+    let steady_sites: Vec<u32> = steady().flat_map(|rise| rise.sites.clone()).collect();
     let mut sets = Sets(steady_sites.iter().chain(scans.keys()).map(|id| (*id, *id)).collect());
-    for suspect in steady() {
-        suspect.sites.iter().for_each(|site| sets.join(*site, suspect.sites[0]));
+    for rise in steady() {
+        rise.sites.iter().for_each(|site| sets.join(*site, rise.sites[0]));
     }
     // A loop that the compiler unrolled has several sites for one line.
     let mut lines = BTreeMap::new();
@@ -67,7 +60,9 @@ pub(crate) fn groups(
             && scan.owner == site
             && rate(readings.series(site), laps).blocks == 0.0
         {
-            sets.join(site, *buffers.entry((holder, readings.site(site).actor)).or_insert(site));
+            let made = readings.site(site);
+            let object = (holder, made.actor, is_allowed(made, symbols));
+            sets.join(site, *buffers.entry(object).or_insert(site));
         }
     }
     let mut members: BTreeMap<u32, Vec<u32>> = BTreeMap::new();

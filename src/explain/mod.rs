@@ -5,8 +5,7 @@ mod fold;
 mod group;
 mod symbols;
 
-pub(crate) use crate::identity::{Place, is_same_fault};
 pub(crate) use describe::describe;
 pub(crate) use fold::shorten_path;
-pub(crate) use group::{Group, groups};
+pub(crate) use group::groups;
 pub(crate) use symbols::Symbols;

@@ -9,6 +9,8 @@ use std::collections::HashSet;
 
 use crate::readings::{Actor, Resource, Site};
 use crate::report::Frame;
+use crate::schema::Schema;
+use crate::trace::{Call, Step, Trace};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Place {
@@ -67,6 +69,36 @@ pub(crate) fn is_same_fault(
     shared > 0
         && (a.actor != b.actor || a.sizes == b.sizes)
         && (a.fills_the_container_of(b) || !serves_tidy_callers(&a.stack[..shared]))
+}
+
+/// Whether a stack that frees what it allocates ends in the `shared` frames, and is no part of any
+/// leak. If so, those frames are only a helper.
+pub(crate) fn is_tidy_caller(stack: &[Frame], shared: &[Frame], leaking: &[Vec<Frame>]) -> bool {
+    let begins_with = |start: &[Frame]| {
+        stack.len() >= start.len() && stack.iter().zip(start).all(|(a, b)| a.is_same_place(b))
+    };
+    begins_with(shared) && !leaking.iter().any(|leak| begins_with(leak))
+}
+
+/// Of two traces with one fault, whether the first is the better one to show.
+///
+/// A loop that makes what the other trace keeps, such as one that loads a model again and again,
+/// looks harmless. The loop on the kept handle is the one that a server repeats. Otherwise the
+/// shorter is better, and then the one whose operation was declared first.
+pub(crate) fn is_plainer_route(schema: &Schema, a: &Trace, b: &Trace) -> bool {
+    let kinds = |call: &Call| schema.operations[call.operation].makes.clone();
+    let rank = |trace: &Trace, other: &Trace| {
+        let kept: Vec<usize> =
+            other.setup().iter().filter_map(Step::call).flat_map(kinds).collect();
+        let last = trace.calls().last();
+        let is_input = |kind: &usize| {
+            last.is_some_and(|it| schema.operations[it.operation].handles().any(|h| h.1 == *kind))
+        };
+        let sets_up =
+            last.into_iter().flat_map(kinds).any(|it| kept.contains(&it) && !is_input(&it));
+        (sets_up, trace.calls().count(), last.map(|call| call.operation))
+    };
+    rank(a, b) < rank(b, a)
 }
 
 #[cfg(test)]

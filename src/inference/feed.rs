@@ -105,6 +105,12 @@ impl Feed {
         usize::try_from(memory / 2 / each).unwrap_or(usize::MAX).max(1)
     }
 
+    /// Whether a dimension is only ever the first axis of an input, as a batch is.
+    pub fn is_outermost(&self, dimension: usize) -> bool {
+        let mut inner = self.inputs.iter().flat_map(|input| input.axes.iter().skip(1));
+        !inner.any(|(_, terms)| terms.iter().any(|(index, _)| *index == dimension))
+    }
+
     pub fn smallest(&self) -> Vec<usize> {
         self.dimensions.iter().map(|dimension| dimension.low).collect()
     }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::feed::DataSet;
 use super::operations::{self, Subject};
 use super::{Dim, Format, HostTensor, Runtime, TensorInfo, probe, repro};
+use crate::subject::SystemClock;
 use crate::trace::Provenance;
 use crate::{Api, Check, Profile, Report, worker};
 
@@ -130,6 +131,7 @@ impl Check {
     /// Checks a model on its runtime, with the standard operations.
     #[track_caller]
     pub fn run_model<R: Runtime>(&self, mut model: Model<R>) -> Report {
+        let clock = SystemClock::start();
         let (mut check, name, repro) =
             (self.named_after(&model), model.name.clone(), model.repro.take());
         let Prepared { subject, api, nameless } = match check.prepare(Location::caller(), model) {
@@ -141,7 +143,8 @@ impl Check {
         }
         let model = nameless.is_none().then(|| name.clone());
         check.settings.provenance = Provenance { model, runtime: Some(runtime_name::<R>()) };
-        check.run_at(Location::caller(), &api, &|report| {
+        check.settings.main_operation = Some("run");
+        check.run_at(Location::caller(), &api, &clock, &|report| {
             report.runtime = subject.feed.runtime.clone();
             report.coverage.dimensions = subject.feed.dimensions.clone();
             if let Some(folder) = &repro {
@@ -188,7 +191,9 @@ impl Check {
         }
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
         let most = settings.laps as usize * 5 / 4;
-        let find_inputs = || probe::probe(&runtime, (&path, &bytes), (&dims, &sets), most);
+        let find_inputs = || {
+            probe::probe(&runtime, (&path, &bytes), (&dims, &sets), (most, settings.call_timeout))
+        };
         let feed = crate::subject::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
 
         let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, sets, feed });

@@ -8,7 +8,7 @@ use proptest::prelude::{any, prop_oneof};
 
 use super::feed::{DataSet, Feed};
 use super::{Element, Format, Handles, HostTensor, Inputs, Result, Runtime};
-use crate::api::Trailing;
+use crate::api::{Trailing, size_arg};
 use crate::meter::as_harness;
 use crate::{Api, arg};
 
@@ -68,7 +68,7 @@ fn declare_models<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc
 
 fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
     let Handles { session, inputs, outputs, .. } = *handles;
-    let sizes = subject.feed.dimensions.iter().map(|d| arg(&d.name, d.low..=d.high));
+    let sizes = subject.feed.dimensions.iter().map(|d| size_arg(&d.name, d.low..=d.high));
     let s = Arc::clone(subject);
     api.try_create("make_inputs", inputs, Trailing(sizes.collect()), move |sizes| {
         Ok(Inputs { tensors: s.tensors(&s.hosts(&sizes)?)?, sizes })

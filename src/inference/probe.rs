@@ -1,23 +1,35 @@
 //! Finds out, by trying, which inputs a model takes. This runs once, in a worker.
 
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::feed::{DataSet, Feed};
 use super::{Format, Result, Runtime};
 use crate::meter::{self, process, rust_heap};
 use crate::render::bytes;
 use crate::report::Dimension;
+use crate::worker::effort::cpu_time;
 
 /// Sizes at which a model may first work: a convolution needs room for its kernel.
 const FIRST_SIZES: [usize; 11] = [1, 2, 3, 4, 8, 16, 32, 64, 128, 224, 256];
 
-/// A dimension stops growing when a run allocates more than this, or four times the smallest
-/// run. Bytes stand in for time, so that the ranges are the same on every machine; the time limit
-/// is for a runtime that hides its work in an arena.
-const MOST_BYTES: usize = 32 << 20;
+/// A dimension stops growing once a run takes this much CPU time, or holds this much memory. That
+/// is enough for the hundreds of tokens that people serve. Few laps pay it, since the small shapes
+/// are drawn first.
 const MOST_TIME: Duration = Duration::from_millis(500);
+const MOST_BYTES: i64 = 256 << 20;
+
+/// The first size that is tried beyond the low end. A slow model gets no further, and still has
+/// enough shapes to show growth.
+const FIRST_STEP: usize = 16;
+
+/// The largest batch, for a model whose other dimensions give it shapes enough.
+const LARGEST_BATCH: usize = 32;
+
+/// Below this, a run's memory says too little about that of a larger one.
+const TELLING_BYTES: f64 = (32 << 20) as f64;
 
 /// A trace holds several inputs and outputs at once, and several traces run side by side.
 const SHARE_OF_MEMORY: f64 = 0.25;
@@ -38,7 +50,7 @@ pub(super) fn probe<R: Runtime>(
     runtime: &R,
     (path, bytes): (&Path, &[u8]),
     (given, sets): (&[(String, RangeInclusive<usize>)], &[DataSet]),
-    most: usize,
+    (most, call_timeout): (usize, Duration),
 ) -> std::result::Result<Feed, String> {
     rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
     let fail = |what: &'static str| {
@@ -68,7 +80,7 @@ pub(super) fn probe<R: Runtime>(
     let mut trials = Trials { runtime, session, feed, sets, is_free, kept: 0, peak: 0 };
     trials.refuse_what_memory_cannot_hold()?;
     trials.find_low_ends()?;
-    trials.find_high_ends(most)?;
+    trials.find_high_ends(most, call_timeout)?;
     Ok(trials.feed)
 }
 
@@ -104,10 +116,9 @@ struct Trials<'a, R: Runtime> {
 }
 
 impl<R: Runtime> Trials<'_, R> {
-    /// The bytes that a run at these sizes allocates, and its time.
-    fn run(&mut self, sizes: &[usize]) -> std::result::Result<(usize, Duration), String> {
-        let installation = rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
-        let (mut result, started) = (Ok(()), Instant::now());
+    /// The CPU time of a run at these sizes, which is the same on a busy machine.
+    fn run(&mut self, sizes: &[usize]) -> std::result::Result<Duration, String> {
+        let started = cpu_time();
         let mut run = || -> Result<()> {
             let hosts = self.feed.host_inputs(self.sets, sizes)?;
             let tensors =
@@ -115,15 +126,13 @@ impl<R: Runtime> Trials<'_, R> {
             self.runtime.run(&mut self.session, &tensors.iter().collect::<Vec<_>>()).map(drop)
         };
         meter::take_usage();
-        let stats = (installation.region)(&mut || {
-            result = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut run)) {
-                Ok(result) => result.map_err(|error| explain(&*error)),
-                Err(_) => Err(crate::worker::last_panic().1),
-            };
-        });
+        let result = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut run)) {
+            Ok(result) => result.map_err(|error| explain(&*error)),
+            Err(_) => Err(crate::worker::last_panic().1),
+        };
         let usage = meter::take_usage();
         (self.peak, self.kept) = (self.kept + usage.both.peak, self.kept + usage.both.retained);
-        result.map(|()| (stats.bytes_allocated + usage.c.bytes as usize, started.elapsed()))
+        result.map(|()| cpu_time() - started)
     }
 
     /// Works up to the user's largest sizes, and stops when it is clear that they will not fit.
@@ -143,7 +152,7 @@ impl<R: Runtime> Trials<'_, R> {
             };
             let slope = (peak - peak_before) / (volume - volume_before);
             let needed = peak + slope * (self.feed.volume(&largest) - volume);
-            if needed > room && peak > MOST_BYTES as f64 {
+            if needed > room && peak > TELLING_BYTES {
                 return Err(format!(
                     "a run with {} would take about {}, and a check has room for {}: lower that range",
                     self.feed.describe(&largest),
@@ -158,8 +167,10 @@ impl<R: Runtime> Trials<'_, R> {
     /// The size nearest to `bad` that works for one dimension, given that `sizes` works.
     fn edge(&mut self, sizes: &[usize], index: usize, mut bad: usize) -> usize {
         let (mut sizes, mut good) = (sizes.to_vec(), sizes[index]);
+        // A limit is often the power of two that has just worked, and one failure shows that.
+        let mut first = (bad > good).then_some(good + 1);
         while good.abs_diff(bad) > 1 {
-            sizes[index] = good.midpoint(bad);
+            sizes[index] = first.take().unwrap_or(good.midpoint(bad));
             *(if self.run(&sizes).is_ok() { &mut good } else { &mut bad }) = sizes[index];
         }
         good
@@ -210,46 +221,56 @@ impl<R: Runtime> Trials<'_, R> {
         Err(format!("it runs on none of the inputs tried: {}", first_error.unwrap_or_default()))
     }
 
-    /// Doubles the dimensions in turn, so that each gets a like share of what a run may cost.
-    fn find_high_ends(&mut self, most: usize) -> std::result::Result<(), String> {
+    fn find_high_ends(
+        &mut self,
+        most: usize,
+        call_timeout: Duration,
+    ) -> std::result::Result<(), String> {
         let mut sizes = self.feed.smallest();
-        let (least_bytes, least_time) = self.run(&sizes)?;
         for index in 0..sizes.len() {
-            let (Dimension { name, high, .. }, mut wanted) =
-                (self.feed.dimensions[index].clone(), sizes.clone());
-            wanted[index] = high;
-            if wanted != sizes
-                && let Err(error) = self.run(&wanted)
+            let Dimension { name, high, .. } = self.feed.dimensions[index].clone();
+            if std::mem::replace(&mut sizes[index], high) != high
+                && let Err(error) = self.run(&sizes)
             {
                 return Err(format!(
                     "it does not run with {name}={high}, so lower that range: {error}"
                 ));
             }
-            sizes = wanted;
         }
-        let mut growing = self.is_free.clone();
-        while growing.contains(&true) {
-            for index in 0..sizes.len() {
-                if !growing[index] {
-                    continue;
+        let (least, free) = (self.feed.smallest(), self.is_free.clone());
+        let is_batch = |index: &usize| self.feed.is_outermost(*index);
+        let (batches, inner): (Vec<usize>, Vec<usize>) =
+            (0..least.len()).filter(|index| free[*index]).partition(is_batch);
+        self.grow_together(&inner, most, call_timeout);
+        let shapes =
+            inner.iter().map(|index| self.feed.dimensions[*index].high - least[*index] + 1);
+        let enough = most.div_ceil(shapes.fold(1, usize::saturating_mul));
+        self.grow_together(&batches, enough.max(LARGEST_BATCH).min(most), call_timeout);
+        Ok(())
+    }
+
+    /// Doubles these dimensions in turn, up to `most`, with all others at their low ends. So each
+    /// gets a like share of what a run may cost, and every shape within their ranges is valid.
+    fn grow_together(&mut self, indices: &[usize], most: usize, call_timeout: Duration) {
+        let (mut sizes, mut growing) = (self.feed.smallest(), VecDeque::from(indices.to_vec()));
+        // What earlier runs left in an arena would count against these dimensions.
+        let kept_before = self.kept;
+        while let Some(index) = growing.pop_front() {
+            let mut larger = sizes.clone();
+            larger[index] = (sizes[index] * 2).max(FIRST_STEP).min(most.max(sizes[index]));
+            match self.run(&larger) {
+                // A call that comes near its time limit could be taken for a hang.
+                Ok(time) if time > call_timeout / 2 => {
+                    sizes[index] = sizes[index].midpoint(larger[index])
                 }
-                let mut larger = sizes.clone();
-                larger[index] = (sizes[index] * 2).min(most.max(sizes[index]));
-                growing[index] = false;
-                match self.run(&larger) {
-                    Ok((bytes, time))
-                        if bytes > MOST_BYTES.max(least_bytes * 4)
-                            || time > MOST_TIME.max(least_time * 4) => {}
-                    Ok(_) => (growing[index], sizes) = (larger[index] < most, larger),
-                    Err(_) => sizes[index] = self.edge(&sizes, index, larger[index]),
+                Ok(time) => {
+                    let is_cheap = time < MOST_TIME && self.peak - kept_before < MOST_BYTES;
+                    growing.extend((is_cheap && larger[index] < most).then_some(index));
+                    sizes = larger;
                 }
+                Err(_) => sizes[index] = self.edge(&sizes, index, larger[index]),
             }
         }
-        self.feed
-            .dimensions
-            .iter_mut()
-            .zip(sizes)
-            .for_each(|(dimension, size)| dimension.high = size);
-        Ok(())
+        indices.iter().for_each(|index| self.feed.dimensions[*index].high = sizes[*index]);
     }
 }

@@ -1,7 +1,7 @@
 //! Runs each operation in a fresh process, and takes a sample of every call.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use proptest::strategy::{Strategy, ValueTree};
 
@@ -13,8 +13,10 @@ use crate::readings::{Actor, Resource, Site};
 use crate::render::{bytes, count, number};
 use crate::schema::{Budget, Domain, Schema};
 use crate::settings::Settings;
-use crate::subject::{Halt, Patience, Run, Workers};
-use crate::trace::{Draws, Input, Recipes, Step, Systematic, Trace, shrink, traces};
+use crate::subject::{
+    FOREVER, Halt, Leg, Patience, Processes, Run, Runs, SystemClock, Timer, Workers,
+};
+use crate::trace::{Input, Recipes, Step, Systematic, Trace, shrink, traces};
 use crate::worker::{Job, Purpose};
 
 /// Some models settle only in their third run.
@@ -32,7 +34,7 @@ struct Profiler<'a> {
     schema: &'a Schema,
     recipes: &'a Recipes,
     settings: &'a Settings,
-    workers: Workers,
+    runs: &'a Runs<'a>,
     symbols: Symbols,
 }
 
@@ -44,7 +46,10 @@ pub(super) fn measure(
     // An error's backtrace allocates, and whether one is taken depends on the environment.
     workers.backtraces = false;
     let recipes = &Recipes::new(schema);
-    let mut profiler = Profiler { schema, recipes, settings, workers, symbols: Symbols::default() };
+    // The laps are few, and each call has its time limit, so there is no deadline.
+    let clock = SystemClock::start();
+    let runs = &Runs::new(schema, Processes::new(workers), Timer::new(&clock, FOREVER));
+    let mut profiler = Profiler { schema, recipes, settings, runs, symbols: Symbols::default() };
     let sizes = settings.along.as_deref().map(|name| sizes_along(schema, name)).transpose()?;
     let mut plan = Vec::new();
     for operation in 0..schema.operations.len() {
@@ -79,7 +84,7 @@ pub(super) fn measure(
         }
         rows.push(row);
     }
-    let has_c_heap = profiler.workers.meters.contains(&Resource::CHeap);
+    let has_c_heap = runs.meters().contains(&Resource::CHeap);
     Ok(Profile { has_c_heap, along: settings.along.clone(), rows, ..Profile::default() })
 }
 
@@ -89,18 +94,14 @@ impl<'a> Profiler<'a> {
         &mut self,
         trace: &Trace,
         stacks: Stacks,
-        work: impl FnOnce(&mut Run<'a>, Instant) -> std::result::Result<T, Halt>,
+        work: impl FnOnce(&mut Run<'a>) -> std::result::Result<T, Halt>,
     ) -> Result<T> {
         let detail = Detail { stacks, for_scan: false };
         let job =
             Job { trace: trace.clone(), detail, memory_limit: u64::MAX, purpose: Purpose::Samples };
         let patience =
             Patience { call: self.settings.call_timeout, deadlock: Duration::from_secs(1) };
-        let mut run =
-            Run::start(&mut self.workers, &job, Draws::new(self.schema, trace, 0), patience)?;
-        // The laps are few, and each call has its time limit.
-        let result = work(&mut run, Instant::now() + Duration::from_secs(u32::MAX.into()));
-        run.end(&mut self.workers);
+        let result = work(&mut self.runs.start(&job, 0, patience)?);
         result.map_err(|halt| match halt {
             Halt::Error(error) => error,
             Halt::Fault(fault) => {
@@ -111,16 +112,15 @@ impl<'a> Profiler<'a> {
                     fault.message
                 )
             }
-            Halt::Cut | Halt::Limit(_) => {
+            Halt::Spent | Halt::Cut | Halt::Limit(_) => {
                 "the subject ran out of descriptors, threads or mappings; run a check".into()
             }
         })
     }
 
     fn succeeds(&mut self, trace: &Trace, operation: usize) -> Result<bool> {
-        let good_laps = |run: &mut Run<'_>, never| {
-            run.advance(2, false, never).map(|()| run.tallies[operation].good_laps)
-        };
+        let good_laps =
+            |run: &mut Run<'_>| run.advance(Leg::to(2)).map(|()| run.tallies[operation].good_laps);
         Ok(self.with_run(trace, Stacks::None, good_laps)? == 2)
     }
 
@@ -155,10 +155,10 @@ impl<'a> Profiler<'a> {
 
     /// `None` if it never ran, as when an error path is all that makes its handle.
     fn row(&mut self, actor: Actor, trace: &Trace, time: Duration) -> Result<Option<Row>> {
-        let samples = self.with_run(trace, Stacks::None, |run, never| {
+        let samples = self.with_run(trace, Stacks::None, |run| {
             for laps in (1..=MOST_SAMPLES / BATCH).map(|batches| WARM_UP + batches * BATCH) {
-                run.advance(laps, false, never)?;
-                if run.started.elapsed() * 2 > time {
+                run.advance(Leg::to(laps))?;
+                if run.effort.wall * 2 > time {
                     break;
                 }
             }
@@ -192,9 +192,9 @@ impl<'a> Profiler<'a> {
         laps: u32,
         most: usize,
     ) -> Result<Vec<BusyStack>> {
-        let (before, after) = self.with_run(trace, Stacks::All, |run, never| {
-            let before = run.advance(WARM_UP, false, never).and_then(|()| run.busy_sites())?;
-            Ok((before, run.advance(WARM_UP + laps, false, never).and_then(|()| run.busy_sites())?))
+        let (before, after) = self.with_run(trace, Stacks::All, |run| {
+            let before = run.advance(Leg::to(WARM_UP)).and_then(|()| run.busy_sites())?;
+            Ok((before, run.advance(Leg::to(WARM_UP + laps)).and_then(|()| run.busy_sites())?))
         })?;
         let mut busy: Vec<(i64, i64, Site)> = Vec::new();
         for (site, (allocations, bytes)) in after {

@@ -3,10 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
-use proptest::test_runner::TestRunner;
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -25,6 +26,8 @@ pub(crate) struct Domain {
     read: fn(&str) -> Result<(), String>,
     simplest: Rc<OnceCell<String>>,
     listed: Rc<OnceCell<Option<Vec<String>>>>,
+    /// Set for the sizes of a model's inputs, where a larger value makes a dearer call.
+    sizes: Option<RangeInclusive<usize>>,
 }
 
 impl fmt::Debug for Domain {
@@ -48,6 +51,10 @@ impl Domain {
     /// find a constant's value tree again from its text alone.
     pub const SAMPLES: u64 = 4096;
 
+    /// The samples that are the two ends of a range.
+    pub const HIGHEST: u64 = Self::SAMPLES;
+    pub const LOWEST: u64 = Self::SAMPLES + 1;
+
     pub fn new<S>(strategy: S) -> Self
     where
         S: Strategy + 'static,
@@ -61,7 +68,17 @@ impl Domain {
             read: |text| ron::from_str::<S::Value>(text).map(drop).map_err(|e| e.code.to_string()),
             simplest: Rc::default(),
             listed: Rc::default(),
+            sizes: None,
         }
+    }
+
+    /// Sizes, of which the small ones are preferred wherever any would do.
+    pub fn of_sizes(sizes: RangeInclusive<usize>) -> Self {
+        Self { sizes: Some(sizes.clone()), ..Self::new(sizes) }
+    }
+
+    pub fn sizes(&self) -> Option<&RangeInclusive<usize>> {
+        self.sizes.as_ref()
     }
 
     /// Whether `text` is a value of the argument's type.
@@ -84,7 +101,47 @@ impl Domain {
     }
 
     pub fn tree(&self, sample: u64) -> Option<Tree> {
-        self.strategy.new_tree(&mut Random::new(sample).runner()).ok()
+        let mut random = Random::new(sample);
+        match (sample, &self.sizes) {
+            (Self::HIGHEST, _) => self.tree_at_an_end([0xff; 8]),
+            (Self::LOWEST, _) => self.tree_at_an_end(1u64.to_le_bytes()),
+            (_, Some(sizes)) => {
+                let spread = if random.percent(90) { 8 } else { 64 };
+                let small =
+                    *sizes.start()..=sizes.start().saturating_add(spread - 1).min(*sizes.end());
+                let tree = small.prop_map(|size| size.to_string()).new_tree(&mut random.runner());
+                Some(Box::new(tree.ok()?))
+            }
+            _ => self.strategy.new_tree(&mut random.runner()).ok(),
+        }
+    }
+
+    /// A strategy does not tell its range, but it scales random words onto it. So it gives its
+    /// highest value if every bit that it draws is set, and its lowest if each word is 1.
+    fn tree_at_an_end(&self, word: [u8; 8]) -> Option<Tree> {
+        let runner = |algorithm, seed: &[u8]| {
+            let config = Config { max_local_rejects: 16, ..Config::default() };
+            TestRunner::new_with_rng(config, TestRng::from_seed(algorithm, seed))
+        };
+        // Given bytes are followed by zeros, which a range would reject for ever. So a strategy
+        // must be a small one, and it gets random bytes to fall back on.
+        let mut counting = runner(RngAlgorithm::Recorder, &[0; 32]);
+        let is_small = (0..16).all(|_| {
+            self.strategy.new_tree(&mut counting).is_ok() && counting.bytes_used().len() <= 2048
+        });
+        let mut random = Random::new(0);
+        let spare = (0..4096).flat_map(|_| random.word().to_le_bytes());
+        let bytes: Vec<u8> = word.repeat(8).into_iter().chain(spare).collect();
+        is_small
+            .then(|| self.strategy.new_tree(&mut runner(RngAlgorithm::PassThrough, &bytes)).ok())?
+    }
+
+    /// The values at the ends of its range, but for the simplest, which every check uses anyway.
+    pub fn ends(&self) -> Vec<String> {
+        let mut ends = [Self::HIGHEST, Self::LOWEST].map(|end| self.sample(end)).to_vec();
+        ends.dedup();
+        ends.retain(|end| end != self.simplest());
+        ends
     }
 
     pub fn sample(&self, sample: u64) -> String {
@@ -126,5 +183,28 @@ impl Domain {
             Some(values)
         };
         self.listed.get_or_init(list).as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Domain;
+
+    #[test]
+    fn the_ends_of_a_range_are_found_whatever_wraps_it() {
+        for (domain, ends) in [
+            (Domain::new(1..=1_000_000u32), vec!["1000000"]),
+            (Domain::new(0..1u64 << 40), vec!["1099511627775"]),
+            (Domain::new(-70_000..90_000i64), vec!["89999", "-70000"]),
+            (Domain::new((1..=50_000usize).prop_map(|n| n * 2)), vec!["100000"]),
+            (Domain::new((1..=900u16, 1..=800u16)), vec!["(900,800)"]),
+            (Domain::of_sizes(3..=512), vec!["512"]),
+            (Domain::new(Just(7u8)), vec![]),
+            (Domain::new(proptest::collection::vec(0..9u8, 50_000..60_000)), vec![]),
+        ] {
+            assert_eq!(domain.ends(), ends);
+        }
     }
 }

@@ -1,160 +1,161 @@
 //! Turns what the search found, and what it did not get to, into a report.
 
-use super::{Found, Identity, SCREEN_LAPS, Search, Store};
-use crate::allow::{self, Culprit};
+use super::findings::Found;
+use super::merge::merge_routes;
+use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
-use crate::report::{Coverage, Finding, Outcome, Report};
+use crate::render::count;
+use crate::report::{self, Finding, Outcome, Report};
+use crate::subject::Leg;
+use crate::verdict::SCREEN_LAPS;
 use crate::worker::{Job, Purpose};
 
-impl Search<'_> {
-    pub(super) fn conclude(
-        mut self,
-        subject: String,
-        store: &Store,
-        error: Option<String>,
-    ) -> Report {
-        let mut found = std::mem::take(&mut self.found);
-        self.apply_allowances(&mut found);
-        let actors: Vec<_> = found
-            .iter()
-            .filter_map(|found| match &found.identity {
-                Identity::Growth(place, _) => Some(place.actor),
-                Identity::Fault(_) => None,
-            })
-            .collect();
-        let mut found = self.merge_routes(found);
-        found.iter_mut().for_each(|f| f.finding.signature = crate::identity::signature(&f.finding));
-        if self.settings.save && self.settings.replay.is_none() {
-            found.iter_mut().filter(|f| !f.finding.is_allowed()).for_each(|f| self.save(store, f));
-        }
-        let (allowed, findings): (Vec<Finding>, Vec<Finding>) =
-            found.into_iter().map(|found| found.finding).partition(Finding::is_allowed);
+/// How the search came to its end.
+pub(super) struct Ending {
+    pub error: Option<String>,
+    pub ran_out_of_time: bool,
+}
 
-        let mut reasons = std::mem::take(&mut self.doubts);
-        if error.is_none() && findings.is_empty() {
-            reasons.extend(self.gaps());
-        }
-        let outcome = match () {
-            () if !findings.is_empty() => Outcome::Findings,
-            () if error.is_some() => Outcome::Error,
-            () if !reasons.is_empty() => Outcome::Inconclusive,
-            () => Outcome::Clean,
-        };
-        let meters = self.workers.meters.iter().map(|meter| self.schema.resource_name(*meter));
-        let gauges = self.schema.gauges.iter().map(String::as_str);
-        let coverage = Coverage {
-            cases: self.coverage.cases,
-            random_cases: self.coverage.random_cases,
-            horizon: self.settings.laps,
-            seconds: self.clock.elapsed().as_secs_f64(),
-            rust_allocations: self.coverage.allocations,
-            meters: meters.chain(gauges).map(str::to_owned).collect(),
-            operations: self.coverage.report(self.schema),
-            curve: std::mem::take(&mut self.notes.longest.1),
-            ..Coverage::default()
-        };
-        let runs = coverage.operations.iter().map(|it| it.longest_run).filter(|laps| *laps > 0);
-        let coverage = Coverage { reached: runs.fold(coverage.horizon, u32::min), ..coverage };
-        Report {
-            subject,
-            outcome,
-            seed: self.seed,
-            findings,
-            suspects: Vec::new(),
-            allowed,
-            error,
-            reasons,
-            notes: self.notes.report(self.schema, |actor| actors.contains(&actor)),
-            warnings: self.warnings,
-            coverage,
-            is_model: self.settings.is_model(),
-            runtime: None,
-            repeat: None,
-            replay_flags: String::new(),
-            soak: self.soak,
-        }
+pub(super) fn report(
+    lab: &Lab<'_>,
+    findings: Findings,
+    coverage: Coverage<'_>,
+    store: &Store,
+    Ending { error, ran_out_of_time }: Ending,
+) -> Report {
+    let Findings { found, used_allowances, mut notes, doubts, mut warnings, .. } = findings;
+    let allowances = lab.settings.allowances.iter().enumerate();
+    for (_, unused) in allowances.filter(|(at, _)| !used_allowances.contains(at)) {
+        warnings.push(format!("the allowance for {unused} matched nothing"));
     }
-
-    fn apply_allowances(&mut self, found: &mut [Found]) {
-        let mut culprits = Vec::new();
-        for Found { finding, trace, identity } in found {
-            let (Identity::Growth(place, stack), Some(growth)) = (&*identity, &finding.growth)
-            else {
-                continue;
-            };
-            let last = trace
-                .lap_calls()
-                .last()
-                .map(|call| self.schema.operations[call.operation].name.clone());
-            let operations = self.schema.actor_name(place.actor).into_iter().chain(last).collect();
-            culprits.push((
-                Culprit { stack, operations, per_lap: growth.per_lap },
-                &mut finding.allowance,
-            ));
+    let explained: Vec<_> =
+        found.iter().filter_map(Found::place).map(|place| place.actor).collect();
+    let (mut findings, mut suspects, mut allowed) = (Vec::new(), Vec::new(), Vec::new());
+    for Found { mut finding, trace, is_suspect, .. } in merge_routes(lab, &coverage, found) {
+        if finding.is_allowed() {
+            allowed.push(finding);
+            continue;
         }
-        for (culprit, allowance) in &mut culprits {
-            **allowance = allow::judge(&self.settings.allowances, culprit);
-        }
-        for allowance in &self.settings.allowances {
-            if !culprits.iter().any(|(culprit, _)| allowance.matches(culprit)) {
-                self.warnings.push(format!("the allowance for {allowance} matched nothing"));
+        if lab.settings.save && lab.settings.replay.is_none() {
+            match store.save(lab.schema, &trace, &finding.headline()) {
+                Ok(path) => finding.saved = Some(path),
+                Err(warning) if warnings.contains(&warning) => {}
+                Err(warning) => warnings.push(warning),
             }
         }
+        if is_suspect { &mut suspects } else { &mut findings }.push(finding);
     }
 
-    fn save(&mut self, store: &Store, found: &mut Found) {
-        match store.save(self.schema, &found.trace, &found.finding.headline()) {
-            Ok(path) => found.finding.saved = Some(path),
-            Err(warning) if self.warnings.contains(&warning) => {}
-            Err(warning) => self.warnings.push(warning),
+    let mut reasons: Vec<String> = suspects.iter().map(still_growing).chain(doubts).collect();
+    if error.is_none() {
+        warnings.extend(seldom_succeeded(lab, &coverage));
+        if findings.is_empty() {
+            reasons.extend(gaps(lab, &coverage, ran_out_of_time));
         }
     }
+    let outcome = match () {
+        () if !findings.is_empty() => Outcome::Findings,
+        () if error.is_some() => Outcome::Error,
+        () if !reasons.is_empty() => Outcome::Inconclusive,
+        () => Outcome::Clean,
+    };
+    let curve = std::mem::take(&mut notes.longest.1);
+    Report {
+        outcome,
+        findings,
+        suspects,
+        allowed,
+        error,
+        reasons,
+        notes: notes.report(lab.schema, |actor| explained.contains(&actor)),
+        warnings,
+        coverage: report::Coverage { curve, ..summarise(lab, coverage) },
+        is_model: lab.settings.is_model(),
+        ..Report::of_error(String::new(), Some(lab.seed), String::new())
+    }
+}
 
-    /// What was tested too little for a clean verdict.
-    fn gaps(&mut self) -> Vec<String> {
-        let schema = self.schema;
-        let name = |operation: usize| &schema.operations[operation].name;
-        let mut gaps = Vec::new();
-        let failing = self.coverage.never_succeeded();
-        let advice = match self.settings.is_model() {
-            true => "",
-            false => "; if it is an error path, mark it `.may_fail()`",
+fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {
+    let meters = lab.runs.meters().into_iter().map(|meter| lab.schema.resource_name(meter));
+    let gauges = lab.schema.gauges.iter().map(String::as_str);
+    report::Coverage {
+        cases: coverage.cases,
+        random_cases: coverage.random_cases,
+        horizon: lab.horizon(),
+        reached: coverage.reached(lab.horizon()),
+        seconds: lab.timer.now().as_secs_f64(),
+        rust_allocations: coverage.allocations,
+        meters: meters.chain(gauges).map(str::to_owned).collect(),
+        operations: coverage.report(),
+        sizes_tried: coverage.sizes_tried,
+        ..report::Coverage::default()
+    }
+}
+
+fn still_growing(suspect: &Finding) -> String {
+    let laps = count(suspect.growth.as_ref().map_or(0, |growth| growth.laps), "lap");
+    format!("time ran out after {laps} of a suspect; raise `time` ({})", suspect.headline())
+}
+
+fn seldom_succeeded(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Vec<String> {
+    let warning = |(operation, successes, calls): (usize, u64, u64)| {
+        let (name, calls) = (&lab.schema.operations[operation].name, count(calls as f64, "call"));
+        let error = quote_error(lab, operation);
+        format!(
+            "`{name}` succeeded in only {successes} of {calls}, so little of it was tested ({error})"
+        )
+    };
+    coverage.seldom_succeeded().into_iter().map(warning).collect()
+}
+
+/// What was tested too little for a clean verdict.
+fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<String> {
+    let name = |operation: usize| &lab.schema.operations[operation].name;
+    let (failing, mut gaps) = (coverage.never_succeeded(), Vec::new());
+    let advice = match lab.settings.is_model() {
+        true => "",
+        false => "; if it is an error path, mark it `.may_fail()`",
+    };
+    for &operation in &failing {
+        let error = quote_error(lab, operation);
+        gaps.push(format!("`{}` never succeeded ({error}){advice}", name(operation)));
+    }
+    for operation in coverage.never_ran() {
+        let why = if !lab.systematic().recipes.is_callable(operation) {
+            "no operation makes a handle that it needs"
+        } else if failing.is_empty() && ran_out_of_time {
+            "raise `time`"
+        } else {
+            "a handle that it needs was never made"
         };
-        for &operation in &failing {
-            let error = self.quote_error(operation);
-            let error =
-                error.as_deref().unwrap_or("only `try_call` and `try_create` can quote its error");
-            gaps.push(format!("`{}` never succeeded ({error}){advice}", name(operation)));
-        }
-        let setting = if self.settings.laps < SCREEN_LAPS { "laps" } else { "time" };
-        for operation in self.coverage.never_ran() {
-            let why = if !self.systematic.recipes.callable().any(|other| other == operation) {
-                "no operation makes a handle that it needs".to_owned()
-            } else if failing.is_empty() && self.clock.is_past(1.0) {
-                "raise `time`".to_owned()
-            } else {
-                "a handle that it needs was never made".to_owned()
-            };
-            gaps.push(format!("`{}` never ran: {why}", name(operation)));
-        }
-        for operation in self.coverage.ran_too_little() {
-            gaps.push(format!(
-                "`{}` ran fewer than {SCREEN_LAPS} laps: raise `{setting}`",
-                name(operation)
-            ));
-        }
-        gaps
+        gaps.push(format!("`{}` never ran: {why}", name(operation)));
     }
+    let setting = if lab.horizon() < SCREEN_LAPS { "laps" } else { "time" };
+    for operation in coverage.ran_too_little().into_iter().filter(|it| !failing.contains(it)) {
+        gaps.push(format!(
+            "`{}` ran fewer than {SCREEN_LAPS} laps: raise `{setting}`",
+            name(operation)
+        ));
+    }
+    gaps
+}
 
-    /// Formatting an error can allocate for good, so it gets a run of its own, which is not judged.
-    fn quote_error(&mut self, operation: usize) -> Option<String> {
-        let job = Job {
-            purpose: Purpose::Errors,
-            ..self.job(&self.systematic.alone(operation), Detail::PLAIN)
-        };
-        let mut run = self.start_with(&job, self.seed, self.patience()).ok()?;
-        _ = run.advance(1, false, self.clock.shrink_deadline());
-        self.end(&mut run);
-        Some(run.tallies.get(operation)?.error.as_ref()?.lines().next()?.to_owned())
+/// Formatting an error can allocate for good, so it gets a run of its own, which is not judged.
+fn quote_error(lab: &Lab<'_>, operation: usize) -> String {
+    let job = Job {
+        purpose: Purpose::Errors,
+        ..lab.job(&lab.systematic().alone(operation), Detail::PLAIN)
+    };
+    let (until, mut failed) = (lab.step_ends(0.5), None);
+    if let Ok(mut run) = lab.runs.start(&job, lab.seed, lab.patience()) {
+        let mut laps = (1..=SCREEN_LAPS).map_while(|lap| {
+            run.advance(Leg::to(lap).until(until)).ok().and(run.tallies.get(operation).cloned())
+        });
+        failed = laps.find(|tally| tally.successes < tally.calls);
+    }
+    match failed.map(|tally| tally.error) {
+        Some(Some(error)) => error.lines().next().unwrap_or_default().to_owned(),
+        Some(None) => "only `try_call` and `try_create` can quote its error".into(),
+        None => "it did not fail again in the time for quoting its error".into(),
     }
 }

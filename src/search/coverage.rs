@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::SCREEN_LAPS;
-use crate::report::OperationCoverage;
+use crate::report::{Dimension, OperationCoverage};
 use crate::schema::Schema;
 use crate::subject::Run;
-use crate::trace::Trace;
+use crate::trace::{Call, Input, Trace};
+use crate::verdict::SCREEN_LAPS;
 use crate::worker::Tally;
 
 #[derive(Clone, Default)]
@@ -20,7 +20,11 @@ struct Covered {
     works_in: Option<Trace>,
 }
 
-pub(super) struct Coverage {
+pub(super) struct Coverage<'a> {
+    schema: &'a Schema,
+    /// The operation that runs a model, and the sizes of the inputs on which it has succeeded.
+    main_operation: Option<usize>,
+    pub sizes_tried: Vec<Dimension>,
     operations: Vec<Covered>,
     pub cases: u32,
     pub random_cases: u32,
@@ -28,8 +32,8 @@ pub(super) struct Coverage {
     pub slowest_call: Duration,
 }
 
-impl Coverage {
-    pub fn new(schema: &Schema) -> Self {
+impl<'a> Coverage<'a> {
+    pub fn new(schema: &'a Schema, main_operation: Option<usize>) -> Self {
         let operations = schema.operations.iter().map(|operation| Covered {
             may_fail: operation.may_fail,
             is_expected: true,
@@ -37,7 +41,16 @@ impl Coverage {
             ..Covered::default()
         });
         let (operations, slowest_call) = (operations.collect(), Duration::ZERO);
-        Self { operations, cases: 0, random_cases: 0, allocations: 0, slowest_call }
+        Self {
+            schema,
+            main_operation,
+            sizes_tried: Vec::new(),
+            operations,
+            cases: 0,
+            random_cases: 0,
+            allocations: 0,
+            slowest_call,
+        }
     }
 
     /// A replay answers only for the operations of its trace.
@@ -50,11 +63,14 @@ impl Coverage {
 
     pub fn record(&mut self, run: &Run<'_>, trace: &Trace) {
         self.allocations += run.allocations;
+        self.record_sizes(run, trace);
+        // Calls are timed by the wall clock, and estimates must be those of an idle machine.
+        let idle_share = run.effort.work.div_duration_f64(run.effort.wall).min(1.0);
         for (covered, new) in self.operations.iter_mut().zip(&run.tallies) {
             let tally = &mut covered.tally;
             tally.calls += new.calls;
             tally.successes += new.successes;
-            tally.time += new.time;
+            tally.time += new.time.mul_f64(idle_share);
             // A lap that was cut short does not count.
             tally.laps = tally.laps.max(new.laps.min(run.readings.laps));
             tally.good_laps = tally.good_laps.max(new.good_laps.min(run.readings.laps));
@@ -68,14 +84,75 @@ impl Coverage {
         }
     }
 
-    /// How long `laps` of a trace should take, going by the calls so far.
-    pub fn estimate(&self, trace: &Trace, laps: u32) -> Duration {
-        let mean = |operation: usize| {
-            let tally = &self.operations[operation].tally;
-            tally.time.div_f64(tally.calls.max(1) as f64)
+    fn record_sizes(&mut self, run: &Run<'_>, trace: &Trace) {
+        let has_worked = |main: &usize| {
+            run.tallies.get(*main).is_some_and(|it| it.successes > 0 && it.successes == it.calls)
         };
-        let once: Duration = trace.calls().map(|call| mean(call.operation)).sum();
-        once + trace.lap_calls().map(|call| mean(call.operation)).sum::<Duration>() * (laps - 1)
+        let Some(main) = self.main_operation.filter(has_worked) else { return };
+        let feeds_it = |maker: &&Call| {
+            let inputs =
+                trace.calls().filter(|call| call.operation == main).flat_map(|it| &it.inputs);
+            inputs.into_iter().any(|it| matches!(it, Input::Handle(id) if maker.makes.contains(id)))
+        };
+        for maker in trace.calls().filter(feeds_it) {
+            for (at, name, domain) in self.schema.operations[maker.operation].values() {
+                let Some(sizes) = domain.sizes() else { continue };
+                let tried = match &maker.inputs[at] {
+                    Input::Value(text) => text.parse().ok().map(|size| (size, size)),
+                    _ => (run.draws.largest_sizes(run.readings.laps).find(|it| it.0 == name))
+                        .map(|(_, high)| (*sizes.start(), high)),
+                };
+                let Some((low, high)) = tried else { continue };
+                match self.sizes_tried.iter_mut().find(|known| known.name == name) {
+                    Some(known) => {
+                        (known.low, known.high) = (known.low.min(low), known.high.max(high))
+                    }
+                    None => self.sizes_tried.push(Dimension { name: name.to_owned(), low, high }),
+                }
+            }
+        }
+    }
+
+    /// The most laps that an operation has had in one run.
+    pub fn longest_run(&self, operation: usize) -> u32 {
+        self.operations[operation].tally.laps
+    }
+
+    /// The fewest laps that any operation's longest run got, up to the horizon.
+    pub fn reached(&self, horizon: u32) -> u32 {
+        let looped = self.select(|covered| covered.needs_laps).into_iter();
+        looped.map(|operation| self.longest_run(operation)).fold(horizon, u32::min)
+    }
+
+    pub fn has_called(&self, operation: usize) -> bool {
+        self.operations[operation].tally.calls > 0
+    }
+
+    /// How long the setup and `laps` of a trace should take, going by the calls so far.
+    pub fn estimate(&self, trace: &Trace, laps: u32) -> Duration {
+        let setup = trace.setup().iter().filter_map(|step| step.call());
+        setup.map(|call| self.mean(call)).sum::<Duration>() + self.lap_estimate(trace) * laps
+    }
+
+    pub fn lap_estimate(&self, trace: &Trace) -> Duration {
+        trace.lap_calls().map(|call| self.mean(call)).sum()
+    }
+
+    fn mean(&self, call: &Call) -> Duration {
+        let tally = &self.operations[call.operation].tally;
+        tally.time.div_f64(tally.calls.max(1) as f64)
+    }
+
+    /// Whether a creator that needs no handle has failed in every call. The outcome then cannot be
+    /// clean, whatever else is tried.
+    pub fn has_a_dead_creator(&self) -> bool {
+        self.never_succeeded().into_iter().any(|index| {
+            let operation = &self.schema.operations[index];
+            let enough = if operation.params.is_empty() { 2 } else { SCREEN_LAPS.into() };
+            !operation.makes.is_empty()
+                && operation.handles().next().is_none()
+                && self.operations[index].tally.calls >= enough
+        })
     }
 
     /// An operation that works only after certain others fails in every sweep. These are traces in
@@ -96,6 +173,17 @@ impl Coverage {
         })
     }
 
+    /// The operations that succeeded, but in fewer than one call in twenty, with those two counts.
+    pub fn seldom_succeeded(&self) -> Vec<(usize, u64, u64)> {
+        let is_seldom = |tally: &Tally| tally.successes > 0 && tally.successes * 20 < tally.calls;
+        let seldom = self.select(|covered| !covered.may_fail && is_seldom(&covered.tally));
+        let tally = |index: usize| &self.operations[index].tally;
+        seldom
+            .into_iter()
+            .map(|index| (index, tally(index).successes, tally(index).calls))
+            .collect()
+    }
+
     pub fn never_ran(&self) -> Vec<usize> {
         self.select(|covered| covered.tally.calls == 0)
     }
@@ -110,11 +198,11 @@ impl Coverage {
         expected.filter(|(_, covered)| test(covered)).map(|(index, _)| index).collect()
     }
 
-    pub fn report(&self, schema: &Schema) -> Vec<OperationCoverage> {
+    pub fn report(&self) -> Vec<OperationCoverage> {
         let report = |index: usize| {
             let Covered { tally, may_fail, .. } = &self.operations[index];
             OperationCoverage {
-                name: schema.operations[index].name.clone(),
+                name: self.schema.operations[index].name.clone(),
                 may_fail: *may_fail,
                 calls: tally.calls,
                 successes: tally.successes,

@@ -1,80 +1,92 @@
-//! Screens traces side by side, with the results that one after another would give.
+//! Runs what the scheduler asks for, side by side, with the results that one job would give.
 //!
-//! Screens are finished in the order they were started. If pursuing one teaches the search
-//! something, the later ones are run again with that knowledge.
+//! Screens are finished in the order they were started. If one of them leads to a finding, the
+//! later ones are run again with that knowledge.
 
 use std::collections::VecDeque;
-use std::time::Instant;
 
-use super::screen::{Case, Screen, Stage};
-use super::{Result, Search};
+use super::investigator::{Investigator, Lead};
+use super::scheduler::{Situation, Task};
+use super::screen::{Outcome, Screen};
+use super::{Budget, Coverage, Findings, Lab, Result, Scheduler};
 use crate::subject::Run;
-use crate::trace::Trace;
 
 /// How far each lane may get ahead of a slow screen, whose successors' readings are kept meanwhile.
 const MOST_AHEAD: usize = 16;
 
-/// What a trace is given.
-pub(super) enum Allotment {
-    /// These laps, by this deadline.
-    Laps(u32, Instant),
-    Nothing,
-    /// Nor is any later trace given anything.
-    TimeIsUp,
-}
+const CUT_SHORT: &str = "the deadline came before the search was done; raise `deadline`, or use a \
+    machine that is less busy";
 
-impl<'a> Search<'a> {
-    /// Calls `finished` after each screen. Returns the traces that were drawn when time was up.
-    pub(super) fn screen_all(
-        &mut self,
-        traces: &mut dyn Iterator<Item = Trace>,
-        allot: &dyn Fn(&Self, &Trace) -> Allotment,
-        finished: fn(&mut Self),
-    ) -> Result<Vec<Trace>> {
-        let (mut screens, mut again) = (VecDeque::<Screen<'a>>::new(), VecDeque::<Case>::new());
-        let (jobs, mut has_time) = (self.settings.jobs, true);
-        let is_running = |screen: &Screen<'_>| !matches!(screen.stage, Stage::Done(_));
-        loop {
-            if let Some(screen) = screens.pop_front_if(|screen| !is_running(screen)) {
-                let (learnt, started) = (self.learnt(), Instant::now());
-                self.finish_screen(screen)?;
-                finished(self);
-                screens.iter_mut().for_each(|screen| screen.extend(started.elapsed()));
-                while let Some(mut screen) = screens.pop_back_if(|_| self.learnt() != learnt) {
-                    self.end(&mut screen.run);
-                    again.push_front(screen.case);
-                }
-            } else if has_time
-                && screens.iter().filter(|screen| is_running(screen)).count() < jobs
-                && screens.len() < jobs * MOST_AHEAD
-                && let Some(case) = again.pop_front().or_else(|| self.next_case(traces))
-            {
-                match allot(self, &case.trace) {
-                    Allotment::Laps(laps, by) => {
-                        screens.push_back(self.start_screen(case, laps, by)?)
-                    }
-                    Allotment::Nothing => {}
-                    Allotment::TimeIsUp => {
-                        has_time = false;
-                        again.push_front(case);
-                    }
-                }
-            } else if screens.is_empty() {
-                return Ok(again.into_iter().map(|case| case.trace).collect());
-            } else {
-                let mut running: Vec<_> = screens.iter_mut().filter(|s| is_running(s)).collect();
-                let mut runs: Vec<_> = running.iter_mut().map(|screen| &mut screen.run).collect();
-                let ready = Run::first_ready(&mut runs);
-                self.step_screen(running[ready])?;
+pub(super) fn run<'a>(
+    lab: &'a Lab<'a>,
+    mut scheduler: Scheduler<'a>,
+    budget: &mut Budget<'_>,
+    coverage: &mut Coverage<'_>,
+    findings: &mut Findings,
+) -> Result<()> {
+    let (mut screens, mut again) = (VecDeque::<Screen<'_>>::new(), VecDeque::<Task>::new());
+    let jobs = lab.settings.jobs;
+    loop {
+        if lab.timer.is_over() && screens.is_empty() {
+            findings.doubt(CUT_SHORT.into());
+            return Ok(());
+        }
+        let situation = Situation { coverage, budget, has_failed: findings.has_failed() };
+        let has_room = screens.iter().filter(|screen| screen.is_running()).count() < jobs
+            && screens.len() < jobs * MOST_AHEAD
+            && !lab.timer.is_over();
+        if let Some(mut screen) = screens.pop_front_if(|screen| !screen.is_running()) {
+            scheduler.observe(&screen.task, screen.was_stopped);
+            coverage.record(&screen.run, &screen.task.trace);
+            let (outcome, lessons) = (screen.take_outcome(), findings.lessons);
+            if let Outcome::Clear = outcome {
+                findings.notes.record(&screen.run, &screen.task.trace, &findings.known, false);
             }
+            finish(lab, &screen.task, outcome, budget, coverage, findings)?;
+            while let Some(screen) = screens.pop_back_if(|_| findings.lessons != lessons) {
+                again.push_front(screen.task);
+            }
+        } else if has_room
+            && let Some(task) = again.pop_front().or_else(|| scheduler.next(&situation))
+        {
+            match task.close_from_the_start {
+                None => screens.push_back(Screen::start(lab, findings, task)?),
+                Some(_) => {
+                    finish(lab, &task, Outcome::Lead(Lead::of(&task)), budget, coverage, findings)?
+                }
+            }
+        } else if !screens.is_empty() {
+            let mut running: Vec<_> = screens.iter_mut().filter(|it| it.is_running()).collect();
+            let ready =
+                Run::first_ready(&mut running.iter_mut().map(|it| &mut it.run).collect::<Vec<_>>());
+            running[ready].step(lab, findings)?;
+        } else if !scheduler.next_phase(&situation) {
+            return Ok(());
         }
     }
+}
 
-    fn next_case(&mut self, traces: &mut dyn Iterator<Item = Trace>) -> Option<Case> {
-        traces.next().map(|trace| Case { trace, seed: self.case_seeds.word() })
+fn finish(
+    lab: &Lab<'_>,
+    task: &Task,
+    outcome: Outcome,
+    budget: &mut Budget<'_>,
+    coverage: &mut Coverage<'_>,
+    findings: &mut Findings,
+) -> Result<()> {
+    coverage.cases += 1;
+    coverage.random_cases += u32::from(task.is_random);
+    lab.random_cases.set(coverage.random_cases);
+    if !matches!(outcome, Outcome::Clear) {
+        let (began, found) = (lab.timer.work(), findings.found.len());
+        let mut investigator = Investigator { lab, coverage, findings };
+        match outcome {
+            Outcome::Lead(lead) => investigator.follow(&task.trace, lead)?,
+            Outcome::Fault(fault) => investigator.follow_fault(&task.trace, fault, task.seed)?,
+            Outcome::Clear => {}
+        }
+        budget.account_for(lab.timer.work().saturating_sub(began), findings.found.len() > found);
     }
-
-    fn learnt(&self) -> usize {
-        self.known.size() + self.found.len()
-    }
+    lab.announce(task.activity);
+    Ok(())
 }

@@ -1,91 +1,128 @@
 //! Memory that is kept but bounded: no finding, but worth its size.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::known::Known;
-use super::last_whole_window;
+use crate::identity::Known;
 use crate::readings::{Actor, Resource};
 use crate::report::{Curve, Note, RanOut};
 use crate::schema::Schema;
 use crate::subject::Run;
-use crate::trace::Trace;
-use crate::verdict::steadily_growing;
+use crate::trace::{Call, Input, Step, Trace};
+use crate::verdict::plateau;
 
 /// With fewer entries, a table has not doubled often enough to show whether its growth is steady.
 const FEWEST_VALUES: usize = 32;
 
+/// What an operation was seen to keep between laps, in one run.
 struct Kept {
-    amount: i64,
+    bytes: i64,
     /// The lap that reached it, and how long that run was.
     peak_lap: u32,
     laps: u32,
     ran_out: Option<RanOut>,
 }
 
-/// The most that each operation was seen to keep between laps.
+/// Growth that levelled off.
+struct Grown {
+    kept: Kept,
+    trace: Trace,
+    per_lap: f64,
+    is_bounded_by_time: bool,
+}
+
+impl Grown {
+    /// The plainest trace explains it best, and of those, the one that was followed furthest.
+    fn rank(&self) -> impl Ord + use<> {
+        let varied =
+            self.trace.calls().flat_map(|call| &call.inputs).filter(|it| **it == Input::Any);
+        (Reverse((self.trace.steps.len(), varied.count())), self.kept.bytes, self.kept.laps)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Notes {
     kept: BTreeMap<(Actor, Resource), Kept>,
+    grown: BTreeMap<(Actor, Resource), Grown>,
     /// The live bytes of the longest run, which is known by its laps and its steps.
     pub longest: ((u32, usize), Curve),
 }
 
 impl Notes {
     /// Takes a run that was cleared.
-    pub fn record(&mut self, run: &Run<'_>, trace: &Trace, known: &Known) {
-        let readings = &run.readings;
+    pub fn record(&mut self, run: &Run<'_>, trace: &Trace, known: &Known, clock_was_moved: bool) {
+        let (readings, laps) = (&run.readings, run.readings.laps);
         if known.shows_in(readings) {
             return;
         }
-        let length = (readings.laps, trace.lap().len());
+        let length = (laps, trace.lap().len());
         if length > self.longest.0 && !trace.new_thread {
             let memory = readings.sum(&readings.select(|site| site.resource.is_memory()));
-            self.longest = (length, memory.curve(readings.laps));
+            self.longest = (length, memory.curve(laps));
         }
         let mut sites: BTreeMap<(Actor, Resource), Vec<u32>> = BTreeMap::new();
         for (id, (site, _)) in readings.sites.iter().filter(|(_, (s, _))| s.resource.is_memory()) {
             sites.entry((site.actor, site.resource)).or_default().push(*id);
         }
+        let ran_out = |peak_lap: u32, was_steady| {
+            let (argument, values) = run.draws.ran_out_near(peak_lap).filter(|_| peak_lap > 1)?;
+            Some(RanOut { argument: argument.to_owned(), values, was_steady })
+        };
         for (key @ (actor, _), ids) in sites {
+            if let Some(found) = plateau(readings, &ids, |lap| ran_out(lap, true).is_some()) {
+                let (bytes, peak_lap, per_lap) = (found.bytes, found.peak_lap, found.per_lap);
+                let kept = Kept { bytes, peak_lap, laps, ran_out: ran_out(peak_lap, true) };
+                let grown = Grown {
+                    kept,
+                    trace: trace.clone(),
+                    per_lap,
+                    is_bounded_by_time: clock_was_moved,
+                };
+                // A cache that is still filling when its run is cleared has been noted in full before.
+                let is_whole = peak_lap <= laps - laps / 8 || !self.grown.contains_key(&key);
+                if is_whole && self.grown.get(&key).is_none_or(|best| grown.rank() > best.rank()) {
+                    self.grown.insert(key, grown);
+                }
+            }
             // What a call in the setup keeps is its handle.
-            let is_in_setup =
-                |call: &crate::trace::Call| actor == Actor::Operation(call.operation as u16);
-            if trace.setup().iter().filter_map(|step| step.call()).any(is_in_setup) {
+            let is_in_setup = |call: &Call| actor == Actor::Operation(call.operation as u16);
+            if trace.setup().iter().filter_map(Step::call).any(is_in_setup) {
                 continue;
             }
-            let Some((peak_lap, amount)) = readings.sum(&ids).peak(readings.laps) else { continue };
-            if self
-                .kept
-                .get(&key)
-                .map_or(amount > 0, |kept| (amount, readings.laps) > (kept.amount, kept.laps))
+            let Some((peak_lap, bytes)) = readings.sum(&ids).peak(laps) else { continue };
+            if self.kept.get(&key).map_or(bytes > 0, |kept| (bytes, laps) > (kept.bytes, kept.laps))
             {
-                let ran_out = run.draws.ran_out_near(peak_lap).filter(|_| peak_lap > 1);
-                let ran_out = ran_out.and_then(|(argument, values)| {
-                    // A high-water mark is reached late too, but not by steady growth.
-                    let was_steady = steadily_growing(readings, last_whole_window(values as u32))
-                        .any(|sites| sites.iter().any(|site| ids.contains(site)));
-                    let ran_out = RanOut { argument: argument.to_owned(), values, was_steady };
-                    (was_steady || values < FEWEST_VALUES).then_some(ran_out)
-                });
-                self.kept.insert(key, Kept { amount, peak_lap, laps: readings.laps, ran_out });
+                let ran_out = ran_out(peak_lap, false).filter(|it| it.values < FEWEST_VALUES);
+                self.kept.insert(key, Kept { bytes, peak_lap, laps, ran_out });
             }
         }
     }
 
-    /// The largest first.
-    pub fn report(self, schema: &Schema, is_explained: impl Fn(Actor) -> bool) -> Vec<Note> {
-        let open = self.kept.into_iter().filter(|((actor, _), _)| !is_explained(*actor));
-        let note = |((actor, resource), kept): ((Actor, Resource), Kept)| Note {
+    /// The largest first. `is_explained` accepts the operations that have a finding.
+    pub fn report(mut self, schema: &Schema, is_explained: impl Fn(Actor) -> bool) -> Vec<Note> {
+        let note = |(actor, resource): (Actor, Resource), kept: Kept| Note {
             operation: schema.actor_name(actor),
             resource: schema.resource_name(resource).to_owned(),
-            bytes: kept.amount as u64,
+            bytes: kept.bytes as u64,
             peak_lap: kept.peak_lap,
             laps: kept.laps,
             ran_out: kept.ran_out,
             ..Note::default()
         };
-        let mut notes: Vec<Note> = open.map(note).collect();
-        notes.sort_by_key(|note| std::cmp::Reverse(note.bytes));
+        // Growth says all about its operation, unless that keeps much more, as in an arena.
+        self.kept.retain(|key @ (actor, _), kept| {
+            !is_explained(*actor)
+                && self.grown.get(key).is_none_or(|it| kept.bytes / 4 > it.kept.bytes)
+        });
+        let mut notes: Vec<Note> =
+            self.kept.into_iter().map(|(key, kept)| note(key, kept)).collect();
+        notes.extend(self.grown.into_iter().map(|(key, grown)| Note {
+            trace: Some(grown.trace.print(schema)),
+            per_lap: Some(grown.per_lap),
+            is_bounded_by_time: grown.is_bounded_by_time,
+            ..note(key, grown.kept)
+        }));
+        notes.sort_by_key(|note| Reverse(note.bytes));
         notes
     }
 }

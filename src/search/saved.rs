@@ -18,6 +18,8 @@ pub(crate) struct Store {
     root: PathBuf,
     name: String,
     provenance: Provenance,
+    /// Traces under the test's name alone, which every test of that name runs.
+    shared: Option<Box<Store>>,
 }
 
 impl Store {
@@ -27,7 +29,14 @@ impl Store {
         let name = name.replace("::", "-").replace(|c| !is_plain(c), "_");
         // File names hold 255 bytes; the end of a test's path is what sets it apart.
         let start = name.ceil_char_boundary(name.len().saturating_sub(200));
-        Self { root, name: name[start..].to_owned(), provenance }
+        Self { root, name: name[start..].to_owned(), provenance, shared: None }
+    }
+
+    /// For a test. Two test files may each have a test of this name, so new traces are saved under
+    /// the name of the program too.
+    pub fn of_test(program: &str, name: &str, provenance: Provenance) -> Self {
+        let shared = Some(Box::new(Self::new(name, provenance.clone())));
+        Self { shared, ..Self::new(&format!("{program}--{name}"), provenance) }
     }
 
     fn path(&self, number: u32) -> PathBuf {
@@ -72,7 +81,8 @@ impl Store {
         (index, shards): (usize, usize),
         warnings: &mut Vec<String>,
     ) -> Vec<Trace> {
-        let mut traces = Vec::new();
+        let shared = self.shared.iter().flat_map(|it| it.load(schema, (index, shards), warnings));
+        let mut traces: Vec<Trace> = shared.collect();
         for (number, trace) in self.read_all(schema) {
             // A file's number, unlike its position, stays the same when another shard saves one.
             if number.saturating_sub(1) as usize % shards != index {
@@ -96,8 +106,10 @@ impl Store {
         trace: &Trace,
         title: &str,
     ) -> Result<String, String> {
-        let same = self.read_all(schema).into_iter().find(|(_, saved)| saved.as_ref() == Ok(trace));
-        let saved = same.map(|(number, _)| self.path(number));
+        let saved = self.shared.as_deref().into_iter().chain([self]).find_map(|store| {
+            let same = store.read_all(schema).into_iter().find(|(_, it)| it.as_ref() == Ok(trace));
+            same.map(|(number, _)| store.path(number))
+        });
         let text = TraceFile::write(schema, trace, title, &self.provenance);
         match saved.map_or_else(|| self.write(&text), Ok) {
             Ok(path) => Ok(path.display().to_string()),

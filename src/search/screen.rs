@@ -1,27 +1,26 @@
-//! Runs one trace and watches for anything that rises.
+//! A screen: the cheap first run of a trace, which only watches for anything that rises.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::pursue::Lead;
-use super::{Result, Search, last_whole_window};
+use super::investigator::Lead;
+use super::scheduler::Task;
+use super::{Findings, Lab, Result};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Fault;
-use crate::subject::{Halt, Run};
-use crate::trace::Trace;
-use crate::verdict::{FEWEST_LAPS, suspects};
+use crate::subject::{Halt, Leg, Run};
+use crate::verdict::{FEWEST_LAPS, checkpoints, late_sites, rises, whole_window};
 
-/// Most suspects are a cache that is filling, and are cheapest to clear where they are. One that
-/// takes longer than this goes to a fresh process, where a scan may end the matter early.
+/// What rises is most often a cache that is filling, and is cheapest to clear where it is. After
+/// this much of the subject's own time it becomes a lead, so that a scan may end the matter early.
 const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_millis(250);
+/// The same, once a slow cache is known. It is probably that one again.
+pub(super) const BENEFIT_WITH_A_KNOWN_CACHE: Duration = Duration::from_millis(20);
 
-/// A trace, and the seed of its draws.
-#[derive(Clone)]
-pub(super) struct Case {
-    pub trace: Trace,
-    pub seed: u64,
-}
+/// A run stops itself between laps when its allowance is spent. This many times as long on the
+/// wall clock, it is stopped within a lap.
+const OVERRUN: u32 = 4;
 
-pub(super) enum Stage {
+enum Stage {
     /// On its way to this checkpoint.
     Laps(u32),
     Teardown,
@@ -30,99 +29,108 @@ pub(super) enum Stage {
 
 pub(super) enum Outcome {
     Clear,
-    Suspect(Lead),
+    Lead(Lead),
     Fault(Fault),
 }
 
-/// A run of at least `laps`, if the deadline allows, and on from there while something rises.
 pub(super) struct Screen<'a> {
-    pub case: Case,
+    pub task: Task,
     pub run: Run<'a>,
-    pub stage: Stage,
-    laps: u32,
-    deadline: Instant,
-    suspected_since: Option<Instant>,
+    /// Whether it was stopped for want of time.
+    pub was_stopped: bool,
+    stage: Stage,
+    /// The subject's own time when something began to rise.
+    rising_since: Option<Duration>,
 }
 
-impl Screen<'_> {
-    /// Makes up for time in which nobody attended to it.
-    pub fn extend(&mut self, time: Duration) {
-        self.deadline += time;
-        self.run.cut_at(self.deadline);
-        if let Stage::Done(Outcome::Suspect(lead)) = &mut self.stage {
-            lead.wanted.1 = self.deadline;
+impl<'a> Screen<'a> {
+    pub fn start(lab: &Lab<'a>, findings: &Findings, task: Task) -> Result<Self> {
+        // Stacks are what tells a leak that is already known from a new one.
+        let stacks = if findings.known.is_empty() { Stacks::None } else { Stacks::Survivors };
+        let job = lab.job(&task.trace, Detail { stacks, for_scan: false });
+        let run = lab.runs.start(&job, task.seed, lab.patience())?;
+        let first = checkpoints(lab.horizon()).next().map_or(task.laps, |first| {
+            if task.laps == FEWEST_LAPS { first.min(FEWEST_LAPS) } else { first }
+        });
+        let mut screen =
+            Self { task, run, was_stopped: false, stage: Stage::Laps(first), rising_since: None };
+        screen.ask(lab);
+        Ok(screen)
+    }
+
+    pub fn is_running(&self) -> bool {
+        !matches!(self.stage, Stage::Done(_))
+    }
+
+    /// What came of it, once it is no longer running.
+    pub fn take_outcome(&mut self) -> Outcome {
+        match std::mem::replace(&mut self.stage, Stage::Done(Outcome::Clear)) {
+            Stage::Done(outcome) => outcome,
+            _ => Outcome::Clear,
         }
     }
-}
 
-impl<'a> Search<'a> {
-    pub(super) fn start_screen(
-        &mut self,
-        case: Case,
-        laps: u32,
-        deadline: Instant,
-    ) -> Result<Screen<'a>> {
-        // Stacks are what tells a leak that is already known from a new one.
-        let stacks = if self.known.is_empty() { Stacks::None } else { Stacks::Survivors };
-        let job = self.job(&case.trace, Detail { stacks, for_scan: false });
-        let mut run = self.start_with(&job, case.seed, self.patience_in_search())?;
-        let first = self.checkpoints().next().unwrap_or(laps);
-        run.ask_to_advance(first, false, deadline);
-        Ok(Screen { case, run, stage: Stage::Laps(first), laps, deadline, suspected_since: None })
-    }
-
-    /// Takes the runner's answer, and asks for what follows from it.
-    pub(super) fn step_screen(&mut self, screen: &mut Screen<'_>) -> Result<()> {
-        screen.stage = match (screen.run.progress().err(), &screen.stage) {
+    /// Takes the subject's reply, and asks for what follows from it.
+    pub fn step(&mut self, lab: &Lab<'_>, findings: &Findings) -> Result<()> {
+        self.stage = match (self.run.progress().err(), &self.stage) {
             (Some(Halt::Error(error)), _) => return Err(error),
             (Some(Halt::Fault(fault)), _) => Stage::Done(Outcome::Fault(fault)),
-            (halt, &Stage::Laps(checkpoint)) => self.after_laps(screen, checkpoint, halt),
+            (halt, &Stage::Laps(checkpoint)) => self.after_laps(lab, findings, checkpoint, halt),
             _ => Stage::Done(Outcome::Clear),
         };
-        match screen.stage {
-            Stage::Laps(to) => {
-                screen.run.ask_to_advance(to, screen.suspected_since.is_some(), screen.deadline);
-            }
-            Stage::Teardown => screen.run.ask_for_teardown(),
-            Stage::Done(_) => self.end(&mut screen.run),
-        }
+        self.ask(lab);
         Ok(())
     }
 
-    fn after_laps(&self, screen: &mut Screen<'_>, checkpoint: u32, halt: Option<Halt>) -> Stage {
-        let readings = &screen.run.readings;
-        let judged = if halt.is_some() { last_whole_window(readings.laps) } else { checkpoint };
-        let is_suspect = !suspects(readings, judged, self.known.filter(readings)).is_empty();
-        let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
-        let is_last = halt.is_some() || checkpoint >= self.settings.laps;
-        let next = self.checkpoints().find(|next| *next > checkpoint).filter(|_| !is_last);
-        if is_suspect || is_unjudged {
-            let since = screen.suspected_since.get_or_insert_with(Instant::now);
-            let lead = Lead { seen_at: judged, wanted: (screen.laps, screen.deadline) };
-            let next = next.filter(|_| since.elapsed() < BENEFIT_OF_THE_DOUBT);
-            return next.map_or(Stage::Done(Outcome::Suspect(lead)), Stage::Laps);
-        }
-        screen.suspected_since = None;
-        match (next, halt) {
-            (Some(next), _) if checkpoint < screen.laps => Stage::Laps(next),
-            // Time is up, and the teardown of a slow subject takes more of it.
-            (_, Some(Halt::Cut)) => Stage::Done(Outcome::Clear),
-            _ => Stage::Teardown,
+    fn ask(&mut self, lab: &Lab<'_>) {
+        match self.stage {
+            Stage::Laps(to) => {
+                let allowance = self.task.allowance;
+                let until = lab.timer.now() + allowance * OVERRUN + Duration::from_secs(1);
+                let clock_step = self.rising_since.map(|_| Duration::ZERO);
+                self.run.ask_to_advance(Leg { to, allowance, until, clock_step });
+            }
+            Stage::Teardown => self.run.ask_for_teardown(),
+            Stage::Done(_) => self.run.end(),
         }
     }
 
-    /// Records a screen that is done, and pursues what it saw.
-    pub(super) fn finish_screen(&mut self, screen: Screen<'_>) -> Result<()> {
-        let Screen { case: Case { trace, seed }, run, stage, .. } = screen;
-        self.coverage.cases += 1;
-        self.coverage.record(&run, &trace);
-        match stage {
-            Stage::Done(Outcome::Fault(fault)) => self.pursue_fault(&trace, fault, seed),
-            Stage::Done(Outcome::Suspect(lead)) => self.pursue(&trace, lead),
-            _ => {
-                self.notes.record(&run, &trace, &self.known);
-                Ok(())
-            }
+    fn after_laps(
+        &mut self,
+        lab: &Lab<'_>,
+        findings: &Findings,
+        checkpoint: u32,
+        halt: Option<Halt>,
+    ) -> Stage {
+        let (readings, own_time) = (&self.run.readings, self.run.effort.own);
+        let judged = if halt.is_some() { whole_window(readings.laps) } else { checkpoint };
+        self.was_stopped = matches!(halt, Some(Halt::Spent | Halt::Cut));
+        let is_last = halt.is_some() || checkpoint >= lab.horizon();
+        let next = checkpoints(lab.horizon()).find(|next| *next > checkpoint).filter(|_| !is_last);
+        let lead = |seen_at| Stage::Done(Outcome::Lead(Lead { seen_at, ..Lead::of(&self.task) }));
+
+        let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
+        if is_unjudged || !rises(readings, judged, findings.known.filter(readings)).is_empty() {
+            let benefit = match findings.bounds.is_empty() {
+                true => BENEFIT_OF_THE_DOUBT,
+                false => BENEFIT_WITH_A_KNOWN_CACHE,
+            };
+            let since = *self.rising_since.get_or_insert(own_time);
+            return next.filter(|_| own_time - since < benefit).map_or(lead(judged), Stage::Laps);
+        }
+        self.rising_since = None;
+        if let Some(next) = next.filter(|_| checkpoint < self.task.laps) {
+            Stage::Laps(next)
+        } else if self.task.is_long
+            && !late_sites(readings, findings.known.filter(readings)).is_empty()
+        {
+            // Only a scan can tell whether they are lost.
+            lead(readings.laps)
+        } else if self.was_stopped {
+            // Time is up, and the teardown of a slow subject takes more of it.
+            Stage::Done(Outcome::Clear)
+        } else {
+            Stage::Teardown
         }
     }
 }

@@ -1,14 +1,17 @@
 //! The soak: one process, one trace with every operation, for as long as the user likes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::pursue::Lead;
-use super::{Result, SCREEN_LAPS, Search};
+use super::investigator::{Investigator, Lead};
+use super::{Coverage, Findings, Lab, Result};
 use crate::meter::{Detail, process};
+use crate::random::Random;
 use crate::readings::{Level, Readings, Series};
+use crate::render::bytes;
 use crate::report::{Sample, Soak};
-use crate::subject::{Halt, Run, interrupts};
-use crate::verdict::{Trend, rate, steadily_growing, trend};
+use crate::subject::{Halt, Leg, Run, interrupts};
+use crate::trace::systematic;
+use crate::verdict::{SCREEN_LAPS, Trend, rate, steadily_growing, trend};
 
 /// Laps are asked for in batches of about this long, with a sample after each.
 const BATCH_TIME: Duration = Duration::from_millis(100);
@@ -29,9 +32,10 @@ struct Record {
 }
 
 impl Record {
-    fn add(&mut self, run: &mut Run<'_>) {
-        let (laps, seconds) = (run.readings.laps, run.started.elapsed().as_secs_f64());
-        let Some(resident_bytes) = run.resident_bytes().map(|bytes| bytes as i64) else { return };
+    fn add(&mut self, run: &mut Run<'_>, seconds: f64) {
+        let laps = run.readings.laps;
+        let Ok(Some(resident_bytes)) = run.resident_bytes() else { return };
+        let resident_bytes = resident_bytes as i64;
         self.resident.set(laps, Level { amount: resident_bytes, blocks: 0 });
         self.width = (laps / SPANS).next_power_of_two();
         self.resident.thin(self.width);
@@ -57,77 +61,78 @@ impl Record {
     }
 }
 
-impl Search<'_> {
-    pub(super) fn soak(&mut self, limit_bytes: Option<u64>) -> Result<()> {
-        interrupts::catch();
-        let (trace, seed) = (self.systematic.traffic(), self.case_seeds.word());
-        let mut run = self.start_with(&self.job(&trace, Detail::PLAIN), seed, self.patience())?;
-        let (mut record, mut batch, mut grew_at_horizon) = (Record::default(), 1u32, false);
-        let halt = loop {
-            let (done, horizon, started) = (run.readings.laps, self.settings.laps, Instant::now());
-            let to =
-                done.saturating_add(batch).min(if done < horizon { horizon } else { MOST_LAPS });
-            let halt = run.advance(to, true, self.clock.at(1.0)).err();
-            // Growth that is fed by `any` stops when that runs out of values, soon after this.
-            if done < horizon && run.readings.laps == horizon {
-                grew_at_horizon =
-                    steadily_growing(&run.readings, record.judged(horizon)).next().is_some();
-            }
-            record.add(&mut run);
-            run.forget_output();
-            self.show_soak(&record);
-            if halt.is_some()
-                || to == MOST_LAPS
-                || self.clock.is_past(1.0)
-                || interrupts::has_come()
-            {
-                break halt;
-            }
-            batch = if started.elapsed() < BATCH_TIME { batch * 2 } else { batch.div_ceil(2) };
-        };
-        self.coverage.cases += 1;
-        self.coverage.record(&run, &trace);
-        self.end(&mut run);
-
-        let laps = record.judged(run.readings.laps);
-        let sites: Vec<u32> = steadily_growing(&run.readings, laps).flatten().collect();
-        let ended_by = match halt {
-            Some(Halt::Limit(limit)) => Some(self.describe_limit(limit)),
-            _ => interrupts::has_come().then(|| "an interrupt".to_owned()),
-        };
-        let limit_bytes = limit_bytes.or_else(process::available_memory);
-        self.soak =
-            Some(Soak { ended_by, ..summarise(record, &run.readings, &sites, limit_bytes) });
-
-        let is_suspect =
-            grew_at_horizon || !sites.is_empty() || matches!(halt, Some(Halt::Limit(_)));
-        let lead = Lead { seen_at: laps.min(self.settings.laps), wanted: (0, Instant::now()) };
-        let pursued = match halt {
-            Some(Halt::Error(error)) => return Err(error),
-            Some(Halt::Fault(fault)) => self.pursue_fault(&trace, fault, seed),
-            _ if is_suspect => self.pursue(&trace, lead),
-            _ => Ok(()),
-        };
-        match pursued {
-            Err(_) if interrupts::has_come() => {
-                self.doubt("an interrupt came before what the soak saw could be shrunk".into());
-            }
-            Ok(()) if self.found.is_empty() && !sites.is_empty() => self.doubt(format!(
-                "memory was still growing after {laps} laps of the soak, though not at the horizon \
-                 in a fresh process; raise `time`, or `laps`"
-            )),
-            Ok(()) if self.found.is_empty() => self.notes.record(&run, &trace, &self.known),
-            other => other?,
+/// `limit_bytes` is the resident memory to project to. What was measured goes into `soaked`, also
+/// if the investigation that follows fails.
+pub(super) fn soak(
+    lab: &Lab<'_>,
+    limit_bytes: Option<u64>,
+    coverage: &mut Coverage<'_>,
+    findings: &mut Findings,
+    soaked: &mut Option<Soak>,
+) -> Result<()> {
+    interrupts::catch();
+    let (trace, seed) = (systematic::traffic(lab.systematic()), Random::branch(lab.seed, 3).word());
+    let mut run = lab.runs.start(&lab.job(&trace, Detail::PLAIN), seed, lab.patience())?;
+    let (began, horizon, time) = (lab.timer.now(), lab.horizon(), lab.settings.search_time());
+    let until = began.saturating_add(time);
+    let (mut record, mut batch, mut grew_at_horizon) = (Record::default(), 1u32, false);
+    let halt = loop {
+        let (done, batch_began) = (run.readings.laps, lab.timer.now());
+        let to = done.saturating_add(batch).min(if done < horizon { horizon } else { MOST_LAPS });
+        let halt =
+            run.advance(Leg { clock_step: Some(Duration::ZERO), ..Leg::to(to).until(until) }).err();
+        // Growth that is fed by `any` stops when that runs out of values, soon after this.
+        if done < horizon && run.readings.laps == horizon {
+            grew_at_horizon =
+                steadily_growing(&run.readings, record.judged(horizon)).next().is_some();
         }
-        Ok(())
-    }
-
-    fn show_soak(&self, record: &Record) {
-        if let (Some(progress), Some(last)) = (&self.settings.progress, record.samples.last()) {
-            let live = format!("{} live", crate::render::bytes(last.live_bytes as f64));
-            progress(&live, last.seconds as u32, self.settings.time.as_secs() as u32);
+        let now = lab.timer.now();
+        record.add(&mut run, (now - began).as_secs_f64());
+        if let (Some(progress), Some(last)) = (&lab.settings.progress, record.samples.last()) {
+            let live = format!("{} live", bytes(last.live_bytes as f64));
+            progress(&live, last.seconds as u32, time.as_secs() as u32);
         }
+        if halt.is_some() || to == MOST_LAPS || now >= until || interrupts::has_come() {
+            break halt;
+        }
+        batch = if now - batch_began < BATCH_TIME { batch * 2 } else { batch.div_ceil(2) };
+    };
+    coverage.cases += 1;
+    coverage.record(&run, &trace);
+    run.end();
+
+    let laps = record.judged(run.readings.laps);
+    let sites: Vec<u32> = steadily_growing(&run.readings, laps).flatten().collect();
+    let ended_by = match halt {
+        Some(Halt::Limit(limit)) => Some(lab.describe_limit(limit)),
+        _ => interrupts::has_come().then(|| "an interrupt".to_owned()),
+    };
+    let limit_bytes = limit_bytes.or_else(process::available_memory);
+    *soaked = Some(Soak { ended_by, ..summarise(record, &run.readings, &sites, limit_bytes) });
+
+    let is_lead = grew_at_horizon || !sites.is_empty() || matches!(halt, Some(Halt::Limit(_)));
+    let lead = Lead { seen_at: laps.clamp(1, horizon), allowance: time, ..Lead::default() };
+    let mut investigator = Investigator { lab, coverage, findings };
+    let followed = match halt {
+        Some(Halt::Error(error)) => return Err(error),
+        Some(Halt::Fault(fault)) => investigator.follow_fault(&trace, fault, seed),
+        _ if is_lead => investigator.follow(&trace, lead),
+        _ => Ok(()),
+    };
+    match followed {
+        Err(_) if interrupts::has_come() => {
+            findings.doubt("an interrupt came before what the soak saw could be shrunk".into());
+        }
+        Ok(()) if findings.found.is_empty() && !sites.is_empty() => findings.doubt(format!(
+            "memory was still growing after {laps} laps of the soak, though not at the horizon \
+             in a fresh process; raise `time`, or `laps`"
+        )),
+        Ok(()) if findings.found.is_empty() => {
+            findings.notes.record(&run, &trace, &findings.known, false)
+        }
+        other => other?,
     }
+    Ok(())
 }
 
 fn summarise(

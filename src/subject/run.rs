@@ -1,84 +1,121 @@
-//! One trace in one fresh process, as the parent drives it.
+//! One trace in one fresh subject, as the parent drives it.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::os::fd::AsFd;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-
-use super::launch::{POLL, Worker};
-use super::watchdog::Watchdog;
-use super::{Patience, Workers, interrupts};
-use crate::readings::SiteScan;
-use crate::readings::{Fault, Limit};
-use crate::readings::{Level, Readings, Resource, Series, Site};
+use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
+use crate::readings::{Level, Readings, Resource, Series, Site, SiteScan};
+use crate::schema::Schema;
 use crate::trace::Draws;
-use crate::worker::protocol::{self, Progress, Request, Stop};
-use crate::worker::{Job, Sample, Tally, os};
+use crate::worker::protocol::{Effort, Progress, Reply, Request, Stop};
+use crate::worker::{Job, Sample, Tally};
 
-/// Why a run did not get as far as it was asked.
-#[derive(Debug)]
-pub(crate) enum Halt {
-    /// The deadline passed. The run may have stopped within a lap, so it can only be torn down.
-    Cut,
-    Limit(Limit),
-    Fault(Fault),
-    /// The tool's failure, not the subject's.
-    Error(String),
+/// Starts runs on a subject, and ends every one of them by the timer's deadline.
+pub(crate) struct Runs<'a> {
+    pub schema: &'a Schema,
+    pub timer: Timer<'a>,
+    subject: RefCell<Box<dyn Subject>>,
+    /// How many runs are under way, and whether one ever was.
+    live: Cell<u32>,
+    has_started: Cell<bool>,
 }
 
-struct Pending {
-    watchdog: Watchdog,
-    deadline: Option<Instant>,
-    /// What is wrong, once the runner is known to hang.
-    hang: Option<String>,
+impl<'a> Runs<'a> {
+    pub fn new(schema: &'a Schema, subject: impl Subject + 'static, timer: Timer<'a>) -> Self {
+        let subject = RefCell::new(Box::new(subject) as _);
+        Self { schema, timer, subject, live: Cell::new(0), has_started: Cell::new(false) }
+    }
+
+    pub fn meters(&self) -> Vec<Resource> {
+        self.subject.borrow().meters()
+    }
+
+    /// `seed` decides the values of `any`. After the deadline, the run is cut before its setup.
+    pub fn start(&'a self, job: &Job, seed: u64, patience: Patience) -> Result<Run<'a>, String> {
+        if interrupts::has_come() {
+            return Err("it was interrupted".into());
+        }
+        let start = || self.subject.borrow_mut().start(job, patience, self.timer.left());
+        let id = match (!self.timer.is_over()).then(start) {
+            Some(Err(_)) if self.timer.is_over() && self.has_started.get() => None,
+            started => started.transpose()?,
+        };
+        self.has_started.set(true);
+        self.live.set(self.live.get() + u32::from(id.is_some()));
+        let looped = job.trace.lap_calls().map(|call| call.operation).collect();
+        Ok(Run {
+            runs: self,
+            id,
+            cut_at: None,
+            draws: Draws::new(self.schema, &job.trace, seed),
+            readings: Readings { looped, ..Readings::default() },
+            tallies: Vec::new(),
+            samples: Vec::new(),
+            allocations: 0,
+            effort: Effort::default(),
+            uses_clock: false,
+        })
+    }
 }
 
+/// How far a run is to go next, and what may stop it sooner.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Leg {
+    /// The last lap.
+    pub to: u32,
+    /// The run stops between two laps once its work since the setup began passes this.
+    pub allowance: Duration,
+    /// The moment at which it stops between two calls.
+    pub until: Duration,
+    /// If this is given, the subject's clock moves forward by so much after each lap.
+    pub clock_step: Option<Duration>,
+}
+
+impl Leg {
+    pub fn to(lap: u32) -> Self {
+        Self { to: lap, allowance: FOREVER, until: FOREVER, clock_step: None }
+    }
+
+    pub fn until(self, until: Duration) -> Self {
+        Self { until, ..self }
+    }
+}
+
+/// The subject ends when this is dropped.
 pub(crate) struct Run<'a> {
-    /// `None` once it has died.
-    worker: Option<Worker>,
-    patience: Patience,
-    /// The request that has not been answered yet.
-    pending: Option<Pending>,
+    runs: &'a Runs<'a>,
+    /// `None` once it has ended.
+    id: Option<RunId>,
+    cut_at: Option<Duration>,
     pub draws: Draws<'a>,
     pub readings: Readings,
     pub tallies: Vec<Tally>,
     pub samples: Vec<Sample>,
     pub allocations: u64,
-    pub started: Instant,
+    pub effort: Effort,
+    /// Whether the subject has read a clock, or waited on a timer.
+    pub uses_clock: bool,
 }
 
-impl<'a> Run<'a> {
-    pub fn start(
-        workers: &mut Workers,
-        job: &Job,
-        draws: Draws<'a>,
-        patience: Patience,
-    ) -> Result<Self, String> {
-        let mut worker = workers.take()?;
-        worker.forget_output();
-        // If this fails the worker has died, which the first request finds out.
-        _ = protocol::send(&worker.socket, job);
-        let looped = job.trace.lap_calls().map(|call| call.operation).collect();
-        let readings = Readings { looped, ..Readings::default() };
-        let (tallies, started) = (Vec::new(), Instant::now());
-        Ok(Self {
-            worker: Some(worker),
-            patience,
-            pending: None,
-            draws,
-            readings,
-            tallies,
-            samples: Vec::new(),
-            allocations: 0,
-            started,
-        })
-    }
+/// Sends a request, and takes the reply out of the variant that answers it.
+macro_rules! ask {
+    ($run:ident, $request:expr, $variant:ident) => {{
+        $run.send(&$request, None);
+        match $run.reply()? {
+            Reply::$variant(answer) => Ok(answer),
+            _ => Err(wrong_reply()),
+        }
+    }};
+}
 
-    /// Runs on to lap `to`. If `paced`, a subject with threads on a timer is given time for them.
-    pub fn advance(&mut self, to: u32, paced: bool, deadline: Instant) -> Result<(), Halt> {
-        self.ask_to_advance(to, paced, deadline);
+fn wrong_reply() -> Halt {
+    Halt::Error("the worker answered another question than it was asked".into())
+}
+
+impl Run<'_> {
+    pub fn advance(&mut self, leg: Leg) -> Result<(), Halt> {
+        self.ask_to_advance(leg);
         self.progress()
     }
 
@@ -89,9 +126,9 @@ impl<'a> Run<'a> {
     }
 
     /// The first half of [`Self::advance`]. [`Self::progress`] is the second.
-    pub fn ask_to_advance(&mut self, to: u32, paced: bool, deadline: Instant) {
+    pub fn ask_to_advance(&mut self, Leg { to, allowance, until, clock_step }: Leg) {
         let values = self.draws.next_laps(to - self.readings.laps);
-        self.send(&Request::Laps { to, values, paced }, Some(deadline));
+        self.send(&Request::Laps { to, values, allowance, clock_step }, Some(until));
     }
 
     pub fn ask_for_teardown(&mut self) {
@@ -99,69 +136,78 @@ impl<'a> Run<'a> {
     }
 
     pub fn progress(&mut self) -> Result<(), Halt> {
-        let progress = self.answer()?;
-        self.record(progress)
+        match self.reply()? {
+            Reply::Progress(progress) => self.record(progress),
+            _ => Err(wrong_reply()),
+        }
     }
 
-    /// Replaces the deadline of the request that is under way.
-    pub fn cut_at(&mut self, deadline: Instant) {
-        let pending = self.pending.as_mut().and_then(|pending| pending.deadline.as_mut());
-        pending.into_iter().for_each(|old| *old = deadline);
-    }
-
-    /// The position of a run whose answer need not be waited for. There must be at least one run.
+    /// The position of a run whose reply need not be waited for. There must be at least one run.
     pub fn first_ready(runs: &mut [&mut Self]) -> usize {
+        let Runs { timer, subject, .. } = runs[0].runs;
         loop {
-            if let Some(stuck) = runs.iter_mut().position(|run| run.will_not_answer()) {
-                return stuck;
+            if let Some(ended) = runs.iter().position(|run| run.id.is_none()) {
+                return ended;
             }
-            let workers = runs.iter().filter_map(|run| run.worker.as_ref());
-            if let Some(ready) = os::first_readable(workers.map(|w| w.socket.as_fd()), POLL) {
+            let ids: Vec<RunId> = runs.iter().filter_map(|run| run.id).collect();
+            if let Some(ready) = subject.borrow_mut().poll(&ids) {
                 return ready;
+            }
+            for (run, id) in runs.iter_mut().zip(ids) {
+                if timer.is_over() {
+                    run.end();
+                } else if run.cut_at.is_some_and(|at| timer.now() > at || interrupts::has_come()) {
+                    subject.borrow_mut().cut(id);
+                }
             }
         }
     }
 
-    /// `None` if memory could not be scanned.
-    pub fn scan(&mut self, sites: &[u32], since: u32) -> Result<Option<Vec<SiteScan>>, Halt> {
-        self.ask(&Request::Scan { sites: sites.to_vec(), since })
+    /// What holds the blocks that `sites` made in lap `since` or later. The result is empty if
+    /// memory could not be scanned.
+    pub fn scan(&mut self, sites: &[u32], since: u32) -> Result<BTreeMap<u32, SiteScan>, Halt> {
+        if sites.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let scans = ask!(self, Request::Scan { sites: sites.to_vec(), since }, Scans)?;
+        Ok(scans.into_iter().map(|scan| (scan.site, scan)).collect())
     }
 
+    /// The sites whose blocks were all freed within their lap.
     pub fn tidy_sites(&mut self) -> Result<Vec<Site>, Halt> {
-        self.ask(&Request::TidySites)
+        ask!(self, Request::TidySites, Sites)
     }
 
     /// Each site with its allocations and bytes so far.
     pub fn busy_sites(&mut self) -> Result<BTreeMap<Site, (i64, i64)>, Halt> {
-        self.ask(&Request::BusySites)
+        ask!(self, Request::BusySites, Allocations)
     }
 
     pub fn examples(&mut self, resource: Resource) -> Result<Vec<String>, Halt> {
-        self.ask(&Request::Examples(resource))
+        ask!(self, Request::Examples(resource), Examples)
     }
 
-    /// `None` once the runner has died.
-    pub fn resident_bytes(&self) -> Option<u64> {
-        crate::meter::process::resident_bytes(self.worker.as_ref()?.pulse.runner.load(Relaxed))
+    pub fn resident_bytes(&mut self) -> Result<Option<u64>, Halt> {
+        ask!(self, Request::Resident, Resident)
     }
 
-    /// Keeps what the subject prints in a long run from filling the disk.
-    pub fn forget_output(&mut self) {
-        self.worker.iter_mut().for_each(Worker::forget_output);
-    }
-
-    /// Ends the runner, and frees its worker for the next run.
-    pub fn end(&mut self, workers: &mut Workers) {
-        if self.pending.is_some() {
-            self.cut_at(Instant::now());
-            _ = self.progress();
+    /// Ends the subject. The readings stay.
+    pub fn end(&mut self) {
+        if let Some(id) = self.id.take() {
+            self.runs.subject.borrow_mut().end(id);
+            self.runs.live.set(self.runs.live.get() - 1);
         }
-        if self.worker.as_ref().is_some_and(|worker| worker.forks)
-            && self.ask::<()>(&Request::End).is_ok()
-        {
-            self.worker.take().into_iter().for_each(|worker| workers.give_back(worker));
-        }
-        self.worker = None;
+    }
+
+    fn send(&mut self, request: &Request, cut_at: Option<Duration>) {
+        self.cut_at = cut_at;
+        self.id.into_iter().for_each(|id| self.runs.subject.borrow_mut().send(id, request));
+    }
+
+    fn reply(&mut self) -> Result<Reply, Halt> {
+        Self::first_ready(&mut [self]);
+        let reply = self.runs.subject.borrow_mut().receive(self.id.ok_or(Halt::Cut)?);
+        reply.inspect_err(|_| self.end())
     }
 
     fn record(&mut self, progress: Progress) -> Result<(), Halt> {
@@ -175,52 +221,23 @@ impl<'a> Run<'a> {
         self.readings.laps = progress.laps;
         self.samples.extend(progress.samples);
         (self.tallies, self.allocations) = (progress.tallies, progress.allocations);
+        // Runs that wait side by side hold the check up only once.
+        let waited = progress.effort.waited.saturating_sub(self.effort.waited);
+        self.runs.timer.discount(waited / self.runs.live.get().max(1));
+        (self.effort, self.uses_clock) = (progress.effort, progress.uses_clock);
         match progress.stop {
             None => Ok(()),
+            Some(Stop::Spent) => Err(Halt::Spent),
             Some(Stop::Cut) => Err(Halt::Cut),
             Some(Stop::Limit(limit)) => Err(Halt::Limit(limit)),
             Some(Stop::Fault(fault)) => Err(Halt::Fault(fault)),
             Some(Stop::Error(error)) => Err(Halt::Error(error)),
         }
     }
+}
 
-    fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Halt> {
-        self.send(request, None);
-        self.answer()
-    }
-
-    fn send(&mut self, request: &Request, deadline: Option<Instant>) {
-        let Some(worker) = &self.worker else { return };
-        worker.pulse.cut.store(0, Relaxed);
-        _ = protocol::send(&worker.socket, request);
-        let watchdog = Watchdog::new(self.patience, &worker.pulse);
-        self.pending = Some(Pending { watchdog, deadline, hang: None });
-    }
-
-    /// Whether the runner has died or hangs. It is also told here when its time is up.
-    fn will_not_answer(&mut self) -> bool {
-        let (Some(worker), Some(pending)) = (&self.worker, &mut self.pending) else { return true };
-        if pending.hang.is_some() || !pending.watchdog.is_due() {
-            return pending.hang.is_some() || worker.has_ended();
-        }
-        if pending
-            .deadline
-            .is_some_and(|deadline| Instant::now() > deadline || interrupts::has_come())
-        {
-            worker.pulse.cut.store(1, Relaxed);
-        }
-        pending.hang = pending.watchdog.look(&worker.pulse);
-        pending.hang.is_some() || worker.has_ended()
-    }
-
-    fn answer<T: DeserializeOwned>(&mut self) -> Result<T, Halt> {
-        Self::first_ready(&mut [self]);
-        let hang = self.pending.take().and_then(|pending| pending.hang);
-        let mut worker = self.worker.take().ok_or(Halt::Error("the worker is gone".into()))?;
-        if let Some(answer) = worker.receive() {
-            self.worker = Some(worker);
-            return Ok(answer);
-        }
-        Err(worker.post_mortem(hang))
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        self.end();
     }
 }

@@ -8,10 +8,10 @@ use crate::schema::{Access, Domain, Param, Schema, Terms};
 /// The free choices in building a call. Whatever it answers, the trace stays valid.
 pub(super) trait Choices {
     /// One of the handles that would do, oldest first, or `None` for a new one.
-    fn reuse(&mut self, candidates: &[HandleId]) -> Option<HandleId>;
+    fn reuse(&mut self, kind: usize, candidates: &[HandleId]) -> Option<HandleId>;
 
     /// Whether a new handle that a lap needs is made in the setup, where that is allowed.
-    fn prefers_setup(&mut self) -> bool;
+    fn prefers_setup(&mut self, kind: usize) -> bool;
 
     /// One of the operations that make a kind, which come cheapest first.
     fn creator(&mut self, creators: &[usize]) -> usize {
@@ -214,10 +214,10 @@ impl<'a> Builder<'a> {
             candidates.clear();
         }
         let at_limit = || candidates.first().copied().filter(|_| !self.scope.has_room(kind, 1));
-        if let Some(handle) = choices.reuse(&candidates).or_else(at_limit) {
+        if let Some(handle) = choices.reuse(kind, &candidates).or_else(at_limit) {
             return handle;
         }
-        let lasts = must_last || may_last && choices.prefers_setup();
+        let lasts = must_last || may_last && choices.prefers_setup(kind);
         let creators = self.recipes.creators(kind);
         let creator = if self.depth < FREE_DEPTH { choices.creator(creators) } else { creators[0] };
         self.depth += 1;

@@ -4,10 +4,12 @@
 //! high-water mark look like growth.
 
 use std::collections::HashSet;
+use std::fmt::Write;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use proptest::test_runner::TestRunner;
 
+use super::sizes::Sizes;
 use super::{Input, Step, Trace};
 use crate::random::Random;
 use crate::schema::{Domain, Schema};
@@ -16,7 +18,7 @@ use crate::schema::{Domain, Schema};
 const TRIES: usize = 32;
 
 /// Beyond this many values of a wide domain, the earlier ones may come again.
-const MOST_REMEMBERED: usize = 1 << 17;
+const MOST_REMEMBERED: usize = 1 << 18;
 
 /// Listing a domain takes many draws, which a short run can do without.
 const LAPS_BEFORE_LISTING: u32 = 16;
@@ -32,6 +34,8 @@ struct Stream<'a> {
     round: Vec<&'a str>,
     repeats: u32,
     drawn: u32,
+    /// How often a wide domain gave a value that it had given before, and was asked again.
+    retries: u32,
 }
 
 fn hash(value: &str) -> u64 {
@@ -47,7 +51,11 @@ impl Stream<'_> {
                 self.seen.clear();
             }
             let mut values = (0..TRIES).map(|_| self.domain.draw(&mut self.runner));
-            let unseen = values.find(|value| self.seen.insert(hash(value)));
+            let unseen = values.find(|value| {
+                let is_new = self.seen.insert(hash(value));
+                self.retries += u32::from(!is_new);
+                is_new
+            });
             self.repeats += u32::from(unseen.is_none());
             text.push_str(&unseen.unwrap_or_else(|| self.domain.draw(&mut self.runner)));
             return;
@@ -67,6 +75,11 @@ impl Stream<'_> {
     /// A few repeats do not count: they come by chance, long before a wide domain is used up, and
     /// are too few to put off a table's next doubling.
     fn stays_fresh_until(&self, lap: u32) -> bool {
+        // PERF: a domain that has hardly given a value twice has several times as many.
+        if self.domain.listed().is_none() && self.retries < self.drawn / 8 && lap / 2 <= self.drawn
+        {
+            return true;
+        }
         let (mut ahead, mut text, few) = (self.clone(), String::new(), lap / 16);
         while ahead.drawn < lap && ahead.repeats <= few {
             text.clear();
@@ -76,8 +89,14 @@ impl Stream<'_> {
     }
 }
 
-/// One stream for each `any` in a trace, in the order of the trace.
-pub(crate) struct Draws<'a>(Vec<Stream<'a>>);
+/// Where the values of one `any` come from, or those of all the sizes in one call.
+enum Source<'a> {
+    One(Box<Stream<'a>>),
+    Sizes(Sizes<'a>),
+}
+
+/// The sources of a trace's `any`, in the order of the trace.
+pub(crate) struct Draws<'a>(Vec<Source<'a>>);
 
 impl Trace {
     /// With each `any` replaced by the value that it has in this lap of a run with this seed.
@@ -97,37 +116,50 @@ impl Trace {
 
 impl<'a> Draws<'a> {
     pub fn new(schema: &'a Schema, trace: &Trace, seed: u64) -> Self {
-        let mut streams = Vec::new();
+        let mut sources = Vec::new();
         for call in trace.lap_calls() {
-            for (position, argument, domain) in schema.operations[call.operation].values() {
-                if call.inputs[position] == Input::Any {
-                    let mut random = Random::branch(seed, streams.len() as u64);
-                    let runner = random.runner();
-                    let (seen, round) = (HashSet::new(), Vec::new());
-                    let (repeats, drawn) = (0, 0);
-                    streams.push(Stream {
-                        argument,
-                        domain,
-                        random,
-                        runner,
-                        seen,
-                        round,
-                        repeats,
-                        drawn,
-                    });
-                }
+            let arguments = schema.operations[call.operation].values();
+            let varied: Vec<_> =
+                arguments.filter(|(at, ..)| call.inputs[*at] == Input::Any).collect();
+            let sizes =
+                varied.iter().map(|(_, name, domain)| Some((*name, domain.sizes()?.clone())));
+            if let Some(axes) = sizes.collect::<Option<Vec<_>>>().filter(|axes| !axes.is_empty()) {
+                let random = Random::branch(seed, sources.len() as u64);
+                sources.push(Source::Sizes(Sizes::new(axes, random)));
+                continue;
+            }
+            for (_, argument, domain) in varied {
+                let mut random = Random::branch(seed, sources.len() as u64);
+                sources.push(Source::One(Box::new(Stream {
+                    argument,
+                    domain,
+                    runner: random.runner(),
+                    random,
+                    seen: HashSet::new(),
+                    round: Vec::new(),
+                    repeats: 0,
+                    drawn: 0,
+                    retries: 0,
+                })));
             }
         }
-        Self(streams)
+        Self(sources)
     }
 
     /// The values for the next `laps`, one to a line.
     pub fn next_laps(&mut self, laps: u32) -> String {
         let mut text = String::new();
         for _ in 0..laps {
-            for stream in &mut self.0 {
-                stream.write_next(&mut text);
-                text.push('\n');
+            for source in &mut self.0 {
+                match source {
+                    Source::One(stream) => {
+                        stream.write_next(&mut text);
+                        text.push('\n');
+                    }
+                    Source::Sizes(sizes) => {
+                        sizes.next().iter().for_each(|size| _ = writeln!(text, "{size}"));
+                    }
+                }
             }
         }
         text
@@ -135,17 +167,34 @@ impl<'a> Draws<'a> {
 
     /// Whether the trace has `any`, and each would be out of new values by this lap.
     pub fn run_out_by(&self, lap: u32) -> bool {
-        !self.0.is_empty() && !self.0.iter().any(|stream| stream.stays_fresh_until(lap))
+        let stays_fresh = |source: &Source<'_>| match source {
+            Source::One(stream) => stream.stays_fresh_until(lap),
+            Source::Sizes(sizes) => sizes.count() >= (lap - lap / 16) as usize,
+        };
+        !self.0.is_empty() && !self.0.iter().any(stays_fresh)
     }
 
     /// The argument that ran out of new values closest to `lap`, if one did so near it, and its
     /// number of values.
     pub fn ran_out_near(&self, lap: u32) -> Option<(&'a str, usize)> {
-        let spent = self.0.iter().filter(|stream| stream.repeats > 0);
-        let sizes = spent.filter_map(|s| Some((s.argument, s.domain.listed()?.len())));
+        let spent = self.0.iter().filter_map(|source| match source {
+            Source::One(stream) if stream.repeats == 0 => None,
+            Source::One(stream) => Some((stream.argument, stream.domain.listed()?.len())),
+            Source::Sizes(sizes) => {
+                sizes.has_run_out().then(|| (sizes.longest_axis(), sizes.count()))
+            }
+        });
         let lap = lap as usize;
-        sizes
+        spent
             .filter(|(_, size)| (size / 2..=size + 1).contains(&lap))
-            .min_by_key(|s| s.1.abs_diff(lap))
+            .min_by_key(|(_, size)| size.abs_diff(lap))
+    }
+
+    /// For each size that varies, its name and the greatest value that it had in the first `laps`.
+    pub fn largest_sizes(&self, laps: u32) -> impl Iterator<Item = (&'a str, usize)> {
+        self.0.iter().flat_map(move |source| match source {
+            Source::One(_) => Vec::new(),
+            Source::Sizes(sizes) => sizes.largest_in(laps),
+        })
     }
 }

@@ -65,7 +65,7 @@ impl Chance {
 }
 
 impl Choices for Chance {
-    fn reuse(&mut self, candidates: &[HandleId]) -> Option<HandleId> {
+    fn reuse(&mut self, _: usize, candidates: &[HandleId]) -> Option<HandleId> {
         match self.random.below(10) {
             0 => None,
             1..5 => candidates.last().copied(),
@@ -73,7 +73,7 @@ impl Choices for Chance {
         }
     }
 
-    fn prefers_setup(&mut self) -> bool {
+    fn prefers_setup(&mut self, _: usize) -> bool {
         self.has_setup && self.random.percent(60)
     }
 

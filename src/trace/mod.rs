@@ -4,14 +4,14 @@ mod build;
 mod draws;
 mod file;
 mod generate;
-mod orders;
 mod parse;
 mod print;
 mod recipes;
 mod scope;
 mod shrink;
+mod sizes;
 mod states;
-mod systematic;
+pub(crate) mod systematic;
 #[cfg(test)]
 mod tests;
 mod validate;

@@ -51,6 +51,11 @@ impl Recipes {
         self.costs[operation].is_some()
     }
 
+    /// How many calls it takes to reach an operation from nothing, itself included.
+    pub fn depth(&self, operation: usize) -> u64 {
+        self.costs[operation].unwrap_or(u64::MAX)
+    }
+
     pub fn creators(&self, kind: usize) -> &[usize] {
         &self.creators[kind]
     }

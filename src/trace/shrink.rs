@@ -215,7 +215,7 @@ impl Shrinker<'_> {
                     continue;
                 }
                 let sample = match &call.inputs[index] {
-                    Input::Value(text) => (0..Domain::SAMPLES).find(|s| domain.sample(*s) == *text),
+                    Input::Value(text) => (0..=Domain::LOWEST).find(|s| domain.sample(*s) == *text),
                     _ => samples_to_try(domain).find(|sample| accepts(domain.sample(*sample))),
                 };
                 let Some(mut tree) = sample.and_then(|sample| domain.tree(sample)) else {
@@ -242,5 +242,7 @@ fn samples_to_try(domain: &Domain) -> impl Iterator<Item = u64> {
     };
     let ranked: Vec<_> = (0..Domain::SAMPLES).map(rank).collect();
     let extremes = [ranked.iter().max(), ranked.iter().min()].map(|found| found.map(|r| r.2));
-    extremes.into_iter().flatten().chain(0..CONSTANTS_TRIED)
+    // Each size costs a run of a model, and the small ones are alike.
+    let others = if domain.sizes().is_some() { 0 } else { CONSTANTS_TRIED };
+    extremes.into_iter().flatten().chain(0..others)
 }

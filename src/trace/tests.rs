@@ -108,7 +108,11 @@ fn the_rules_of_c_apis_hold_in_generation_and_shrinking() {
     for (seed, schema) in (0..300).map(|seed| (seed, random_c_schema(seed))) {
         let recipes = Recipes::new(&schema);
         let systematic = Systematic { schema: &schema, recipes: &recipes };
-        let all = [systematic.sweeps(), systematic.orders(&mut coin), generated(&schema, seed, 4)];
+        let all = [
+            systematic::sweeps(systematic),
+            systematic::orders(systematic, &mut coin),
+            generated(&schema, seed, 4),
+        ];
         for trace in all.concat().into_iter().filter(|trace| !trace.steps.is_empty()) {
             assert_eq!(parse(&schema, &trace.print(&schema)).as_ref(), Ok(&trace));
             let order = trace.order_of_destruction(&schema);
@@ -158,8 +162,17 @@ fn every_systematic_trace_is_valid_and_every_operation_is_swept() {
     for schema in (0..200).map(random_schema).chain([schema()]) {
         let recipes = Recipes::new(&schema);
         let systematic = Systematic { schema: &schema, recipes: &recipes };
-        let sweeps = systematic.sweeps();
-        for trace in sweeps.iter().chain(&systematic.orders(&mut Random::new(1))) {
+        let sweeps = systematic::sweeps(systematic);
+        for trace in sweeps.iter().chain(
+            &[
+                systematic::orders(systematic, &mut Random::new(1)),
+                systematic::fed_by_creators(systematic).into_iter().map(|it| it.1).collect(),
+                systematic::fed_by_setters(systematic).collect(),
+                systematic::ends(systematic),
+                systematic::sequences(systematic, 256, 1).collect(),
+            ]
+            .concat(),
+        ) {
             assert_eq!(trace.validate(&schema), Ok(()), "{trace:?}");
         }
         for operation in recipes.callable() {

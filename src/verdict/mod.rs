@@ -1,16 +1,29 @@
 //! Readings in, verdict out. Pure: no process, no allocator, and no slack in bytes.
 
+mod decide;
+mod plateau;
 #[cfg(test)]
 mod tests;
 mod trend;
 
+pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, clock_step, decide};
+use plateau::has_late_blocks;
+pub(crate) use plateau::plateau;
 pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};
 
 use crate::readings::{Level, Readings, Resource, Series, Site};
 
+/// A short run, and the least that each operation must get for a clean verdict.
+pub(crate) const SCREEN_LAPS: u32 = 16;
+
+/// The lap at which to judge a run that ended before the checkpoint that it was aiming for.
+pub(crate) fn whole_window(laps: u32) -> u32 {
+    laps.checked_ilog2().map_or(0, |bits| 1 << bits)
+}
+
 /// Sites whose readings, added up, keep rising.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Suspect {
+pub(crate) struct Rise {
     pub sites: Vec<u32>,
     pub trend: Trend,
 }
@@ -20,17 +33,17 @@ pub(crate) struct Suspect {
 /// Each site is judged alone, so that neither a swinging buffer nor the release of older blocks
 /// can hide it. The rest of each resource is then judged as a whole, since a growing table can
 /// move from site to site.
-pub(crate) fn suspects(
+pub(crate) fn rises(
     readings: &Readings,
     laps: u32,
     is_open: impl FnMut(&Site) -> bool,
-) -> Vec<Suspect> {
+) -> Vec<Rise> {
     let mut open = readings.select(is_open);
     open.retain(|id| readings.series(*id).changes_after(laps / 8));
-    let mut suspects = Vec::new();
+    let mut rises = Vec::new();
     open.retain(|&id| {
         let trend = trend(readings.series(id), laps);
-        suspects.extend((trend != Trend::Level).then(|| Suspect { sites: vec![id], trend }));
+        rises.extend((trend != Trend::Level).then(|| Rise { sites: vec![id], trend }));
         trend != Trend::Steady
     });
     for resource in [Resource::RustHeap, Resource::CHeap, Resource::Mmap] {
@@ -41,17 +54,25 @@ pub(crate) fn suspects(
             sites.retain(|id| !readings.site(*id).early);
             sites.retain(|id| readings.series(*id).changes_after(laps / 8));
             if trend != Trend::Level && !sites.is_empty() {
-                suspects.push(Suspect { sites, trend });
+                rises.push(Rise { sites, trend });
             }
         }
     }
-    suspects
+    rises
 }
 
-/// The sites of each suspect that rises steadily at lap `laps`.
+/// The sites of each rise that rises steadily at lap `laps`.
 pub(crate) fn steadily_growing(readings: &Readings, laps: u32) -> impl Iterator<Item = Vec<u32>> {
-    let all = suspects(readings, laps, |_| true).into_iter();
-    all.filter(|suspect| suspect.trend == Trend::Steady).map(|suspect| suspect.sites)
+    let all = rises(readings, laps, |_| true).into_iter();
+    all.filter(|rise| rise.trend == Trend::Steady).map(|rise| rise.sites)
+}
+
+/// The memory sites, among those that `is_open` accepts, that gained blocks after the warm-up.
+pub(crate) fn late_sites(readings: &Readings, mut is_open: impl FnMut(&Site) -> bool) -> Vec<u32> {
+    let mut late =
+        readings.select(|site| site.resource.is_memory() && !site.early && is_open(site));
+    late.retain(|id| has_late_blocks(readings.series(*id), readings.laps));
+    late
 }
 
 /// Whether most of what accumulated up to lap `laps` is still there after the teardown.

@@ -99,8 +99,8 @@ fn readings(all: Vec<(bool, Series)>) -> Readings {
 }
 
 fn steady(readings: &Readings) -> Vec<Vec<u32>> {
-    let found = suspects(readings, HORIZON, |_| true).into_iter();
-    found.filter(|suspect| suspect.trend == Trend::Steady).map(|suspect| suspect.sites).collect()
+    let found = rises(readings, HORIZON, |_| true).into_iter();
+    found.filter(|rise| rise.trend == Trend::Steady).map(|rise| rise.sites).collect()
 }
 
 #[test]
@@ -154,5 +154,33 @@ fn thinning_a_series_changes_no_window() {
             assert_eq!(thinned.extremes(end - 32, end), series.extremes(end - 32, end));
         }
         assert!(sparseness > 1 || thinned != series);
+    }
+}
+
+#[test]
+fn long_growth_that_stops_is_a_plateau_with_its_rate() {
+    let cache = |entries: i64| (false, series(HORIZON, move |lap| lap.min(entries) * 64));
+    let arena = || (false, series(HORIZON, |lap| if lap > 512 { 1 << 30 } else { 1 << 20 }));
+    for (sites, ran_out, expected) in [
+        (vec![cache(700)], false, Some((44_800, 700, 64.0))),
+        (vec![cache(700), arena()], false, Some((44_800, 700, 64.0))),
+        (vec![cache(64)], false, None),
+        (vec![cache(64)], true, Some((4096, 64, 64.0))),
+        (vec![arena()], true, None),
+    ] {
+        let ids: Vec<u32> = (1..=sites.len() as u32).collect();
+        let found = plateau(&readings(sites), &ids, |_| ran_out);
+        assert_eq!(found.map(|it| (it.bytes, it.peak_lap, it.per_lap)), expected);
+    }
+}
+
+#[test]
+fn a_block_is_late_after_the_first_quarter_of_a_run() {
+    for (made_in, laps, is_late) in
+        [(50, 64, true), (50, 256, false), (3, 16, false), (7, 8, false)]
+    {
+        let mut series = Series::default();
+        series.set(made_in, Level { amount: 100, blocks: 1 });
+        assert_eq!(has_late_blocks(&series, laps), is_late, "{made_in} of {laps}");
     }
 }

@@ -48,6 +48,15 @@ pub struct Supply<'a> {
     /// Whether a value's memory is the subject's. It is in a check, since the subject may keep
     /// it, and not in a profile, since the subject did not make it.
     pub(crate) charges_values: bool,
+    /// Whether the text of an error is wanted. Making it may allocate for good.
+    pub(crate) quotes_errors: bool,
+}
+
+impl Supply<'_> {
+    /// What the call returns if it has failed.
+    pub(crate) fn failure(&self, text: impl FnOnce() -> Option<String>) -> Failure {
+        Failure(self.quotes_errors.then(text).flatten().map(Into::into))
+    }
 }
 
 /// An operation's error, if it has a type that can be shown.

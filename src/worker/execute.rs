@@ -197,9 +197,10 @@ impl<'a> Program<'a> {
         }
         let (shared, exclusive) = (call.shared.iter(), moved.iter_mut());
         let charges_values = self.purpose != Purpose::Samples;
-        let mut supply = Supply { slots, shared, exclusive, values: values.iter(), charges_values };
         let (body, quotes_errors) =
             (&self.subject.operations[call.operation], self.purpose == Purpose::Errors);
+        let values = values.iter();
+        let mut supply = Supply { slots, shared, exclusive, values, charges_values, quotes_errors };
         let (mut made, mut error, started) = (None, None, Instant::now());
         let entered =
             self.enter(Actor::Operation(call.operation as u16), &mut || match body(&mut supply) {

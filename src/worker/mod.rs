@@ -7,6 +7,7 @@
 
 mod calls;
 mod counts;
+pub(crate) mod effort;
 pub(crate) mod enter;
 mod execute;
 pub mod hooks;

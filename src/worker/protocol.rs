@@ -1,5 +1,6 @@
 //! What the parent and a worker say to each other, over a socket of their own.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::meter::{Detail, Usage};
-use crate::readings::{Actor, Change, Fault, Limit, Resource, Site};
+use crate::readings::{Actor, Change, Fault, Limit, Resource, Site, SiteScan};
 use crate::trace::Trace;
 
 /// Names one check, in the parent and in its workers alike.
@@ -72,7 +73,10 @@ pub(crate) enum Request {
     Laps {
         to: u32,
         values: String,
-        paced: bool,
+        /// The run stops between two laps once its [`Effort::work`] passes this.
+        allowance: Duration,
+        /// Given while something rises: how far to move the subject's clock after each lap.
+        clock_step: Option<Duration>,
     },
     /// Answered by [`Progress`].
     Teardown,
@@ -86,10 +90,34 @@ pub(crate) enum Request {
     BusySites,
     /// What the newest descriptors or threads are.
     Examples(Resource),
+    Resident,
     End,
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Progress(Progress),
+    Scans(Vec<SiteScan>),
+    Sites(Vec<Site>),
+    Allocations(BTreeMap<Site, (i64, i64)>),
+    Examples(Vec<String>),
+    Resident(Option<u64>),
+}
+
+/// What a run has cost so far.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Effort {
+    /// The time that its setup, laps and teardown took.
+    pub wall: Duration,
+    /// The time in which it could have run, but other programs had every core.
+    pub waited: Duration,
+    /// What it would have taken on an idle machine. The schedule is counted in this.
+    pub work: Duration,
+    /// Its CPU time, and what its calls asked to sleep. Verdicts are counted in this.
+    pub own: Duration,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub laps: u32,
     /// The sites that appear in `changes` for the first time.
@@ -99,12 +127,16 @@ pub(crate) struct Progress {
     pub samples: Vec<Sample>,
     /// The Rust heap's allocations so far, the harness's included.
     pub allocations: u64,
+    pub effort: Effort,
+    /// Whether the subject has read a clock, or waited on a timer.
+    pub uses_clock: bool,
     pub stop: Option<Stop>,
 }
 
 /// Why a runner stopped short of what was asked.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Stop {
+    Spent,
     Cut,
     Limit(Limit),
     Fault(Fault),

@@ -3,18 +3,24 @@
 use std::collections::{BTreeMap, HashSet};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Declaration;
 use super::counts::Counts;
-use super::execute::Executor;
-use super::protocol::{self, Job, Progress, Purpose, Request, Stop};
+use super::effort::{Stopwatch, cpu_time};
+use super::execute::{Drawn, Executor};
+use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop};
 use super::pulse::Pulse;
 use super::settle::Settler;
-use crate::meter::{self, process, rust_heap, scan};
+use crate::meter::{self, Detail, Stacks, process, rust_heap, scan};
 use crate::readings::{Limit, Resource, Site};
 
 /// Linux allows a process 65,530 mappings by default.
 const MOST_MAPPINGS: usize = 32_000;
+
+const SLOW_LAP: Duration = Duration::from_millis(500);
+/// About what it costs to take a stack.
+const ONE_STACK: Duration = Duration::from_micros(15);
 
 const FREED_BEHIND_HOOKS: &str = "the allocator handed out an address that was still counted as \
     live, so something frees memory without passing the meter. A library opened with \
@@ -34,6 +40,8 @@ pub(super) fn run(
         executor: Executor::new(api, job, pulse),
         counts: Counts::new(api, meters, pulse),
         settler: Settler::new(),
+        stopwatch: Stopwatch::start(),
+        affords_every_stack: false,
         laps: None,
         first_lap_bytes: 0,
         described: HashSet::new(),
@@ -43,21 +51,23 @@ pub(super) fn run(
         Purpose::Timing => meter::stop(),
         _ => meter::start(job.detail),
     }
-    loop {
-        let sent = match protocol::receive(socket) {
-            Ok(Request::Laps { to, values, paced }) => {
-                protocol::send(socket, &runner.measure(&|runner| runner.laps(to, &values, paced)))
+    while let Ok(request) = protocol::receive(socket) {
+        let reply = match request {
+            Request::Laps { to, values, allowance, clock_step } => {
+                runner.measure(&|runner| runner.laps(to, &values, allowance, clock_step))
             }
-            Ok(Request::Teardown) => protocol::send(socket, &runner.measure(&Runner::teardown)),
-            Ok(Request::Scan { sites, since }) => {
-                protocol::send(socket, &scan::scan(&sites, since, &runner.executor.live_handles()))
+            Request::Teardown => runner.measure(&Runner::teardown),
+            Request::Scan { sites, since } => {
+                let scans = scan::scan(&sites, since, &runner.executor.live_handles());
+                Reply::Scans(scans.unwrap_or_default())
             }
-            Ok(Request::TidySites) => protocol::send(socket, &runner.tidy_sites()),
-            Ok(Request::BusySites) => protocol::send(socket, &busy_sites()),
-            Ok(Request::Examples(of)) => protocol::send(socket, &runner.counts.examples(of)),
-            Ok(Request::End) | Err(_) => break,
+            Request::TidySites => Reply::Sites(runner.tidy_sites()),
+            Request::BusySites => Reply::Allocations(busy_sites()),
+            Request::Examples(of) => Reply::Examples(runner.counts.examples(of)),
+            Request::Resident => Reply::Resident(process::resident_bytes(std::process::id())),
+            Request::End => break,
         };
-        if sent.is_err() {
+        if protocol::send(socket, &reply).is_err() {
             break;
         }
     }
@@ -79,6 +89,8 @@ struct Runner<'a> {
     executor: Executor<'a>,
     counts: Counts<'a>,
     settler: Settler,
+    stopwatch: Stopwatch,
+    affords_every_stack: bool,
     /// `None` before the setup.
     laps: Option<u32>,
     first_lap_bytes: i64,
@@ -87,12 +99,14 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn measure(&mut self, work: &dyn Fn(&mut Self) -> Result<(), Stop>) -> Progress {
+    fn measure(&mut self, work: &dyn Fn(&mut Self) -> Result<(), Stop>) -> Reply {
         let mut stop = None;
+        self.stopwatch.resume();
         if let Some(installation) = rust_heap::installation() {
             let stats = (installation.region)(&mut || stop = work(self).err());
             self.allocations += stats.allocations as u64;
         }
+        let (effort, uses_clock) = (self.stopwatch.pause(), meter::clock::is_used());
         if meter::freed_behind_hooks() {
             stop = Some(Stop::Error(FREED_BEHIND_HOOKS.into()));
         }
@@ -101,11 +115,27 @@ impl Runner<'_> {
         let mut sites: Vec<(u32, Site)> = new.map(|id| (id, meter::describe_site(id))).collect();
         self.counts.report(&mut sites, &mut changes);
         let (laps, tallies) = (self.laps.unwrap_or(0), self.executor.tallies());
-        let samples = self.executor.take_samples();
-        Progress { laps, sites, changes, tallies, samples, allocations: self.allocations, stop }
+        let (samples, allocations) = (self.executor.take_samples(), self.allocations);
+        Reply::Progress(Progress {
+            laps,
+            sites,
+            changes,
+            tallies,
+            samples,
+            allocations,
+            effort,
+            uses_clock,
+            stop,
+        })
     }
 
-    fn laps(&mut self, to: u32, values: &str, paced: bool) -> Result<(), Stop> {
+    fn laps(
+        &mut self,
+        to: u32,
+        values: &str,
+        allowance: Duration,
+        clock_step: Option<Duration>,
+    ) -> Result<(), Stop> {
         let done = match self.laps {
             Some(done) => done,
             None => {
@@ -116,20 +146,43 @@ impl Runner<'_> {
             }
         };
         let values = &mut values.split('\n');
-        self.settler.pace_from(done, paced);
+        self.settler.pace_from(done, clock_step.is_some());
         for lap in done + 1..=to {
             self.pulse.lap.store(lap, Relaxed);
-            self.executor.lap(lap, values)?;
-            if paced && lap > 32 && meter::clock::is_used() {
-                meter::clock::advance(std::time::Duration::from_millis(117));
+            if lap == 1 && self.job.detail.for_scan {
+                self.first_lap_of_a_close_run(values)?;
+            } else {
+                self.executor.lap(lap, values)?;
             }
+            clock_step
+                .into_iter()
+                .filter(|_| meter::clock::is_used())
+                .for_each(meter::clock::advance);
             self.settler.keep_pace(lap);
-            let near_limit = self.read(lap, lap == to || Settler::is_due(lap))?;
+            let is_spent = lap < to && self.stopwatch.has_worked_for(allowance);
+            let near_limit = self.read(lap, lap == to || is_spent || Settler::is_due(lap))?;
             self.laps = Some(lap);
+            if lap == 1 && self.affords_every_stack {
+                meter::start(Detail { stacks: Stacks::All, ..self.job.detail });
+            }
             if let Some(limit) = near_limit.or_else(|| self.over_memory_limit(lap)) {
                 return Err(Stop::Limit(limit));
             }
+            if is_spent {
+                return Err(Stop::Spent);
+            }
         }
+        Ok(())
+    }
+
+    /// Stacks are usually taken only where a block has outlived a lap before, so a site's history
+    /// starts in the third lap. A very slow subject may get only eight, and needs them all.
+    fn first_lap_of_a_close_run(&mut self, values: &mut Drawn<'_>) -> Result<(), Stop> {
+        let before = cpu_time();
+        meter::take_usage();
+        self.executor.lap(1, values)?;
+        let allocations = u32::try_from(meter::take_usage().both.allocations).unwrap_or(u32::MAX);
+        self.affords_every_stack = cpu_time() - before > SLOW_LAP.max(ONE_STACK * allocations);
         Ok(())
     }
 

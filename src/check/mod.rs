@@ -1,5 +1,7 @@
 //! The ways to start a check.
 
+mod progress;
+
 use std::fmt;
 use std::panic::Location;
 use std::path::PathBuf;
@@ -14,7 +16,8 @@ use crate::api::Api;
 use crate::report::Report;
 use crate::search::{Store, search};
 use crate::settings::{Invocation, Settings};
-use crate::subject::{ParentTurn, Turn, take_turn};
+use crate::subject::{ParentTurn, Processes, Runs, SystemClock, Timer, Turn, take_turn};
+use crate::worker::Declaration;
 
 /// Checks the API that `declare` describes, with the default settings.
 ///
@@ -103,7 +106,8 @@ impl Check {
     }
 
     /// The time after which no new case starts. 60 s by default; a quick subject needs far less.
-    /// Suspects and shrinking have budgets of their own, which grow with this one.
+    /// Time in which other programs had every core does not count, nor does the time for shrinking
+    /// and explaining a finding.
     pub fn time(mut self, time: Duration) -> Self {
         self.settings.time = time;
         self
@@ -204,14 +208,15 @@ impl Check {
     /// with the reports that they gave here.
     #[track_caller]
     pub fn run(&self, declare: impl FnOnce(&mut Api)) -> Report {
-        self.run_at(Location::caller(), &Api::declare(declare), &|_| {})
+        self.run_at(Location::caller(), &Api::declare(declare), &SystemClock::start(), &|_| {})
     }
 
     /// `finish` runs on the report, in the parent alone.
     pub(crate) fn run_at(
         &self,
         call_site: &Location<'_>,
-        api: &crate::worker::Declaration,
+        api: &Declaration,
+        clock: &SystemClock,
         finish: &dyn Fn(&mut Report),
     ) -> Report {
         let in_parent = |turn: &ParentTurn, settings: Settings| {
@@ -220,8 +225,16 @@ impl Check {
                 (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
                 _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
             };
-            let store = Store::new(&stem, settings.provenance.clone());
-            let mut report = search(&api.schema, &settings, turn.workers(), subject, &store);
+            let provenance = settings.provenance.clone();
+            let store = match (&self.settings.name, turn.test()) {
+                (None, Some(_)) => Store::of_test(&program_name(), &stem, provenance),
+                _ => Store::new(&stem, provenance),
+            };
+            let timer = Timer::new(clock, settings.deadline());
+            let runs = Runs::new(&api.schema, Processes::new(turn.workers()), timer);
+            let mut report = progress::shown(settings.clone(), &subject, |settings| {
+                search(&runs, settings, subject.clone(), &store)
+            });
             report.repeat = Some(settings.line_to_repeat(report.seed, turn.test()));
             report.replay_flags = settings.flags_to_replay(report.seed);
             finish(&mut report);
@@ -235,7 +248,7 @@ impl Check {
     pub(crate) fn in_turn<T: Serialize + DeserializeOwned>(
         &self,
         call_site: &Location<'_>,
-        api: &crate::worker::Declaration,
+        api: &Declaration,
         in_parent: impl FnOnce(&ParentTurn, Settings) -> T,
         of_error: impl FnOnce(String, String) -> T,
     ) -> T {
@@ -259,16 +272,17 @@ impl Check {
     }
 
     pub(crate) fn subject(&self, test: Option<&str>) -> String {
-        let program = || {
-            let path = std::env::current_exe().unwrap_or_default();
-            let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            // Cargo ends a test program's name with a hash that changes from build to build.
-            let is_hash = |end: &str| end.len() == 16 && end.chars().all(|c| c.is_ascii_hexdigit());
-            name.rsplit_once('-')
-                .filter(|(_, end)| is_hash(end))
-                .map_or(&*name, |(stem, _)| stem)
-                .to_owned()
-        };
-        self.settings.name.as_deref().or(test).map_or_else(program, str::to_owned)
+        self.settings.name.as_deref().or(test).map_or_else(program_name, str::to_owned)
     }
+}
+
+fn program_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    // Cargo ends a test program's name with a hash that changes from build to build.
+    let is_hash = |end: &str| end.len() == 16 && end.chars().all(|c| c.is_ascii_hexdigit());
+    name.rsplit_once('-')
+        .filter(|(_, end)| is_hash(end))
+        .map_or(&*name, |(stem, _)| stem)
+        .to_owned()
 }

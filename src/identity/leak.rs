@@ -1,17 +1,26 @@
-//! The growth that another run must show, to be the same finding.
+//! What another run must show, to have the same leak.
 
 use std::collections::HashSet;
 
-use super::SCREEN_LAPS;
-use super::confirm::Evidence;
 use super::known::sites_of;
-use crate::explain::{Group, Symbols};
 use crate::readings::{Actor, Address, Readings, Site};
 use crate::trace::Trace;
-use crate::verdict::{Trend, outlives_teardown, rate, steadily_growing, trend};
+use crate::verdict::{SCREEN_LAPS, Trend, outlives_teardown, rate, steadily_growing, trend};
 
+/// The sites of one run that grow because of one leak, by their numbers in that run.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub sites: Vec<u32>,
+    /// The sites that are the group's identity: those that hold the others.
+    pub roots: Vec<u32>,
+    /// The largest of the roots.
+    pub head: u32,
+    pub is_lost: bool,
+}
+
+/// A [`Group`] in terms that hold in every run, so that it can be looked for in other traces.
 #[derive(Clone)]
-pub(super) struct Target {
+pub(crate) struct Leak {
     pub roots: HashSet<Site>,
     /// The roots, and all that grows with them.
     pub members: HashSet<Site>,
@@ -27,18 +36,21 @@ pub(super) struct Target {
     pub despite: Vec<usize>,
 }
 
-impl Target {
-    pub fn of(evidence: &Evidence, group: &Group, symbols: &mut Symbols) -> Self {
-        let (readings, laps) = (&evidence.readings, evidence.laps);
+impl Leak {
+    /// `is_subjects` says whether an address is in the subject's own code, and not in an allocator
+    /// or a standard library.
+    pub fn of(
+        group: &Group,
+        (readings, laps): (&Readings, u32),
+        mut is_subjects: impl FnMut(&Address) -> bool,
+    ) -> Self {
         let (series, roots) = (readings.sum(&group.roots), sites_of(readings, &group.roots));
         let halves =
             std::iter::successors(Some(laps), |n| Some(n / 2).filter(|n| *n >= SCREEN_LAPS));
         let shows_at = halves.take_while(|n| trend(&series, *n) == Trend::Steady).last();
         let is_memory = readings.site(group.head).resource.is_memory();
-        let places = roots.iter().filter_map(|site| {
-            let is_subjects = |at: &&Address| symbols.innermost(std::slice::from_ref(at)).is_some();
-            site.stack.iter().find(is_subjects).cloned()
-        });
+        let places =
+            roots.iter().filter_map(|site| site.stack.iter().find(|at| is_subjects(at)).cloned());
         let is_buffer = is_memory && rate(&series, laps).blocks <= 0.0;
         Self {
             regrown_at: is_buffer.then(|| places.collect()),
@@ -66,11 +78,15 @@ impl Target {
         self.is_root(site) || self.members.contains(site)
     }
 
+    pub fn covers_part_of(&self, group: &Group, readings: &Readings) -> bool {
+        group.sites.iter().any(|id| self.covers(readings.site(*id)))
+    }
+
     pub fn allocates_in(&self, operation: usize) -> bool {
         self.roots.iter().any(|site| site.actor == Actor::Operation(operation as u16))
     }
 
-    /// Whether the trace calls anything that could make the target's blocks.
+    /// Whether the trace calls anything that could make the leak's blocks.
     pub fn is_within_reach(&self, trace: &Trace) -> bool {
         let calls = |operation: usize| trace.lap_calls().any(|call| call.operation == operation);
         let is_called = |site: &Site| match site.actor {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::explain::Group;
+use super::Group;
 use crate::readings::{Readings, Site};
 
 struct Entry {
@@ -21,26 +21,17 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Known {
+pub(crate) struct Known {
     entries: Vec<Entry>,
-    /// Reachable growth that levelled off when it was followed beyond the horizon.
-    pub levelled_off: HashSet<Site>,
-    /// Whether a suspect has looked lost for a while, and then stopped growing.
-    pub was_misled: bool,
 }
 
-pub(super) fn sites_of(readings: &Readings, ids: &[u32]) -> HashSet<Site> {
+pub(crate) fn sites_of(readings: &Readings, ids: &[u32]) -> HashSet<Site> {
     ids.iter().map(|id| readings.site(*id).clone()).collect()
 }
 
 impl Known {
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
-    }
-
-    /// Grows whenever something is learnt.
-    pub fn size(&self) -> usize {
-        self.entries.len() + self.levelled_off.len() + usize::from(self.was_misled)
     }
 
     pub fn add(&mut self, roots: HashSet<Site>, members: HashSet<Site>, cures: Vec<usize>) {

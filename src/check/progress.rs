@@ -1,0 +1,52 @@
+//! Lines on standard error, for a check that has no progress bar and is taking a while.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use crate::render::printable;
+use crate::search::FOUND;
+use crate::settings::Settings;
+use crate::subject::{Clock, SystemClock};
+
+/// Runs `check`. Unless the settings have a way of their own to show progress, each finding is
+/// printed as it is confirmed, and what the search is doing is printed now and then.
+pub(super) fn shown<T>(
+    mut settings: Settings,
+    subject: &str,
+    check: impl FnOnce(&Settings) -> T,
+) -> T {
+    if settings.progress.is_some() || settings.soak.is_some() {
+        return check(&settings);
+    }
+    let interval =
+        (settings.deadline() / 12).clamp(Duration::from_secs(1), Duration::from_secs(60));
+    let (tell, activities) = mpsc::channel::<String>();
+    settings.progress = Some(Arc::new(move |activity, _, _| _ = tell.send(activity.to_owned())));
+    let print = move || {
+        let (clock, mut due, mut doing) = (SystemClock::start(), interval, "starting".to_owned());
+        let line = |text: &str| printable(&format!("leakproof: {subject}: {text}\n"));
+        // A test harness holds back what `eprint!` prints, which suits only a check that is quick.
+        let say = |text: &str| _ = io::stderr().write_all(line(text).as_bytes());
+        loop {
+            match activities.recv_timeout(due.saturating_sub(clock.now())) {
+                Ok(news) if !news.starts_with(FOUND) => doing = news,
+                Ok(news) if due > interval => say(&news),
+                Ok(news) => eprint!("{}", line(&news)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if clock.now() >= due {
+                say(&format!("{} s: {doing}", clock.now().as_secs()));
+                due = clock.now() + interval;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        // Without the thread there is no progress to see, but the check is as good.
+        _ = std::thread::Builder::new().spawn_scoped(scope, print);
+        // The settings hold the sender, so the thread ends when they are dropped.
+        check(&{ settings })
+    })
+}

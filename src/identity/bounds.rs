@@ -1,0 +1,45 @@
+//! The caches that were followed until they levelled off.
+//!
+//! Following one can take half a minute, and it turns up in many traces. So it is followed once.
+//! From then on, reachable memory from the same code is no lead while it stays under that mark.
+
+use std::collections::HashMap;
+
+use crate::readings::Resource;
+use crate::report::Frame;
+
+/// The code that allocates, whichever operation called it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Origin(Resource, Vec<(Option<String>, u64)>);
+
+impl Origin {
+    /// The innermost frame alone may be a helper that every allocation goes through.
+    const FRAMES: usize = 4;
+
+    /// `stack` is the subject's own frames, innermost first. Without one there is no origin.
+    pub fn new(resource: Resource, stack: &[Frame]) -> Option<Self> {
+        let frames = stack.iter().take(Self::FRAMES).map(|it| (it.library.clone(), it.offset));
+        (!stack.is_empty()).then(|| Self(resource, frames.collect()))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Bounds(HashMap<Origin, i64>);
+
+impl Bounds {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn holds(&self, origin: &Origin, bytes: i64) -> bool {
+        self.0.get(origin).is_some_and(|bound| bytes <= *bound)
+    }
+
+    /// Returns whether that was news.
+    pub fn raise(&mut self, origin: Origin, bytes: i64) -> bool {
+        !self.holds(&origin, bytes) && {
+            self.0.insert(origin, bytes);
+            true
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! A name for a fault that is the same in any model and shard, with one build of the runtime.
+
+use crate::readings::Cause;
+use crate::report::{Accumulation, Frame, Kind, Part};
+
+/// The innermost frame alone may be a helper that many callers share.
+const FRAMES: usize = 2;
+
+/// `growth` leads with the root of the leak, since its largest site can differ from model to model.
+pub(crate) fn of_growth(kind: Kind, growth: &Accumulation) -> String {
+    let place = |part: &Part| {
+        let frames = part.stack.iter().take(FRAMES).map(Frame::place);
+        [part.resource.clone()].into_iter().chain(frames).collect::<Vec<_>>().join(" ")
+    };
+    // Of an object's several buffers, any may be the largest when a run ends.
+    let is_buffer = |part: &&Part| part.blocks_per_lap <= 0.0 && !part.stack.is_empty();
+    let others = growth.parts.iter().filter(|it| is_buffer(it) && is_buffer(&&growth.head));
+    format!("{kind} {}", others.map(place).fold(place(&growth.head), String::min))
+}
+
+/// A panic is known by its place in the source, and a crash by its `call`, whatever the signal.
+pub(crate) fn of_fault(kind: Kind, cause: &Cause, call: &str) -> String {
+    match cause {
+        Cause::Panic(place) => format!("{kind} at {place}"),
+        Cause::Crash | Cause::Hang => format!("{kind} {call}"),
+    }
+}

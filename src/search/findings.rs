@@ -1,0 +1,80 @@
+//! What the search has found and learnt so far.
+
+use super::notes::Notes;
+use crate::identity::{Bounds, Known, Place, faults};
+use crate::readings::Fault;
+use crate::report::Finding;
+use crate::trace::Trace;
+
+/// More findings than this help nobody, and the search for them need not end.
+pub(super) const MOST_FINDINGS: usize = 64;
+const MOST_DOUBTS: usize = 3;
+
+/// A finding or a suspect, with what is needed to compare it with others and to save it.
+pub(super) struct Found {
+    pub finding: Finding,
+    pub trace: Trace,
+    pub is_suspect: bool,
+    pub identity: Identity,
+}
+
+pub(super) enum Identity {
+    Fault(Fault),
+    Growth(Box<Place>),
+}
+
+impl Found {
+    pub fn place(&self) -> Option<&Place> {
+        match &self.identity {
+            Identity::Growth(place) => Some(place),
+            Identity::Fault(_) => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub found: Vec<Found>,
+    /// The sites of what has been found.
+    pub known: Known,
+    pub bounds: Bounds,
+    /// Whether blocks have looked lost in lap after lap, and then turned out to be a fixed number.
+    pub was_misled: bool,
+    /// How many things have been learnt that could change what a screen sees.
+    pub lessons: usize,
+    /// The positions of the allowances that have matched something.
+    pub used_allowances: Vec<usize>,
+    pub notes: Notes,
+    /// Reasons why the outcome cannot be clean.
+    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Findings {
+    pub fn add(&mut self, found: Found) {
+        self.lessons += 1;
+        self.found.push(found);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.found.len() >= MOST_FINDINGS
+    }
+
+    /// Whether the check has failed already.
+    pub fn has_failed(&self) -> bool {
+        self.found.iter().any(|found| !found.finding.is_allowed())
+    }
+
+    pub fn doubt(&mut self, reason: String) {
+        if self.doubts.len() < MOST_DOUBTS && !self.doubts.contains(&reason) {
+            self.doubts.push(reason);
+        }
+    }
+
+    pub fn accounts_for(&self, fault: &Fault, trace: &Trace) -> bool {
+        self.found.iter().any(|found| match &found.identity {
+            Identity::Fault(known) => faults::accounts_for((known, &found.trace), (fault, trace)),
+            Identity::Growth(_) => false,
+        })
+    }
+}

@@ -1,0 +1,500 @@
+//! A close run: a fresh subject with stacks, watched until [`decide`] has a verdict.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use super::{Lead, explain};
+use crate::explain::groups;
+use crate::identity::{Group, Known, Leak, Origin};
+use crate::meter::{Detail, Stacks};
+use crate::readings::{Cause, Fault, Limit, Readings, Resource, Site, SiteScan};
+use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
+use crate::search::{Coverage, Findings, Lab, Result};
+use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
+use crate::trace::Trace;
+use crate::verdict::{
+    Decision, End, FEWEST_LAPS, Question, Rise, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
+    clock_step, decide, late_sites, outlives_teardown, replaces_older_blocks, rises, whole_window,
+};
+use crate::worker::Tally;
+
+/// The share of the time until the deadline that a first run may take, and a last run.
+const FIRST_SHARE: f64 = 0.65;
+const LAST_SHARE: f64 = 0.75;
+
+/// Stacks for every block of the setup name what holds a leak, but can make it ten times as slow.
+/// They are taken only if the setup and one lap cost less than this.
+pub(super) const DEAREST_WITH_STACKS: Duration = Duration::from_millis(250);
+
+/// Hangs are found by screens. A close run is slower than those, so its calls get this many times
+/// as long.
+const PATIENCE: u32 = 4;
+
+/// The subject's clock is left alone for these laps, since most rises are a warm-up.
+const LAPS_ON_THE_REAL_CLOCK: u32 = 32;
+
+pub(super) enum Verdict {
+    Growing(Evidence),
+    /// Nothing grew any more after these laps.
+    Cleared(u32),
+    /// The run was cut off too soon, after these laps, by a limit or else by time.
+    Undecided(u32, Option<Limit>),
+    /// With the seed of the run's draws.
+    Fault(Fault, u64),
+}
+
+#[derive(Clone)]
+pub(super) struct Evidence {
+    pub readings: Readings,
+    /// The lap at which it was judged.
+    pub laps: u32,
+    /// All that grows and is not known yet, largest first.
+    pub groups: Vec<Group>,
+    pub scans: BTreeMap<u32, SiteScan>,
+    /// For each counted resource that grows, what its newest items are.
+    pub examples: BTreeMap<Resource, Vec<String>>,
+    pub limit: Option<Limit>,
+    /// Whether it was not followed far enough to be a finding.
+    pub is_suspect: bool,
+}
+
+impl Evidence {
+    pub fn leak(&self, lab: &Lab<'_>, group: &Group) -> Leak {
+        let is_subjects = |at: &_| lab.symbols().innermost(std::slice::from_ref(at)).is_some();
+        Leak::of(group, (&self.readings, self.laps), is_subjects)
+    }
+
+    /// The group that has one of the leak's roots, or else anything that grew with them.
+    pub fn group_of(&self, leak: &Leak) -> Option<&Group> {
+        let with = |test: &dyn Fn(&Site) -> bool| {
+            self.groups
+                .iter()
+                .find(|group| group.sites.iter().any(|id| test(self.readings.site(*id))))
+        };
+        with(&|site| leak.is_root(site)).or_else(|| with(&|site| leak.covers(site)))
+    }
+}
+
+type Halted<T> = std::result::Result<T, Halt>;
+
+pub(super) struct Confirmation<'a, 'b> {
+    lab: &'a Lab<'a>,
+    findings: &'b mut Findings,
+    run: Run<'a>,
+    lead: Lead,
+    /// The leak that a last run is about. A first run is about anything that is not yet known.
+    leak: Option<&'b Leak>,
+    /// Sites that have risen at some checkpoint, and those that were steady at the horizon or
+    /// beyond. An amortised buffer may dip afterwards.
+    have_risen: HashSet<u32>,
+    were_steady: HashSet<u32>,
+    /// For sites with the origin of a known cache, whether a scan found their blocks reachable.
+    is_held: HashMap<u32, bool>,
+    clock: SubjectsClock,
+}
+
+enum SubjectsClock {
+    LeftAlone,
+    MayMove,
+    /// By this much in each lap, since the calls were at these tallies.
+    Moving(Duration, Vec<Tally>),
+}
+
+/// What rises at one checkpoint.
+struct Rising {
+    laps: u32,
+    /// What this run is about.
+    open: Vec<Rise>,
+    /// That and the rest, since what is known may be what holds it.
+    all: Vec<Rise>,
+    late: Vec<u32>,
+    /// The sites of known caches that are within their bounds.
+    bounded: HashSet<Site>,
+    is_fading: bool,
+}
+
+impl<'a, 'b> Confirmation<'a, 'b> {
+    /// Runs the trace to a verdict. If stacks or a moved clock seem to have broken the subject, it
+    /// is run again without them.
+    pub fn run(
+        lab: &'a Lab<'a>,
+        coverage: &mut Coverage<'_>,
+        findings: &mut Findings,
+        trace: &Trace,
+        lead: Lead,
+        leak: Option<&Leak>,
+    ) -> Result<Verdict> {
+        let mut has_early_stacks =
+            leak.is_some() && coverage.estimate(trace, 1) < DEAREST_WITH_STACKS;
+        let mut may_move_clock = true;
+        loop {
+            let stacks = if has_early_stacks { Stacks::Early } else { Stacks::Survivors };
+            let (job, seed) = (lab.job(trace, Detail { stacks, for_scan: true }), lab.new_seed());
+            let factor = if lead.first_allowance.is_some() { 1 } else { PATIENCE };
+            let call = lab.patience().call.saturating_mul(factor);
+            let mut this = Confirmation {
+                lab,
+                findings: &mut *findings,
+                run: lab.runs.start(&job, seed, Patience { call, ..lab.patience() })?,
+                lead,
+                leak,
+                have_risen: HashSet::new(),
+                were_steady: HashSet::new(),
+                is_held: HashMap::new(),
+                clock: if may_move_clock {
+                    SubjectsClock::MayMove
+                } else {
+                    SubjectsClock::LeftAlone
+                },
+            };
+            let verdict = match this.watch() {
+                Ok(verdict) => verdict,
+                Err(Halt::Error(error)) => return Err(error),
+                Err(Halt::Fault(fault)) => Verdict::Fault(fault, seed),
+                Err(_) => Verdict::Undecided(this.run.readings.laps, None),
+            };
+            this.run.end();
+            if this.clock_has_broken_it(&verdict) {
+                may_move_clock = false;
+            } else if has_early_stacks
+                && matches!(&verdict, Verdict::Fault(it, _) if it.cause == Cause::Hang)
+            {
+                has_early_stacks = false;
+            } else {
+                if leak.is_none() || matches!(verdict, Verdict::Cleared(_)) {
+                    coverage.record(&this.run, trace);
+                }
+                if let Verdict::Cleared(laps) = verdict {
+                    this.learn_bounds(laps);
+                    let was_moved = matches!(this.clock, SubjectsClock::Moving(..));
+                    this.findings.notes.record(&this.run, trace, &this.findings.known, was_moved);
+                }
+                return Ok(verdict);
+            }
+        }
+    }
+
+    fn question(&self) -> Question {
+        let stage = match (self.leak, self.findings.was_misled) {
+            (Some(_), _) => Stage::Last,
+            (None, true) => Stage::Wary,
+            (None, false) => Stage::First,
+        };
+        Question {
+            stage,
+            horizon: self.lab.horizon(),
+            seen_at: self.lead.seen_at,
+            wanted: self.lead.laps,
+        }
+    }
+
+    fn watch(&mut self) -> Halted<Verdict> {
+        let (question, horizon) = (self.question(), self.lab.horizon());
+        let until =
+            self.lab.timer.after(if self.leak.is_some() { LAST_SHARE } else { FIRST_SHARE });
+        // A very slow subject may get no further than the fewest laps that can show a trend.
+        let early = Some(FEWEST_LAPS.min(horizon)).filter(|laps| self.lead.seen_at <= *laps);
+        let mut to = early.or(checkpoints(horizon).next()).unwrap_or(horizon);
+        let (mut judged, mut is_open) = (0, self.lead.seen_at > 0);
+        loop {
+            let halt = self.run.advance(self.leg(to, is_open, until)).err();
+            let is_spent = matches!(halt, Some(Halt::Spent));
+            let end = match halt {
+                None => None,
+                Some(Halt::Spent | Halt::Cut) => Some(End::Time),
+                Some(Halt::Limit(limit)) => Some(End::Limit(limit)),
+                Some(other) => return Err(other),
+            };
+            judged =
+                if end.is_some() { whole_window(self.run.readings.laps).max(judged) } else { to };
+            let rising = self.rising(judged, end.is_some())?;
+            let mut sight = self.sight(&rising, end);
+            let mut scans = None;
+            let decision = loop {
+                match decide(&question, &sight) {
+                    Decision::Scan => {
+                        sight.is_lost = Some(self.is_lost(&rising, sight.trend, &mut scans)?)
+                    }
+                    // The next window is as long as all before it, and half of one decides nothing.
+                    Decision::GoOn(_)
+                        if sight.trend == Trend::Steady
+                            && self.lab.timer.now() + self.run.effort.wall > until =>
+                    {
+                        sight.end = Some(End::Time);
+                    }
+                    decision => break decision,
+                }
+            };
+            is_open = judged < self.lead.seen_at
+                || sight.trend != Trend::Level
+                || sight.is_lost == Some(true);
+            self.move_clock_if(sight.trend != Trend::Level);
+            let limit = if let Some(End::Limit(limit)) = end { Some(limit) } else { None };
+            match decision {
+                Decision::GoOn(next) => to = next,
+                Decision::Clear | Decision::Scan => return Ok(Verdict::Cleared(judged)),
+                // The search's allowance is for a trace in which nothing rises.
+                Decision::Undecided if is_spent => is_open = true,
+                Decision::Undecided => {
+                    return Ok(Verdict::Undecided(self.run.readings.laps, limit));
+                }
+                Decision::Suspect | Decision::Lost | Decision::Finding => {
+                    let scans = scans.map_or_else(|| self.scan(&rising), Ok)?;
+                    let can_go_on = sight.end.is_none() && judged < horizon;
+                    if self.groups(&rising, &scans).iter().any(|group| self.is_wanted(group)) {
+                        return self.gather(&rising, scans, decision, limit);
+                    }
+                    match checkpoints(horizon).find(|next| *next > judged).filter(|_| can_go_on) {
+                        Some(next) => to = next,
+                        None => return Ok(Verdict::Cleared(judged)),
+                    }
+                }
+            }
+        }
+    }
+
+    fn leg(&self, to: u32, is_open: bool, until: Duration) -> Leg {
+        let allowance = match self.lead.first_allowance {
+            _ if is_open => FOREVER,
+            Some(first) if self.run.readings.laps < SCREEN_LAPS => first,
+            _ => self.lead.allowance,
+        };
+        let clock_step = match self.clock {
+            SubjectsClock::Moving(step, _) => Some(step),
+            _ => is_open.then_some(Duration::ZERO),
+        };
+        Leg { to, allowance, until, clock_step }
+    }
+
+    /// Memory that is bounded by time levels off only once that time has passed.
+    fn move_clock_if(&mut self, is_rising: bool) {
+        let Run { readings, effort, tallies, uses_clock, .. } = &self.run;
+        let is_due = is_rising
+            && *uses_clock
+            && readings.laps >= LAPS_ON_THE_REAL_CLOCK.min(self.lab.horizon());
+        if is_due && matches!(self.clock, SubjectsClock::MayMove) {
+            let step = clock_step(self.lab.horizon(), readings.laps, effort.own);
+            self.clock = SubjectsClock::Moving(step, tallies.clone());
+        }
+    }
+
+    /// Whether calls that worked began to fail once the clock was moved, as when a lease expires.
+    /// Growth that stopped then has not been shown to be bounded.
+    fn clock_has_broken_it(&self, verdict: &Verdict) -> bool {
+        let SubjectsClock::Moving(_, before) = &self.clock else { return false };
+        let began_to_fail = |(before, now): (&Tally, &Tally)| {
+            before.successes * 2 > before.calls
+                && (now.successes - before.successes) * 2 < now.calls - before.calls
+        };
+        matches!(verdict, Verdict::Fault(..))
+            || before.iter().zip(&self.run.tallies).any(began_to_fail)
+    }
+
+    fn rising(&mut self, laps: u32, has_ended: bool) -> Halted<Rising> {
+        let mut all = rises(&self.run.readings, laps, |_| true);
+        self.have_risen.extend(all.iter().flat_map(|rise| &rise.sites));
+        let bounded = self.bounded(laps >= self.lab.horizon() || has_ended)?;
+        let readings = &self.run.readings;
+        if !bounded.is_empty() {
+            all = rises(readings, laps, |site| !bounded.contains(site));
+        }
+        let is_unknown = self.findings.known.filter(readings);
+        let is_open = |site: &Site| {
+            !bounded.contains(site)
+                && self.leak.map_or_else(|| is_unknown(site), |leak| leak.is_root(site))
+        };
+        let mut open = rises(readings, laps, is_open);
+        // A leak has not levelled off while anything that grew with it goes on.
+        let is_with_it = |rise: &&Rise| {
+            self.leak
+                .is_some_and(|leak| rise.sites.iter().any(|id| leak.covers(readings.site(*id))))
+        };
+        open.extend(all.iter().filter(is_with_it).cloned());
+        let is_fading = open.iter().all(|rise| rise.trend != Trend::Steady);
+        for rise in all.iter_mut().chain(&mut open).filter(|_| laps >= self.lab.horizon()) {
+            if rise.trend == Trend::Steady {
+                self.were_steady.extend(&rise.sites);
+            } else if rise.sites.iter().all(|site| self.were_steady.contains(site)) {
+                rise.trend = Trend::Steady;
+            }
+        }
+        let late = late_sites(readings, is_open);
+        Ok(Rising { laps, open, all, late, bounded, is_fading })
+    }
+
+    /// The sites that have risen, but are reachable and within the bound of a known cache. A cheap
+    /// run is spared this until it must end, so that its own laps decide.
+    fn bounded(&mut self, must_end: bool) -> Halted<HashSet<Site>> {
+        if self.findings.bounds.is_empty()
+            || !must_end && self.run.effort.own < BENEFIT_WITH_A_KNOWN_CACHE
+        {
+            return Ok(HashSet::new());
+        }
+        let risen: Vec<u32> = self.have_risen.iter().copied().collect();
+        let within = within_bounds(self.lab, self.findings, &self.run.readings, &risen);
+        let unscanned: Vec<u32> =
+            within.iter().copied().filter(|id| !self.is_held.contains_key(id)).collect();
+        let scans = self.run.scan(&unscanned, 1)?;
+        self.is_held.extend(
+            unscanned.iter().map(|id| (*id, !scans.get(id).is_some_and(SiteScan::is_lost))),
+        );
+        let held = within.iter().filter(|id| self.is_held[id]);
+        Ok(held.map(|id| self.run.readings.site(*id).clone()).collect())
+    }
+
+    fn learn_bounds(&mut self, laps: u32) {
+        let readings = &self.run.readings;
+        let still_rising: Vec<u32> =
+            rises(readings, laps, |_| true).into_iter().flat_map(|it| it.sites).collect();
+        // A cheap cache is quick to follow again, and is then judged afresh in every trace.
+        if self.leak.is_some() || self.run.effort.own > BENEFIT_WITH_A_KNOWN_CACHE {
+            let levelled: Vec<u32> =
+                self.have_risen.iter().copied().filter(|id| !still_rising.contains(id)).collect();
+            for (origin, (_, peak)) in by_origin(self.lab, readings, &levelled) {
+                self.findings.lessons += usize::from(self.findings.bounds.raise(origin, peak));
+            }
+        }
+    }
+
+    fn sight(&self, rising: &Rising, end: Option<End>) -> Sight {
+        let (laps, draws) = (rising.laps, &self.run.draws);
+        let trend = rising.open.iter().map(|rise| rise.trend).max().unwrap_or(Trend::Level);
+        // PERF: finding out whether values will run out can take as long as drawing them.
+        let may_double =
+            self.leak.is_some() && trend == Trend::Steady && laps >= self.lab.horizon();
+        Sight {
+            laps,
+            own_time: self.run.effort.own,
+            end,
+            trend,
+            is_fading: rising.is_fading,
+            has_late_blocks: !rising.late.is_empty(),
+            has_new_values: !(may_double && draws.run_out_by(laps.saturating_mul(2))),
+            is_lost: None,
+        }
+    }
+
+    fn scan(&mut self, rising: &Rising) -> Halted<BTreeMap<u32, SiteScan>> {
+        let mut sites: Vec<u32> = rising.all.iter().flat_map(|rise| rise.sites.clone()).collect();
+        sites.retain(|id| self.run.readings.site(*id).resource.is_memory());
+        self.run.scan(&sites, rising.laps / 2 + 1)
+    }
+
+    /// Whether what grows steadily is lost, or if nothing does, the late blocks.
+    fn is_lost(
+        &mut self,
+        rising: &Rising,
+        trend: Trend,
+        kept: &mut Option<BTreeMap<u32, SiteScan>>,
+    ) -> Halted<bool> {
+        if trend != Trend::Steady {
+            let scans = self.run.scan(&rising.late, self.run.readings.laps / 4 + 1)?;
+            return Ok(scans.values().any(SiteScan::is_lost));
+        }
+        let scans = kept.insert(self.scan(rising)?);
+        Ok(self.groups(rising, scans).iter().any(|group| group.is_lost && self.is_wanted(group)))
+    }
+
+    /// The groups that grow, without those that a known leak holds.
+    fn groups(&mut self, rising: &Rising, scans: &BTreeMap<u32, SiteScan>) -> Vec<Group> {
+        let (lab, readings) = (self.lab, &self.run.readings);
+        let is_allowed = |site: &Site, symbols: &mut _| explain::is_allowed(lab, symbols, site);
+        let mut groups =
+            groups(readings, rising.laps, &rising.all, scans, &mut lab.symbols(), is_allowed);
+        let known = &mut self.findings.known;
+        let is_open = |known: &Known, group: &Group| {
+            let (is_unknown, mut roots) =
+                (known.filter(readings), group.roots.iter().map(|id| readings.site(*id)));
+            roots.any(|site| is_unknown(site) && !rising.bounded.contains(site))
+        };
+        groups.retain(|group| match self.leak {
+            Some(leak) => leak.covers_part_of(group, readings) || is_open(known, group),
+            None => !known.absorb(readings, group) && is_open(known, group),
+        });
+        groups
+    }
+
+    fn is_wanted(&self, group: &Group) -> bool {
+        self.leak.is_none_or(|leak| leak.covers_part_of(group, &self.run.readings))
+    }
+
+    /// Tears the run down, and scans again.
+    fn gather(
+        &mut self,
+        rising: &Rising,
+        mut scans: BTreeMap<u32, SiteScan>,
+        decision: Decision,
+        limit: Option<Limit>,
+    ) -> Halted<Verdict> {
+        let (laps, before) = (rising.laps, self.groups(rising, &scans));
+        let lost: Vec<u32> =
+            before.iter().filter(|it| it.is_lost).flat_map(|it| it.sites.clone()).collect();
+        let mut examples = BTreeMap::new();
+        for id in before.iter().flat_map(|group| &group.sites) {
+            let resource = self.run.readings.site(*id).resource;
+            if !resource.is_memory() && !examples.contains_key(&resource) {
+                examples.insert(resource, self.run.examples(resource)?);
+            }
+        }
+        self.run.teardown()?;
+        // What outlives its handles is best described by what holds it then, if anything does.
+        let outlives = |id: &u32| outlives_teardown(self.run.readings.series(*id), laps);
+        let outliving: Vec<u32> = scans.keys().copied().filter(outlives).collect();
+        if !outliving.is_empty() {
+            scans.extend(self.scan(rising)?.into_iter().filter(|(id, _)| outliving.contains(id)));
+        }
+
+        let mut groups = self.groups(rising, &scans);
+        groups.retain(|group| {
+            let only_replaces =
+                || !group.is_lost && replaces_older_blocks(&self.run.readings, &group.roots, laps);
+            group.sites.iter().any(|site| lost.contains(site))
+                || decision != Decision::Lost && !only_replaces()
+        });
+        if !groups.iter().any(|group| self.is_wanted(group)) {
+            return Ok(Verdict::Cleared(laps));
+        }
+        let (readings, is_suspect) = (self.run.readings.clone(), decision == Decision::Suspect);
+        Ok(Verdict::Growing(Evidence {
+            readings,
+            laps,
+            groups,
+            scans,
+            examples,
+            limit,
+            is_suspect,
+        }))
+    }
+}
+
+/// The memory sites among `ids`, by the code that allocates, with the most that they held together.
+fn by_origin(lab: &Lab<'_>, readings: &Readings, ids: &[u32]) -> HashMap<Origin, (Vec<u32>, i64)> {
+    let mut origins: HashMap<Origin, (Vec<u32>, i64)> = HashMap::new();
+    for (id, site) in ids.iter().map(|id| (*id, readings.site(*id))).filter(|(_, site)| !site.early)
+    {
+        if let Some(origin) = Origin::new(site.resource, &lab.symbols().stack(&site.stack)) {
+            origins.entry(origin).or_default().0.push(id);
+        }
+    }
+    for (ids, peak) in origins.values_mut() {
+        *peak = readings.sum(ids).peak(readings.laps).map_or(0, |(_, bytes)| bytes);
+    }
+    origins
+}
+
+/// Those of the sites that hold no more than a known cache of the same origin levelled off at.
+pub(super) fn within_bounds(
+    lab: &Lab<'_>,
+    findings: &Findings,
+    readings: &Readings,
+    ids: &[u32],
+) -> Vec<u32> {
+    if findings.bounds.is_empty() {
+        return Vec::new();
+    }
+    let origins = by_origin(lab, readings, ids).into_iter();
+    origins
+        .filter(|(origin, (_, peak))| findings.bounds.holds(origin, *peak))
+        .flat_map(|(_, (ids, _))| ids)
+        .collect()
+}

@@ -1,0 +1,225 @@
+//! From evidence to a finding, with the few more runs that its explanation needs.
+
+use super::confirm::{DEAREST_WITH_STACKS, Evidence};
+use super::minimise::{Shrunk, releasers};
+use crate::allow::{self, Culprit};
+use crate::explain::{Symbols, describe};
+use crate::identity::{Group, Leak, Place, signature, sites_of};
+use crate::meter::{Detail, Stacks};
+use crate::readings::{Actor, Cause, Fault, Root, Series, Site, SiteScan};
+use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability};
+use crate::search::findings::{Found, Identity};
+use crate::search::{Coverage, Findings, Lab, Result};
+use crate::subject::{Halt, Leg};
+use crate::trace::{Step, Trace, handle_names};
+use crate::verdict::{SCREEN_LAPS, Trend, outlives_teardown, rate, trend};
+
+/// The share of the time until the deadline for each further run.
+const SHARE: f64 = 0.3;
+
+fn finding(lab: &Lab<'_>, kind: Kind, original: &Trace, shrunk: &Shrunk) -> Finding {
+    Finding {
+        trace: shrunk.trace.print(lab.schema),
+        calls: shrunk.trace.calls().count(),
+        shrunk_from: original.calls().count(),
+        shrinking_was_cut: shrunk.was_cut,
+        seconds: lab.timer.now().as_secs_f64(),
+        ..Finding::new(kind)
+    }
+}
+
+pub(super) fn place_of(lab: &Lab<'_>, fault: &Fault) -> String {
+    match fault.actor.map(|actor| (actor, lab.schema.actor_name(actor))) {
+        Some((_, Some(name))) => format!("in {name}"),
+        Some((Actor::Background, _)) => "as a lap's thread ended".into(),
+        _ => "between calls".into(),
+    }
+}
+
+pub(super) fn fault(lab: &Lab<'_>, original: &Trace, shrunk: Shrunk, fault: Fault) -> Found {
+    let kind = match fault.cause {
+        Cause::Crash => Kind::Crash,
+        Cause::Hang => Kind::Hang,
+        Cause::Panic(_) => Kind::Panic,
+    };
+    let place = place_of(lab, &fault);
+    let finding = Finding {
+        message: Some(format!("{place}, {}", fault.message)),
+        crash_stack: lab.symbols().stack(&fault.stack),
+        signature: signature::of_fault(kind, &fault.cause, &place),
+        ..finding(lab, kind, original, &shrunk)
+    };
+    Found { finding, trace: shrunk.trace, is_suspect: false, identity: Identity::Fault(fault) }
+}
+
+/// Describes one group of the evidence, and makes its sites known.
+pub(super) fn growth(
+    lab: &Lab<'_>,
+    coverage: &Coverage<'_>,
+    findings: &mut Findings,
+    (original, shrunk): (&Trace, Shrunk),
+    (evidence, group): (&Evidence, &Group),
+    leak: &Leak,
+) -> Result<Found> {
+    let (Evidence { readings, laps, scans, .. }, trace) = (evidence, &shrunk.trace);
+    let described = |shown| {
+        describe(lab.schema, &mut lab.symbols(), trace, (readings, *laps), scans, (group, shown))
+    };
+    // The root tells this leak from others, and the largest site tells a reader most.
+    let (root, largest) = (readings.site(group.head), largest_site(evidence, group));
+    let (of_root, mut growth) = (described(group.head), described(largest));
+    let counted =
+        group.sites.iter().filter_map(|id| evidence.examples.get(&readings.site(*id).resource));
+    growth.examples =
+        counted.rev().find(|examples| !examples.is_empty()).cloned().unwrap_or_default();
+    growth.ended_by = evidence.limit.map(|limit| lab.describe_limit(limit));
+
+    let kind = kind(lab, trace, evidence, group)?;
+    if kind == Kind::Growth && growth.reachability == Reachability::Lost {
+        // It was freed, so something knew where it was, in a form that a scan cannot read.
+        (growth.reachability, growth.direct_per_lap) = (Reachability::Unknown, None);
+    }
+    let mut cures = Vec::new();
+    if growth.reachability == Reachability::Lost {
+        // Of a rarer leak, one lap would show only a block that is not lost.
+        if of_root.head.blocks_per_lap >= 1.0 && coverage.estimate(trace, 1) < DEAREST_WITH_STACKS {
+            growth.last_holder = last_holder(lab, trace, root)?;
+        }
+    } else if !evidence.is_suspect {
+        cures = releasers(lab, coverage, trace, evidence.leak(lab, group))?;
+        growth.released_by =
+            cures.iter().map(|it| lab.schema.operations[*it].name.clone()).collect();
+    }
+    // A call that empties one handle's container says nothing of another's. Of what outlives
+    // every handle there is only one.
+    cures.retain(|_| kind == Kind::Leak);
+
+    // Sites that were roots only by accident, in the longer trace, are open again.
+    let members = sites_of(readings, &group.sites);
+    let mut roots = sites_of(readings, &group.roots);
+    roots.extend(leak.roots.iter().filter(|site| members.contains(site)).cloned());
+    let as_actor = |operation: usize| Actor::Operation(operation as u16);
+    let is_growing = |(_, series): &&(Site, Series)| trend(series, *laps) != Trend::Level;
+    let path = growth.holder.iter().flat_map(|holder| &holder.path);
+    let place = Place {
+        resource: root.resource,
+        actor: root.actor,
+        stack: of_root.head.stack.clone(),
+        sizes: of_root.sizes.clone(),
+        roots: roots.clone(),
+        lap: trace.lap_calls().map(|call| as_actor(call.operation)).collect(),
+        growing: readings.sites.values().filter(is_growing).map(|(site, _)| site.clone()).collect(),
+        held_through: path.map(|link| (link.bytes, link.frame.clone())).collect(),
+        cures: cures.iter().copied().map(as_actor).collect(),
+    };
+    cures.retain(|_| findings.known.cures_of(&roots).is_empty());
+    findings.known.add(roots, members, cures);
+
+    let finding = Finding {
+        allowance: allowance(lab, findings, trace, [root, readings.site(largest)], &growth),
+        signature: signature::of_growth(kind, &of_root),
+        growth: Some(growth),
+        ..finding(lab, kind, original, &shrunk)
+    };
+    let identity = Identity::Growth(Box::new(place));
+    Ok(Found { finding, trace: shrunk.trace, is_suspect: evidence.is_suspect, identity })
+}
+
+/// The group's head, unless another site with a stack takes more of the same resource.
+fn largest_site(Evidence { readings, laps, .. }: &Evidence, group: &Group) -> u32 {
+    let resource = readings.site(group.head).resource;
+    let is_alike = |id: &&u32| {
+        readings.site(**id).resource == resource && !readings.site(**id).stack.is_empty()
+    };
+    let size = |id: u32| rate(readings.series(id), *laps).amount;
+    group
+        .sites
+        .iter()
+        .filter(is_alike)
+        .fold(group.head, |best, id| if size(*id) > size(best) { *id } else { best })
+}
+
+/// Whether some allowance names this site, whatever its cap.
+pub(super) fn is_allowed(lab: &Lab<'_>, symbols: &mut Symbols, site: &Site) -> bool {
+    !lab.settings.allowances.is_empty() && {
+        let (stack, operations) =
+            (symbols.whole_stack(&site.stack), Vec::from_iter(lab.schema.actor_name(site.actor)));
+        allow::judge(&lab.settings.allowances, &Culprit { stack: &stack, operations, per_lap: 0.0 })
+            .is_some()
+    }
+}
+
+/// An allowance may name either of the sites: the root, or the one that the report leads with.
+fn allowance(
+    lab: &Lab<'_>,
+    findings: &mut Findings,
+    trace: &Trace,
+    sites: [&Site; 2],
+    growth: &Accumulation,
+) -> Option<Allowed> {
+    let last =
+        trace.lap_calls().last().map(|call| lab.schema.operations[call.operation].name.clone());
+    let allowances = &lab.settings.allowances;
+    let judged = sites.map(|site| {
+        let stack = lab.symbols().whole_stack(&site.stack);
+        let operations =
+            lab.schema.actor_name(site.actor).into_iter().chain(last.clone()).collect();
+        let culprit = Culprit { stack: &stack, operations, per_lap: growth.per_lap };
+        findings
+            .used_allowances
+            .extend((0..allowances.len()).filter(|at| allowances[*at].matches(&culprit)));
+        allow::judge(allowances, &culprit)
+    });
+    judged
+        .into_iter()
+        .flatten()
+        .reduce(|first, second| if second.exceeded { second } else { first })
+}
+
+fn kind(lab: &Lab<'_>, trace: &Trace, evidence: &Evidence, group: &Group) -> Result<Kind> {
+    let (readings, head) = (&evidence.readings, evidence.readings.site(group.head));
+    let series = readings.sum(&group.roots);
+    let mut outlives = outlives_teardown(&series, evidence.laps);
+    if !head.resource.is_memory() {
+        // A count does not say whose share the teardown released, so compare two teardowns.
+        let mut run = lab.start(trace, Detail::PLAIN)?;
+        let half = (evidence.laps / 2).min(lab.horizon()).max(SCREEN_LAPS / 4);
+        match run.advance(Leg::to(half).until(lab.step_ends(SHARE))).and_then(|()| run.teardown()) {
+            Ok(()) => {
+                let shorter = run.readings.sum(&run.readings.select(|site| site == head));
+                outlives = series.at(u32::MAX).amount > shorter.at(u32::MAX).amount;
+            }
+            Err(Halt::Error(error)) => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(if outlives { Kind::Leak } else { Kind::Growth })
+}
+
+/// The lap's handle that holds the blocks of `lost` for as long as it lives, if there is one.
+///
+/// A call that loses a block and a handle whose destruction does have the same trace and the same
+/// stack. So the lap's calls are made once more, and memory is scanned before anything is destroyed.
+fn last_holder(lab: &Lab<'_>, trace: &Trace, lost: &Site) -> Result<Option<String>> {
+    let made: Vec<_> = trace.lap().iter().flat_map(Step::makes).collect();
+    if made.is_empty() || trace.new_thread {
+        return Ok(None);
+    }
+    let once = Trace { setup_len: trace.steps.len(), ..trace.as_in_lap(lab.schema, lab.seed, 1) };
+    let mut run = lab.start(&once, Detail { stacks: Stacks::Early, for_scan: true })?;
+    let scans = run.advance(Leg::to(0).until(lab.step_ends(SHARE))).and_then(|()| {
+        let sites = run.readings.select(|site| *site == Site { early: true, ..lost.clone() });
+        run.scan(&sites, 0)
+    });
+    let scan = match scans {
+        Err(Halt::Error(error)) => return Err(error),
+        scans => scans.unwrap_or_default().into_values().next_back(),
+    };
+    Ok(match scan {
+        Some(SiteScan { lost_blocks: 0, path: Some(path), .. }) => match path.root {
+            Root::Handle(id) if made.contains(&&id) => handle_names(lab.schema, trace).remove(&id),
+            _ => None,
+        },
+        _ => None,
+    })
+}

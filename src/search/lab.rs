@@ -1,0 +1,114 @@
+//! What every part of the search works with: the subject, the settings, seeds and symbols.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::time::Duration;
+
+use super::Result;
+use crate::explain::Symbols;
+use crate::meter::Detail;
+use crate::random::Random;
+use crate::readings::Limit;
+use crate::render::bytes;
+use crate::schema::Schema;
+use crate::settings::Settings;
+use crate::subject::{Patience, Run, Runs, Timer};
+use crate::trace::{Recipes, Systematic, Trace};
+use crate::worker::{Job, Purpose};
+
+pub(super) struct Lab<'a> {
+    pub schema: &'a Schema,
+    pub settings: &'a Settings,
+    pub runs: &'a Runs<'a>,
+    pub timer: &'a Timer<'a>,
+    pub seed: u64,
+    recipes: Recipes,
+    /// Gives each run of an investigation its own draws of `any`.
+    draw_seeds: RefCell<Random>,
+    symbols: RefCell<Symbols>,
+    /// How long a call may take. It is lowered once a hang has been found, so that the search need
+    /// not sit out the whole limit for each case that has it too.
+    pub call_limit: Cell<Duration>,
+    /// For the progress bar.
+    pub random_cases: Cell<u32>,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(runs: &'a Runs<'a>, settings: &'a Settings) -> Self {
+        let seed = settings.seed.unwrap_or_else(Random::fresh_seed);
+        Self {
+            schema: runs.schema,
+            settings,
+            runs,
+            timer: &runs.timer,
+            seed,
+            recipes: Recipes::new(runs.schema),
+            draw_seeds: RefCell::new(Random::branch(seed, 0)),
+            symbols: RefCell::default(),
+            call_limit: Cell::new(settings.call_timeout),
+            random_cases: Cell::new(0),
+        }
+    }
+
+    pub fn systematic(&self) -> Systematic<'_> {
+        Systematic { schema: self.schema, recipes: &self.recipes }
+    }
+
+    pub fn horizon(&self) -> u32 {
+        self.settings.laps
+    }
+
+    pub fn main_operation(&self) -> Option<usize> {
+        let name = self.settings.main_operation?;
+        self.schema.operations.iter().position(|operation| operation.name == name)
+    }
+
+    pub fn symbols(&self) -> RefMut<'_, Symbols> {
+        self.symbols.borrow_mut()
+    }
+
+    pub fn job(&self, trace: &Trace, detail: Detail) -> Job {
+        let memory_limit = self.settings.memory_limit;
+        Job { trace: trace.clone(), detail, memory_limit, purpose: Purpose::Readings }
+    }
+
+    pub fn patience(&self) -> Patience {
+        Patience { call: self.call_limit.get(), deadlock: Duration::from_millis(30) }
+    }
+
+    /// A seed for draws that no other run has had.
+    pub fn new_seed(&self) -> u64 {
+        self.draw_seeds.borrow_mut().word()
+    }
+
+    /// Starts a trace in a fresh subject, with new draws.
+    pub fn start(&self, trace: &Trace, detail: Detail) -> Result<Run<'a>> {
+        self.runs.start(&self.job(trace, detail), self.new_seed(), self.patience())
+    }
+
+    /// The moment by which a step of an investigation must end. It gets `share` of the time left
+    /// until the deadline, and no more than the time for the search or 30 s, whichever is longer.
+    pub fn step_ends(&self, share: f64) -> Duration {
+        let most = self.settings.search_time().max(Duration::from_secs(30));
+        self.timer.after(share).min(self.timer.now().saturating_add(most))
+    }
+
+    pub fn announce(&self, activity: &str) {
+        if let Some(progress) = &self.settings.progress {
+            progress(activity, self.random_cases.get(), self.settings.cases);
+        }
+    }
+
+    /// A trace, indented to end a message.
+    pub fn quote(&self, trace: &Trace) -> String {
+        trace.print(self.schema).lines().map(|line| format!("\n    {line}")).collect()
+    }
+
+    pub fn describe_limit(&self, limit: Limit) -> String {
+        match limit {
+            Limit::Memory => {
+                format!("the memory limit of {}", bytes(self.settings.memory_limit as f64))
+            }
+            other => format!("the limit on {}", other.subject()),
+        }
+    }
+}

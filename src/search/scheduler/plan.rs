@@ -1,0 +1,104 @@
+//! The phases of a search, in order. A new kind of systematic trace is one more line in [`PHASES`].
+
+use std::time::Duration;
+
+use proptest::strategy::{Strategy, ValueTree};
+
+use super::{Phase, Policy, Scheduler, Situation, Traces, slow};
+use crate::random::Random;
+use crate::search::Lab;
+use crate::trace::{Trace, systematic, traces};
+use crate::verdict::{FEWEST_LAPS, SCREEN_LAPS};
+
+pub(super) type Step = for<'a> fn(&mut Scheduler<'a>, &Situation<'_>) -> Phase<'a>;
+
+/// Each number is the share of the time, of what the first laps left, by which that phase ends.
+/// The numbers matter only for a subject that is too slow to be searched in full.
+#[rustfmt::skip]
+pub(super) const PHASES: &[Step] = &[
+    each_operation,
+    slow::main_operation,
+    slow::survey,
+    slow::cheap_operations,
+    slow::dear_operations,
+    |s, now| short(s, now, "values", 0.1, main_first(s.lab, fed_by_creators(s.lab))),
+    |s, now| short(s, now, "the ends of each range", 0.2, main_first(s.lab, systematic::ends(s.lab.systematic()))),
+    |s, now| short(s, now, "values", 0.25, systematic::fed_by_setters(s.lab.systematic()).take(s.lab.settings.cases.max(64) as usize)),
+    |s, now| short(s, now, "orders of calls", 0.3, systematic::orders(s.lab.systematic(), &mut Random::branch(s.lab.seed, 1))),
+    |s, now| random(s.until(0.45, now)),
+    |s, now| sweep(s.until(0.85, now), own_share(s.lab, systematic::sweeps(s.lab.systematic()))),
+    |s, now| sweep(s.until(0.85, now), now.coverage.traces_still_needed(s.lab.horizon())),
+    sequences,
+    |s, now| random(s.until(0.95, now)),
+];
+
+/// Every shard runs these, since they show whether an operation works at all.
+fn each_operation<'a>(scheduler: &mut Scheduler<'a>, _: &Situation<'_>) -> Phase<'a> {
+    let api = scheduler.lab.systematic();
+    Phase::new("each operation", api.recipes.callable().map(|it| api.alone(it)), Policy::Trial)
+}
+
+fn short<'a>(
+    scheduler: &mut Scheduler<'a>,
+    situation: &Situation<'_>,
+    activity: &'static str,
+    until: f64,
+    traces: impl IntoIterator<Item = Trace> + 'a,
+) -> Phase<'a> {
+    let policy = Policy::Short(SCREEN_LAPS, scheduler.until(until, situation));
+    Phase { activity, traces: Traces::Lazy(Box::new(own_share(scheduler.lab, traces))), policy }
+}
+
+fn random<'a>(until: f64) -> Phase<'a> {
+    Phase {
+        activity: "random cases",
+        traces: Traces::Random,
+        policy: Policy::Short(SCREEN_LAPS, until),
+    }
+}
+
+fn sweep<'a>(until: f64, traces: impl IntoIterator<Item = Trace>) -> Phase<'a> {
+    Phase::new("to the horizon", traces, Policy::Sweep(until))
+}
+
+/// The setting `cases` says how thorough a search is to be, so it also bounds how deep these go.
+fn sequences<'a>(scheduler: &mut Scheduler<'a>, situation: &Situation<'_>) -> Phase<'a> {
+    const WORDS_PER_CASE: usize = 512;
+    const TIME_PER_CASE: Duration = Duration::from_millis(40);
+    let (lab, budget) = (scheduler.lab, situation.budget);
+    let cases = lab.settings.cases;
+    let share = (TIME_PER_CASE * cases).div_duration_f64(budget.share(1.0)).min(1.0);
+    let until = scheduler.until(0.95, situation).min(budget.share_spent() + share);
+    let traces = systematic::sequences(lab.systematic(), WORDS_PER_CASE * cases as usize, lab.seed);
+    Phase {
+        activity: "sequences of calls",
+        traces: Traces::Lazy(Box::new(own_share(lab, traces))),
+        policy: Policy::Short(FEWEST_LAPS, until),
+    }
+}
+
+pub(super) fn random_cases<'a>(lab: &'a Lab<'a>) -> Box<dyn Iterator<Item = Trace> + 'a> {
+    let strategy = traces(lab.schema, lab.systematic().recipes);
+    let mut runner = Random::branch(lab.seed, 2).runner();
+    let trees = (0..lab.settings.cases).map_while(move |_| strategy.new_tree(&mut runner).ok());
+    Box::new(own_share(lab, trees.map(|tree| tree.current())))
+}
+
+fn fed_by_creators(lab: &Lab<'_>) -> Vec<Trace> {
+    systematic::fed_by_creators(lab.systematic()).into_iter().map(|(_, trace)| trace).collect()
+}
+
+fn main_first(lab: &Lab<'_>, mut traces: Vec<Trace>) -> Vec<Trace> {
+    let main = lab.main_operation();
+    traces.sort_by_key(|trace| trace.lap_calls().last().map(|call| call.operation) != main);
+    traces
+}
+
+/// The traces that fall to this shard.
+fn own_share<I: IntoIterator<Item = Trace>>(
+    lab: &Lab<'_>,
+    traces: I,
+) -> impl Iterator<Item = Trace> + use<I> {
+    let (index, shards) = lab.settings.share();
+    traces.into_iter().skip(index).step_by(shards)
+}

@@ -1,0 +1,116 @@
+//! The usual way to run a subject: in workers, which are this executable started again.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::launch::{POLL, Worker};
+use super::watchdog::Watchdog;
+use super::{Halt, Patience, RunId, Subject, Workers};
+use crate::readings::Resource;
+use crate::worker::protocol::{self, Reply, Request};
+use crate::worker::{Job, os};
+
+pub(crate) struct Processes {
+    workers: Workers,
+    runs: BTreeMap<RunId, Process>,
+    started: usize,
+}
+
+struct Process {
+    worker: Worker,
+    patience: Patience,
+    /// Watches the request that has not been answered yet.
+    watchdog: Option<Watchdog>,
+    /// What is wrong, once the runner is known to hang.
+    hang: Option<String>,
+}
+
+impl Process {
+    fn send(&mut self, request: &Request) {
+        self.worker.pulse.cut.store(0, Relaxed);
+        // If this fails the worker has died, which the wait for the reply finds out.
+        _ = protocol::send(&self.worker.socket, request);
+        self.watchdog = Some(Watchdog::new(self.patience, &self.worker.pulse));
+    }
+
+    fn will_not_answer(&mut self) -> bool {
+        let due = self.watchdog.as_mut().filter(|watchdog| watchdog.is_due());
+        if let Some(watchdog) = due.filter(|_| self.hang.is_none()) {
+            self.hang = watchdog.look(&self.worker.pulse);
+        }
+        self.hang.is_some() || self.worker.has_ended()
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        self.watchdog = None;
+        self.worker.receive()
+    }
+
+    /// Ends the runner, and returns whether its worker can take another job.
+    fn end_runner(&mut self) -> bool {
+        self.send(&Request::End);
+        while !os::becomes_readable(&self.worker.socket, POLL) && !self.will_not_answer() {}
+        self.receive::<()>().is_some()
+    }
+}
+
+impl Processes {
+    pub fn new(workers: Workers) -> Self {
+        Self { workers, runs: BTreeMap::new(), started: 0 }
+    }
+}
+
+impl Subject for Processes {
+    fn start(&mut self, job: &Job, patience: Patience, within: Duration) -> Result<RunId, String> {
+        self.workers.longest_start = self.workers.longest_start.min(within);
+        let mut worker = self.workers.take()?;
+        worker.forget_output();
+        _ = protocol::send(&worker.socket, job);
+        self.started += 1;
+        self.runs.insert(self.started, Process { worker, patience, watchdog: None, hang: None });
+        Ok(self.started)
+    }
+
+    fn send(&mut self, run: RunId, request: &Request) {
+        let Some(process) = self.runs.get_mut(&run) else { return };
+        if let Request::Resident = request {
+            // Only a soak asks this. What its subject prints in a night must not fill the disk.
+            process.worker.forget_output();
+        }
+        process.send(request);
+    }
+
+    fn poll(&mut self, runs: &[RunId]) -> Option<usize> {
+        let is_stuck = |run: &RunId| self.runs.get_mut(run).is_none_or(Process::will_not_answer);
+        runs.iter().position(is_stuck).or_else(|| {
+            os::first_readable(runs.iter().map(|run| self.runs[run].worker.socket.as_fd()), POLL)
+        })
+    }
+
+    fn receive(&mut self, run: RunId) -> Result<Reply, Halt> {
+        let mut process = self.runs.remove(&run).ok_or(Halt::Error("the worker is gone".into()))?;
+        let reply =
+            process.receive().ok_or_else(|| process.worker.post_mortem(process.hang.take()))?;
+        self.runs.insert(run, process);
+        Ok(reply)
+    }
+
+    fn cut(&mut self, run: RunId) {
+        self.runs.get(&run).into_iter().for_each(|it| it.worker.pulse.cut.store(1, Relaxed));
+    }
+
+    fn end(&mut self, run: RunId) {
+        let Some(mut process) = self.runs.remove(&run) else { return };
+        if process.worker.forks && process.watchdog.is_none() && process.end_runner() {
+            self.workers.give_back(process.worker);
+        }
+    }
+
+    fn meters(&self) -> Vec<Resource> {
+        self.workers.meters.clone()
+    }
+}

@@ -1,0 +1,37 @@
+//! The trace of a soak.
+
+use super::{Fixed, SERVER, Systematic};
+use crate::schema::Access;
+use crate::trace::Trace;
+use crate::trace::scope::Part;
+
+/// A server's mixed traffic: every operation in each lap, on one handle of each kind that lives
+/// throughout. A kind that is made from values alone, such as a tensor, is new in each lap, and
+/// an operation that takes a handle gets one from each of its creators.
+pub(crate) fn traffic(api: Systematic<'_>) -> Trace {
+    let (mut builder, choices) = (api.builder(), &mut Fixed { reuses: true, ..SERVER });
+    let mut handles = Vec::new();
+    for kind in 0..api.schema.kinds.len() {
+        handles.push(api.recipes.creators(kind).first().map(|&creator| {
+            let signature = &api.schema.operations[creator];
+            let varies = signature.handles().count() == 0 && signature.values().count() > 0;
+            let part = if varies { Part::Lap } else { Part::Setup };
+            builder.create(part, (creator, kind), &mut { SERVER })
+        }));
+    }
+    for operation in api.recipes.callable() {
+        let inputs: Vec<_> = api.schema.operations[operation].handles().collect();
+        if let Some(&(position, kind, _)) = inputs.iter().find(|input| input.2 == Access::Take) {
+            for &creator in api.recipes.creators(kind) {
+                let taken = builder.create(Part::Lap, (creator, kind), choices);
+                builder.call(Part::Lap, operation, &[(position, taken)], choices);
+            }
+            continue;
+        }
+        let is_only = |kind: usize| inputs.iter().filter(|input| input.1 == kind).count() == 1;
+        let given = inputs.iter().filter(|input| is_only(input.1));
+        let given: Vec<_> = given.filter_map(|&(at, kind, _)| Some((at, handles[kind]?))).collect();
+        builder.call(Part::Lap, operation, &given, choices);
+    }
+    builder.finish(choices)
+}
