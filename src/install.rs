@@ -10,8 +10,9 @@
 /// | `install!(rust_only)`, `install!(rust_only, ..)` | as above | left alone, for sanitizer builds |
 ///
 /// It defines the global allocator, so it replaces your own `#[global_allocator]`. On Linux with
-/// glibc, unless linked statically, it also defines the `malloc` and `mmap` families. Outside a
-/// worker they pass straight through.
+/// glibc, unless linked statically, it also defines the `malloc` and `mmap` families, and the
+/// functions that read a clock or wait with a time limit. Outside a worker they pass straight
+/// through.
 ///
 /// ```
 /// leakproof::install!(std::alloc::System);
@@ -74,6 +75,7 @@ macro_rules! __both_hooks {
     ($allocator:ty, $value:expr) => {
         $crate::__rust_hooks!($allocator, $value, true);
         $crate::__resource_hooks!();
+        $crate::__with_interposed!(__export_interposed);
         const _: () = {
             type Block = *mut ::core::ffi::c_void;
             type Int = ::core::ffi::c_int;

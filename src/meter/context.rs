@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::recent::Recent;
+use super::rust_heap;
 use crate::readings::Actor;
 
 /// In place of an actor's code. The harness's blocks are recorded, since they may hold the
@@ -11,6 +12,10 @@ const HARNESS: u32 = 0;
 
 pub(super) struct Context {
     pub in_meter: Cell<bool>,
+    /// Whether the unwinder may hold its lock, so that no stack can be taken.
+    pub in_unwinder: Cell<bool>,
+    /// Whether this is the thread that the process began with.
+    pub is_first_thread: Cell<bool>,
     /// The code of the actor that is running.
     pub actor: Cell<u32>,
     /// The stack address where the harness called the subject; 0 on the subject's own threads.
@@ -24,6 +29,8 @@ thread_local! {
     static CONTEXT: Context = const {
         Context {
             in_meter: Cell::new(false),
+            in_unwinder: Cell::new(false),
+            is_first_thread: Cell::new(false),
             actor: Cell::new(Actor::Background.code()),
             floor: Cell::new(0),
             recent: Cell::new(None),
@@ -40,6 +47,21 @@ pub(super) fn with<R>(body: impl FnOnce(&Context) -> R) -> R {
 }
 
 impl Context {
+    /// Whether the code that is running is the subject's, in a call or on a thread of its own.
+    #[inline]
+    pub fn is_subject(&self) -> bool {
+        let is_test_runner = || self.is_first_thread.get() && rust_heap::is_in_test();
+        !self.in_meter.get()
+            && self.actor.get() != HARNESS
+            && (self.is_in_call() || !is_test_runner())
+    }
+
+    /// Whether the harness has called the subject on this thread, and waits for it to return.
+    #[inline]
+    pub fn is_in_call(&self) -> bool {
+        self.actor.get() != HARNESS && self.actor.get() != Actor::Background.code()
+    }
+
     /// How deep in the stack the caller is.
     #[inline(always)]
     pub fn depth(&self) -> usize {
@@ -83,6 +105,11 @@ impl Drop for InMeter {
     fn drop(&mut self) {
         self.context().in_meter.set(self.was);
     }
+}
+
+/// Whether another thread, with this id, is libtest's, which only waits for the test to end.
+pub(crate) fn is_test_runner(thread: i32) -> bool {
+    rust_heap::is_in_test() && thread as u32 == std::process::id()
 }
 
 pub(crate) fn become_harness() {

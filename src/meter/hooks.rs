@@ -7,7 +7,7 @@ use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::blocks::Block;
-use super::context::InMeter;
+use super::context::{self, InMeter};
 use super::ledger::{Ledger, lock};
 use super::sites::{Origin, UNCOUNTED};
 use super::{Stacks, modules, recent, unwind};
@@ -49,6 +49,8 @@ fn decide() -> bool {
     let is_worker = !unsafe { libc::getenv(WORKER_VARIABLE.as_ptr()) }.is_null();
     let state = if is_worker { ON } else { OFF };
     if STATE.compare_exchange(UNDECIDED, state, Relaxed, Relaxed).is_ok() && is_worker {
+        // Starting a thread allocates, so the first allocation is the first thread's.
+        context::with(|context| context.is_first_thread.set(true));
         turn_off_in_children();
     }
     is_worker
@@ -150,7 +152,7 @@ pub(super) fn charge_to(
         Stacks::Survivors | Stacks::Early => has_survived || ledger.sites.get(site).has_survivors,
         Stacks::All => true,
     };
-    if !wants_stack {
+    if !wants_stack || context.in_unwinder.get() {
         return (ledger, site);
     }
     drop(ledger);

@@ -98,6 +98,7 @@ impl Ledger {
 
 /// Starts counting. What follows is the setup, lap 0.
 pub(crate) fn start(detail: Detail) {
+    super::clock::start();
     lock(&InMeter::enter()).detail = Some(detail);
     if detail.stacks == Stacks::None && !detail.for_scan {
         recent::use_slots(true);
@@ -120,6 +121,14 @@ pub(crate) fn live_bytes_and_mappings() -> (i64, usize) {
     let meter = InMeter::enter();
     let ledger = lock(&meter);
     (ledger.sites.live_bytes, ledger.mappings.len())
+}
+
+/// The subject's live bytes, with what its threads have done since the last reading.
+pub(crate) fn live_bytes_now() -> i64 {
+    let meter = InMeter::enter();
+    let ledger = &mut *lock(&meter);
+    ledger.recent.charge(&mut ledger.sites);
+    ledger.sites.live_bytes
 }
 
 /// The readings since the last call.

@@ -9,6 +9,7 @@ mod blocks;
 pub mod c_heap;
 pub(crate) mod clock;
 mod context;
+mod errno;
 mod hooks;
 pub mod interposed;
 mod ledger;
@@ -22,17 +23,18 @@ pub(crate) mod rust_heap;
 pub(crate) mod scan;
 mod sites;
 mod table;
+pub(crate) mod threads;
 mod unwind;
 mod usage;
 
-pub(crate) use context::{as_harness, as_subject, become_harness, leave_harness};
+pub(crate) use context::{as_harness, as_subject, become_harness, is_test_runner, leave_harness};
 #[cfg(feature = "criterion")]
 pub(crate) use hooks::count_in_this_process;
 pub use hooks::is_on;
 pub(crate) use hooks::{WORKER_VARIABLE, fork_runner, stop};
 pub(crate) use ledger::{
-    allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, next_lap, site_count,
-    start, take_changes,
+    allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, live_bytes_now,
+    next_lap, site_count, start, take_changes,
 };
 pub(crate) use plant::{NOT_INSTALLED, test_meters};
 pub(crate) use usage::{Figures, Usage, take_usage};

@@ -31,6 +31,11 @@ pub(crate) fn installation() -> Option<Installation> {
     INSTALLATION.get().copied()
 }
 
+/// Whether the executable was built as a test. It does not allocate.
+pub(super) fn is_in_test() -> bool {
+    INSTALLATION.get().is_some_and(|installation| installation.is_test)
+}
+
 const COUNTERS: usize = 8;
 
 /// The global allocator: stats_alloc, once for each of several threads, since they would wait for

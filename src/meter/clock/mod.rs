@@ -1,0 +1,111 @@
+//! The subject's clock, which a runner can move forward.
+//!
+//! A cache whose entries expire after a minute looks like a leak for that minute. So the subject
+//! reads real time plus an offset, and a runner adds to the offset between laps. The harness
+//! always reads real time.
+
+// Without the hooks nothing reads this clock, and it only ever reports that it is unused.
+#![cfg_attr(not(c_hooks), allow(dead_code))]
+
+#[cfg(c_hooks)]
+pub(super) mod timer;
+#[cfg(c_hooks)]
+mod waiters;
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use super::{context, hooks};
+
+/// Waking threads costs far more than a lap may, so it is done once in this much moved time.
+const BETWEEN_WAKINGS: Duration = Duration::from_millis(500);
+/// A thread whose waits are shorter than this is polling, and is woken only before a reading.
+const POLLING: Duration = Duration::from_millis(10);
+
+/// How far the subject's clocks are ahead, in nanoseconds.
+static OFFSET: AtomicU64 = AtomicU64::new(0);
+static OFFSET_AT_LAST_WAKING: AtomicU64 = AtomicU64::new(0);
+static IS_USED: AtomicBool = AtomicBool::new(false);
+static SLEPT: AtomicU64 = AtomicU64::new(0);
+
+/// Forgets what the process did with its clocks before the run.
+pub(super) fn start() {
+    IS_USED.store(false, Relaxed);
+    SLEPT.store(0, Relaxed);
+}
+
+/// Whether the subject has read a clock, or waited on a timer, since the run began.
+pub(crate) fn is_used() -> bool {
+    IS_USED.load(Relaxed) || waiters::any(|_| true)
+}
+
+/// Moves every clock that the subject reads forward.
+///
+/// The waits that this makes due are ended within half a second of moved time, and their threads
+/// have done their work when that call returns. Those of threads that poll are left for
+/// [`end_due_waits`].
+pub(crate) fn advance(by: Duration) {
+    let offset = OFFSET.fetch_add(nanoseconds(by), SeqCst) + nanoseconds(by);
+    if offset - OFFSET_AT_LAST_WAKING.load(Relaxed) >= nanoseconds(BETWEEN_WAKINGS) {
+        OFFSET_AT_LAST_WAKING.store(offset, Relaxed);
+        waiters::end_due(POLLING);
+    }
+}
+
+/// Ends every timed wait that is due, and lets its thread work. Returns whether there was one.
+pub(crate) fn end_due_waits() -> bool {
+    waiters::end_due(Duration::ZERO)
+}
+
+/// How far the clock has been moved.
+pub(crate) fn moved() -> Duration {
+    Duration::from_nanos(OFFSET.load(SeqCst))
+}
+
+/// Whether the thread with this id is in a wait that moving the clock can end.
+pub(crate) fn can_wake(thread: i32) -> bool {
+    waiters::any(|waiter| waiter == thread)
+}
+
+/// How long the subject's calls have asked to sleep since the run began. A timed wait counts if
+/// it ran out. The subject's own threads do not count, since no lap waits for their sleep.
+pub(crate) fn slept() -> Duration {
+    Duration::from_nanos(SLEPT.load(Relaxed))
+}
+
+/// Adds to [`slept`].
+pub(crate) fn count_sleep(length: Duration) {
+    SLEPT.fetch_add(nanoseconds(length), Relaxed);
+}
+
+/// How far ahead the calling thread's clocks are, in nanoseconds, or `None` if it is not the
+/// subject that asks. A child that the subject forks keeps the offset, or its time would go back.
+#[inline]
+pub(super) fn consult() -> Option<u64> {
+    let offset = OFFSET.load(SeqCst);
+    if offset == 0 && !hooks::is_on() || !context::with(context::Context::is_subject) {
+        return None;
+    }
+    // PERF: threads that only read the flag can share its cache line.
+    if !IS_USED.load(Relaxed) {
+        IS_USED.store(true, Relaxed);
+    }
+    Some(offset)
+}
+
+fn nanoseconds(length: Duration) -> u64 {
+    u64::try_from(length.as_nanos()).unwrap_or(u64::MAX)
+}
+
+/// Without the hooks, no wait is ever seen.
+#[cfg(not(c_hooks))]
+mod waiters {
+    pub fn any(_: impl Fn(i32) -> bool) -> bool {
+        false
+    }
+
+    pub fn end_due(_: std::time::Duration) -> bool {
+        false
+    }
+}

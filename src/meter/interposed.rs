@@ -1,1 +1,0 @@
-//! The hooks that `install!` defines beside those on the heaps.
