@@ -1,4 +1,4 @@
-//! The hooks on the C heap: the `malloc` family, passed on to glibc.
+//! The hooks on the C heap: the `malloc` family, passed on to the allocator.
 //!
 //! `install!` exports these from the executable, where they take precedence over libc's for
 //! every library in the process. Each has the contract of the C function of the same name.
@@ -11,16 +11,8 @@ use std::ptr;
 
 use super::hooks::{self, Contents};
 pub use super::mappings::{mmap, mremap, munmap};
-use super::{context, recent};
+use super::{allocator, context, recent};
 use crate::readings::Resource::CHeap;
-
-unsafe extern "C" {
-    fn __libc_malloc(size: usize) -> *mut c_void;
-    fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
-    fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void;
-    fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
-    fn __libc_free(block: *mut c_void);
-}
 
 /// # Safety
 /// `block` is null, or fresh from glibc with `size` bytes.
@@ -46,17 +38,17 @@ unsafe fn record_in_ledger(block: *mut c_void, size: usize, contents: Contents) 
 
 pub unsafe fn malloc(size: usize) -> *mut c_void {
     // SAFETY: the block is fresh.
-    unsafe { record(__libc_malloc(size), size, Contents::Unset) }
+    unsafe { record(allocator::malloc(size), size, Contents::Unset) }
 }
 
 pub unsafe fn calloc(count: usize, size: usize) -> *mut c_void {
     // SAFETY: the block is fresh, and null if the product overflows.
-    unsafe { record(__libc_calloc(count, size), count.wrapping_mul(size), Contents::Zeroed) }
+    unsafe { record(allocator::calloc(count, size), count.wrapping_mul(size), Contents::Zeroed) }
 }
 
 pub unsafe fn memalign(alignment: usize, size: usize) -> *mut c_void {
     // SAFETY: the block is fresh.
-    unsafe { record(__libc_memalign(alignment, size), size, Contents::Unset) }
+    unsafe { record(allocator::memalign(alignment, size), size, Contents::Unset) }
 }
 
 pub unsafe fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
@@ -96,7 +88,7 @@ pub unsafe fn realloc(old: *mut c_void, size: usize) -> *mut c_void {
             free(old);
             return ptr::null_mut();
         }
-        let pass = &mut || __libc_realloc(old, size).cast();
+        let pass = &mut || allocator::realloc(old, size).cast();
         match hooks::enter() {
             Some(meter) => hooks::reallocating(&meter, CHeap, old as usize, size, pass).cast(),
             None => pass().cast(),
@@ -121,13 +113,13 @@ pub unsafe fn free(block: *mut c_void) {
         },
     );
     // SAFETY: the caller's promise.
-    unsafe { if is_done { __libc_free(block) } else { free_through_ledger(block) } }
+    unsafe { if is_done { allocator::free(block) } else { free_through_ledger(block) } }
 }
 
 #[inline(never)]
 unsafe fn free_through_ledger(block: *mut c_void) {
     if hooks::enter().is_none_or(|meter| hooks::freeing(&meter, block as usize)) {
         // SAFETY: the caller's promise.
-        unsafe { __libc_free(block) }
+        unsafe { allocator::free(block) }
     }
 }

@@ -10,7 +10,7 @@ use super::blocks::Block;
 use super::context::{self, InMeter};
 use super::ledger::{Ledger, lock};
 use super::sites::{Origin, UNCOUNTED};
-use super::{Stacks, modules, recent, unwind};
+use super::{Stacks, errno, modules, recent, unwind};
 use crate::readings::{Actor, Resource};
 
 /// Set in a worker's environment.
@@ -161,6 +161,7 @@ pub(super) fn charge_to(
 
 #[inline(never)]
 fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledger>, u32) {
+    let _errno = errno::Kept::new();
     let stack = unwind::Stack::take(meter.context().floor.get());
     let ledger = lock(meter);
     if let Some(site) = ledger.sites.find(origin, stack.frames()) {
@@ -180,8 +181,23 @@ fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledg
 pub(super) enum Contents {
     Unset,
     Zeroed,
-    /// The bytes of the block that it replaces, if the ledger knew that one.
-    Moved(Option<Block>),
+    /// The bytes of the block that it replaces. If the ledger knew that one, here is its entry and
+    /// how many of its bytes were usable.
+    Moved(Option<(Block, usize)>),
+}
+
+/// How many bytes of a block its owner may use. A C program may ask, and then use them all.
+///
+/// # Safety
+/// `block` is live, and was made on this heap with this size.
+#[cfg_attr(not(c_hooks), allow(unused_variables))]
+unsafe fn usable_size(resource: Resource, block: *mut u8, size: usize) -> usize {
+    #[cfg(c_hooks)]
+    if let Resource::CHeap = resource {
+        // SAFETY: the caller's promise.
+        return unsafe { libc::malloc_usable_size(block.cast()) };
+    }
+    size
 }
 
 /// Records a block that the allocator has just handed out.
@@ -201,17 +217,21 @@ pub(super) unsafe fn allocated(
     }
     let (grown_from, set) = match contents {
         Contents::Unset => (None, 0),
-        Contents::Zeroed | Contents::Moved(None) => (None, size),
-        Contents::Moved(Some(old)) => (Some(old), old.size),
+        Contents::Zeroed | Contents::Moved(None) => (None, usize::MAX),
+        Contents::Moved(Some((old, usable))) => (Some(old), usable),
     };
     let (mut ledger, site) = charge_to(meter, resource, grown_from);
     if let Some(detail) = ledger.detail
         && detail.for_scan
-        && set < size
-        && size - set <= LARGEST_WIPED
+        && size.saturating_sub(set) <= LARGEST_WIPED
     {
         // SAFETY: the range is inside the block, and holds nothing that the caller may read.
-        unsafe { block.add(set).write_bytes(0, size - set) };
+        unsafe {
+            let usable = usable_size(resource, block, size);
+            if set < usable {
+                block.add(set).write_bytes(0, usable - set);
+            }
+        }
     }
     let lap = ledger.lap;
     ledger.add(block as usize, Block { size, site, lap }, true);
@@ -260,10 +280,12 @@ pub(super) unsafe fn reallocating(
         return new;
     }
     let known = lock(meter).remove(old);
+    // SAFETY: a block that the ledger knew is live.
+    let kept = known.map(|it| (it, unsafe { usable_size(resource, old as *mut u8, it.size) }));
     let new = reallocate();
     if !new.is_null() {
         // SAFETY: the caller's promise.
-        unsafe { allocated(meter, resource, new, size, Contents::Moved(known)) };
+        unsafe { allocated(meter, resource, new, size, Contents::Moved(kept)) };
     } else if let Some(block) = known {
         lock(meter).add(old, block, false);
     }

@@ -1,6 +1,6 @@
 //! The ledger: every live block of a worker, and the site that it is charged to.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::blocks::{Block, HeapBlocks, Ranges};
 use super::context::InMeter;
@@ -8,7 +8,7 @@ use super::modules::Modules;
 use super::pages::Pages;
 use super::recent::{self, AllRecent};
 use super::sites::{Sites, UNCOUNTED};
-use super::{Detail, Stacks, Usage};
+use super::{Detail, Stacks, Usage, errno};
 use crate::readings::{Change, Site};
 
 pub(super) struct Ledger {
@@ -46,10 +46,17 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
 /// The loader's lock is never taken while this one is held.
 #[inline(always)]
 pub(super) fn lock(_: &InMeter) -> MutexGuard<'static, Ledger> {
-    match LEDGER.lock() {
+    match LEDGER.try_lock() {
         Ok(guard) => guard,
-        Err(poisoned) => poisoned.into_inner(),
+        Err(_) => wait_for_lock(),
     }
+}
+
+/// The futex that a thread waits on sets `errno` whenever the lock changes hands too soon.
+#[cold]
+fn wait_for_lock() -> MutexGuard<'static, Ledger> {
+    let _errno = errno::Kept::new();
+    LEDGER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Ledger {

@@ -5,11 +5,13 @@
 
 #![allow(unsafe_code)]
 
+mod allocator;
 mod blocks;
 pub mod c_heap;
 pub(crate) mod clock;
 mod context;
 mod errno;
+mod fresh_thread;
 mod hooks;
 pub mod interposed;
 mod ledger;
@@ -28,6 +30,7 @@ mod unwind;
 mod usage;
 
 pub(crate) use context::{as_harness, as_subject, become_harness, is_test_runner, leave_harness};
+pub(crate) use fresh_thread::FreshThreads;
 #[cfg(feature = "criterion")]
 pub(crate) use hooks::count_in_this_process;
 pub use hooks::is_on;
@@ -36,7 +39,7 @@ pub(crate) use ledger::{
     allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, live_bytes_now,
     next_lap, site_count, start, take_changes,
 };
-pub(crate) use plant::{NOT_INSTALLED, test_meters};
+pub(crate) use plant::{NOT_INSTALLED, test_meters, test_opened_libraries};
 pub(crate) use usage::{Figures, Usage, take_usage};
 
 use serde::{Deserialize, Serialize};

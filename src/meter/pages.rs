@@ -39,6 +39,7 @@ impl<T: Copy> Pages<T> {
     /// All zeros must be a valid `T`.
     pub unsafe fn discard_first(&mut self, items: usize) {
         let bytes = items.min(self.len) * size_of::<T>();
+        let _errno = super::errno::Kept::new();
         let whole = bytes - bytes % super::process::page_size();
         // SAFETY: the range is inside this mapping, and the caller's promise.
         unsafe { libc::madvise(self.start.as_ptr().cast(), whole, libc::MADV_DONTNEED) };

@@ -10,7 +10,7 @@ use super::plan::{Planned, PlannedCall};
 use super::protocol::{Job, Purpose, Sample, Stop, Tally};
 use super::pulse::Pulse;
 use super::{Bundle, Calls, Failure, Slot, Supply};
-use crate::meter;
+use crate::meter::{self, FreshThreads};
 use crate::readings::Actor;
 use crate::schema::{Access, NEW};
 use crate::trace::Step;
@@ -34,6 +34,7 @@ pub(super) struct Executor<'a> {
     setup: Vec<Planned<'a>>,
     lap: Vec<Planned<'a>>,
     new_thread: bool,
+    threads: FreshThreads,
     slots: Vec<Slot>,
     /// The slots of a lap's handles, and of all, in the order they are destroyed.
     lap_order: Vec<usize>,
@@ -55,6 +56,7 @@ impl<'a> Executor<'a> {
             setup: job.trace.setup().iter().map(plan).collect(),
             lap: job.trace.lap().iter().map(plan).collect(),
             new_thread: job.trace.new_thread,
+            threads: FreshThreads::default(),
             slots: kinds.iter().map(|_| None).collect(),
             lap_order: whole_order.iter().copied().filter(|slot| *slot >= first_of_lap).collect(),
             whole_order,
@@ -89,7 +91,16 @@ impl<'a> Executor<'a> {
     }
 
     pub fn lap(&mut self, lap: u32, draws: &mut Drawn<'_>) -> Result<(), Stop> {
-        let Self { program, lap: steps, lap_order, slots, .. } = self;
+        self.make_lap(lap, draws)?;
+        // Any call may open a library, but most do so early.
+        if lap.is_power_of_two() {
+            meter::test_opened_libraries().map_err(Stop::Error)?;
+        }
+        Ok(())
+    }
+
+    fn make_lap(&mut self, lap: u32, draws: &mut Drawn<'_>) -> Result<(), Stop> {
+        let Self { program, lap: steps, lap_order, slots, threads, .. } = self;
         let (pulse, subject) = (program.pulse, program.subject);
         let mut crossing: Vec<Option<Box<dyn Any + Send>>> = Vec::new();
         if self.new_thread {
@@ -123,12 +134,10 @@ impl<'a> Executor<'a> {
         };
         // The thread's own destructors are the subject's too, and can hang or crash.
         pulse.set_actor(Some(Actor::Background));
-        let result = std::thread::scope(|scope| {
-            let thread =
-                std::thread::Builder::new().stack_size(LAP_STACK).spawn_scoped(scope, on_thread);
-            let thread = thread.map_err(|e| Stop::Error(format!("cannot start a thread: {e}")))?;
-            thread.join().unwrap_or_else(|_| Err(Stop::Error(last_panic().1)))
-        });
+        let result = match threads.run(on_thread) {
+            Ok(result) => result.unwrap_or_else(|| Err(Stop::Error(last_panic().1))),
+            Err(error) => Err(Stop::Error(format!("cannot start a thread: {error}"))),
+        };
         pulse.set_actor(None);
         for (slot, handle) in slots.iter_mut().zip(crossing) {
             if let Some(handle) = handle {
@@ -142,9 +151,6 @@ impl<'a> Executor<'a> {
         self.program.destroy_all(&self.whole_order, &mut self.slots)
     }
 }
-
-/// As much as a main thread has, so that no call overflows only because it is on a new thread.
-const LAP_STACK: usize = 8 << 20;
 
 /// The values of `any`, in the order they are needed.
 pub(super) type Drawn<'a> = std::str::Split<'a, char>;

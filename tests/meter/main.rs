@@ -1,6 +1,11 @@
 //! The meter: what it does to the subject's clock and threads, and all that it must leave alone.
 
+mod allocators;
 mod clock;
+mod scan;
+mod threads;
+mod unchanged;
+mod unwinder;
 
 use leakproof::{Api, Check, Finding, Outcome, Report};
 

@@ -1,14 +1,21 @@
 //! Follows pointers from the roots, then among the blocks that no root leads to.
+//!
+//! PERF: the loops over words and blocks are written out, so that they are quick in an unoptimised
+//! build too.
 
 use std::ops::Range;
 
+use super::Wanted;
+use super::memory::Memory;
 use super::roots::{RootKind, Roots};
+use super::sort::sort_by_first;
 use crate::meter::blocks::Block;
 use crate::meter::ledger::Ledger;
 use crate::meter::pages::Pages;
 use crate::meter::sites::UNCOUNTED;
+use crate::readings::Resource;
 
-pub(super) const FIRST_BYTES: usize = 16;
+const FIRST_BYTES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Held {
@@ -29,43 +36,98 @@ pub(super) struct Node {
     start: usize,
     pub block: Block,
     is_mapping: bool,
+    /// How many bytes past its size the block may use, and so keep pointers in.
+    slack: u8,
     pub held: Held,
     /// For a mapping: whether anything pointed to it before it was taken as a root.
     pub reachable: bool,
     pub in_cycle: bool,
-    pub first_bytes: Option<[u8; FIRST_BYTES]>,
+}
+
+/// What the oldest of a site's wanted heap blocks begins with.
+#[derive(Clone, Copy)]
+pub(super) struct Example {
+    lap: u32,
+    start: usize,
+    pub len: usize,
+    pub bytes: [u8; FIRST_BYTES],
 }
 
 /// The live blocks in address order, each with the pointer by which it was first reached.
 pub(super) struct Graph {
     pub nodes: Pages<Node>,
+    /// For each site, by its id.
+    pub examples: Pages<Option<Example>>,
+    /// Each node's start, apart from the rest of it so that a search reads less memory.
+    starts: Pages<(usize, u32)>,
+    /// No block is outside this range.
+    span: Range<usize>,
     queue: Pages<u32>,
+}
+
+/// Where the words that are being followed are.
+#[derive(Clone, Copy)]
+enum Source {
+    Root { range: u32, is_libc: bool },
+    OlderMapping,
+    Block(u32),
 }
 
 impl Graph {
     /// The ledger's lock keeps every block alive, and the other threads are stopped.
-    pub fn of(ledger: &Ledger, roots: &Roots, sites: &[u32]) -> Self {
-        let mut nodes = Pages::with_capacity(ledger.heap.len() + ledger.mappings.len());
-        let heap = ledger.heap.iter().map(|entry| (entry, false));
-        for ((start, block), is_mapping) in heap.chain(ledger.mappings.iter().map(|e| (e, true))) {
-            // An older mapping may be an allocator's, with heap blocks inside it.
-            if is_mapping && block.site == UNCOUNTED {
-                continue;
-            }
-            let first_bytes = (sites.contains(&block.site) && !is_mapping)
-                .then(|| first_bytes(roots, start..start + block.size.min(FIRST_BYTES)));
-            let (held, reachable, in_cycle) = (Held::Not, false, false);
-            nodes.push(Node { start, block, is_mapping, held, reachable, in_cycle, first_bytes });
-        }
-        nodes.sort_unstable_by_key(|node| node.start);
-        let mut graph = Self { nodes, queue: Pages::new() };
-        graph.mark_reachable(ledger, roots);
-        graph.mark_lost(roots);
+    pub fn of(ledger: &Ledger, roots: &Roots, memory: &mut Memory, wanted: &Wanted) -> Self {
+        let mut graph = Self::unmarked(ledger);
+        graph.take_examples(ledger, memory, wanted);
+        graph.mark_reachable(ledger, roots, memory);
+        graph.mark_lost(memory);
         graph
     }
 
+    fn unmarked(ledger: &Ledger) -> Self {
+        let count = ledger.heap.len() + ledger.mappings.len();
+        let (mut blocks, mut starts) = (Pages::with_capacity(count), Pages::with_capacity(count));
+        let mut add = |(start, block): (usize, Block)| {
+            starts.push((start, blocks.len() as u32));
+            blocks.push(block);
+        };
+        ledger.heap.iter().for_each(&mut add);
+        // An older mapping may be an allocator's, with heap blocks inside it.
+        ledger.mappings.iter().filter(|(_, block)| block.site != UNCOUNTED).for_each(add);
+        sort_by_first(&mut starts);
+
+        let mut nodes = Pages::with_capacity(count);
+        for &(start, index) in &*starts {
+            let (block, is_mapping) = (blocks[index as usize], index as usize >= ledger.heap.len());
+            let is_c_block = block.site != UNCOUNTED
+                && matches!(ledger.sites.get(block.site).origin.resource, Resource::CHeap);
+            let slack = if is_c_block { slack_in_glibc(block.size) } else { 0 };
+            let (held, reachable, in_cycle) = (Held::Not, false, false);
+            nodes.push(Node { start, block, is_mapping, slack, held, reachable, in_cycle });
+        }
+        let span = match (nodes.first(), nodes.last()) {
+            (Some(first), Some(last)) => first.start..last.start + last.block.size + 1,
+            _ => 0..0,
+        };
+        Self { nodes, examples: Pages::new(), starts, span, queue: Pages::new() }
+    }
+
+    fn take_examples(&mut self, ledger: &Ledger, memory: &Memory, wanted: &Wanted) {
+        (0..=ledger.sites.len()).for_each(|_| self.examples.push(None));
+        let examples = &mut *self.examples;
+        for Node { start, block, is_mapping, .. } in &*self.nodes {
+            let example = &mut examples[block.site as usize];
+            if wanted.has(block) && !is_mapping && example.is_none_or(|it| block.lap < it.lap) {
+                let (len, bytes) = (block.size.min(FIRST_BYTES), [0; FIRST_BYTES]);
+                *example = Some(Example { lap: block.lap, start: *start, len, bytes });
+            }
+        }
+        for example in examples.iter_mut().flatten() {
+            memory.read_bytes(example.start, &mut example.bytes[..example.len]);
+        }
+    }
+
     /// Roots that explain more go first, and each is followed breadth first, for short paths.
-    fn mark_reachable(&mut self, ledger: &Ledger, roots: &Roots) {
+    fn mark_reachable(&mut self, ledger: &Ledger, roots: &Roots, memory: &mut Memory) {
         let ranks: [fn(RootKind) -> bool; 4] = [
             |kind| matches!(kind, RootKind::Handle(_)),
             |kind| matches!(kind, RootKind::Static | RootKind::Libc | RootKind::ThreadLocal),
@@ -74,92 +136,116 @@ impl Graph {
         ];
         for is_due in ranks {
             for (range, root) in (0..).zip(&*roots.ranges).filter(|(_, root)| is_due(root.kind)) {
+                let source = Source::Root { range, is_libc: root.kind == RootKind::Libc };
                 if let RootKind::Handle(_) = root.kind {
-                    self.reach(root.start, Held::ByRoot { range, address: root.start }, None);
+                    self.reach(root.start, root.start, source, None);
                 }
-                for_each_word(roots, root.start..root.end, |address, word| {
-                    if root.kind != RootKind::Libc || !self.is_next_chunk(word) {
-                        self.reach(word, Held::ByRoot { range, address }, None);
-                    }
-                });
+                self.reach_from(memory, root.start..root.end, source, None);
             }
-            self.follow(roots, None);
+            self.follow(memory, None);
         }
         for (start, block) in ledger.mappings.iter().filter(|(_, block)| block.site == UNCOUNTED) {
-            for_each_word(roots, start..start + block.size, |_, word| {
-                self.reach(word, Held::Itself, None);
-            });
+            self.reach_from(memory, start..start + block.size, Source::OlderMapping, None);
         }
         for take_mappings in [false, true] {
-            for index in 0..self.nodes.len() {
-                let node = &mut self.nodes[index];
+            for (index, node) in self.nodes.iter_mut().enumerate() {
                 let is_root = node.block.site == UNCOUNTED || take_mappings && node.is_mapping;
-                if is_root && node.held == Held::Not {
+                if is_root && matches!(node.held, Held::Not) {
                     node.held = Held::Itself;
                     self.queue.push(index as u32);
                 }
             }
-            self.follow(roots, None);
+            self.follow(memory, None);
         }
     }
 
     /// Each block that is still unreached, oldest site first, claims all that it points to. What
     /// stays unclaimed is lost directly, and the rest indirectly.
-    fn mark_lost(&mut self, roots: &Roots) {
+    fn mark_lost(&mut self, memory: &mut Memory) {
         let mut order = Pages::new();
-        for (index, node) in (0..).zip(self.nodes.iter_mut()) {
-            if node.is_mapping && node.held == Held::Itself {
-                node.held = Held::Not;
-            } else if node.held == Held::Not {
-                order.push((node.block.site, index));
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            match node.held {
+                Held::Itself if node.is_mapping => node.held = Held::Not,
+                Held::Not => order.push((node.block.site as usize, index as u32)),
+                _ => {}
             }
         }
-        order.sort_unstable();
+        sort_by_first(&mut order);
         for &(_, leader) in &*order {
-            if self.nodes[leader as usize].held == Held::Not {
+            if matches!(self.nodes[leader as usize].held, Held::Not) {
                 self.queue.push(leader);
-                self.follow(roots, Some(leader));
+                self.follow(memory, Some(leader));
             }
         }
     }
 
-    fn follow(&mut self, roots: &Roots, leader: Option<u32>) {
+    fn follow(&mut self, memory: &mut Memory, leader: Option<u32>) {
         let mut next = 0;
-        while let Some(&index) = self.queue.get(next) {
+        while next < self.queue.len() {
+            let index = self.queue[next];
+            let Node { start, block, slack, .. } = self.nodes[index as usize];
+            let range = start..start + block.size + slack as usize;
+            self.reach_from(memory, range, Source::Block(index), leader);
             next += 1;
-            let node = self.nodes[index as usize];
-            for_each_word(roots, node.start..node.start + node.block.size, |_, word| {
-                self.reach(word, Held::ByBlock(index), leader);
-            });
         }
         self.queue.clear();
     }
 
-    fn holding(&self, pointer: usize) -> Option<usize> {
-        // PERF: most words are small numbers.
-        if pointer < self.nodes.first()?.start {
-            return None;
+    fn reach_from(
+        &mut self,
+        memory: &mut Memory,
+        range: Range<usize>,
+        source: Source,
+        leader: Option<u32>,
+    ) {
+        let Range { start: lowest, end: highest } = self.span;
+        memory.read(range, &mut |address, words| {
+            let (mut index, count) = (0, words.len());
+            while index < count {
+                let word = words[index];
+                if word >= lowest && word < highest {
+                    self.reach(word, address + index * size_of::<usize>(), source, leader);
+                }
+                index += 1;
+            }
+        });
+    }
+
+    /// The last node that starts at or below `pointer`, or else the first.
+    fn nearest(&self, pointer: usize) -> usize {
+        let starts = &*self.starts;
+        let (mut low, mut high) = (0, starts.len());
+        while low + 1 < high {
+            let middle = (low + high) >> 1;
+            if starts[middle].0 <= pointer { low = middle } else { high = middle }
         }
-        let index = self.nodes.partition_point(|node| node.start <= pointer) - 1;
-        let node = &self.nodes[index];
-        (pointer - node.start < node.block.size.max(1)).then_some(index)
+        low
     }
 
-    /// glibc points to a free chunk by its header, which overlaps the last word of the block before.
-    fn is_next_chunk(&self, pointer: usize) -> bool {
-        self.holding(pointer).map(|index| &self.nodes[index]).is_some_and(|node| {
-            pointer > node.start && node.start + node.block.size - pointer <= size_of::<usize>()
-        })
-    }
-
+    /// Follows the pointer that is stored at `address`.
+    ///
     /// `leader` is the lost block being followed, if it is not a root that is.
-    fn reach(&mut self, pointer: usize, by: Held, leader: Option<u32>) {
-        let Some(index) = self.holding(pointer) else { return };
-        let node = &mut self.nodes[index];
-        if node.held != Held::Not {
+    fn reach(&mut self, pointer: usize, address: usize, source: Source, leader: Option<u32>) {
+        let index = self.nearest(pointer);
+        let Some(node) = self.nodes.get_mut(index) else { return };
+        let end = node.start + node.block.size;
+        let is_inside = pointer == node.start || pointer > node.start && pointer < end;
+        if !is_inside || !matches!(node.held, Held::Not) {
             return;
         }
-        if leader == Some(index as u32) {
+        let by = match source {
+            // glibc points to a free chunk by its header, which overlaps the last word of the
+            // block before.
+            Source::Root { is_libc: true, .. }
+                if pointer > node.start && end - pointer <= size_of::<usize>() =>
+            {
+                return;
+            }
+            Source::Root { range, .. } => Held::ByRoot { range, address },
+            Source::OlderMapping => Held::Itself,
+            Source::Block(holder) => Held::ByBlock(holder),
+        };
+        if matches!(leader, Some(leader) if leader as usize == index) {
             // A pointer into the block's own middle, like a short string's, is no cycle.
             node.in_cycle |= by != Held::ByBlock(index as u32) || pointer == node.start;
             return;
@@ -170,26 +256,8 @@ impl Graph {
     }
 }
 
-fn for_each_word(roots: &Roots, range: Range<usize>, mut visit: impl FnMut(usize, usize)) {
-    const WORD: usize = size_of::<usize>();
-    for part in roots.readable_parts(range) {
-        let mut address = part.start.next_multiple_of(WORD);
-        while address + WORD <= part.end {
-            // SAFETY: the word is aligned and mapped. It is volatile since it may be padding.
-            let word = unsafe { (address as *const usize).read_volatile() };
-            if word != 0 {
-                visit(address, word);
-            }
-            address += WORD;
-        }
-    }
-}
-
-fn first_bytes(roots: &Roots, range: Range<usize>) -> [u8; FIRST_BYTES] {
-    let mut bytes = [0; FIRST_BYTES];
-    for (byte, address) in bytes.iter_mut().zip(roots.readable_parts(range).flatten()) {
-        // SAFETY: the byte is mapped.
-        *byte = unsafe { (address as *const u8).read_volatile() };
-    }
-    bytes
+/// The least that `malloc_usable_size` adds to a size. glibc's chunks are multiples of 16 bytes
+/// and at least 32, of which 8 are a header.
+fn slack_in_glibc(size: usize) -> u8 {
+    (if size <= 24 { 24 - size } else { 15 - (size + 7) % 16 }) as u8
 }

@@ -4,10 +4,13 @@
 //! holds it.
 
 mod mark;
+mod memory;
 mod roots;
+mod sort;
 mod stop;
 mod summary;
 
+use super::blocks::Block;
 use super::context::InMeter;
 use super::ledger::lock;
 use super::modules;
@@ -20,14 +23,43 @@ use crate::readings::SiteScan;
 pub(crate) fn scan(sites: &[u32], since: u32, handles: &[(u32, usize)]) -> Option<Vec<SiteScan>> {
     let meter = InMeter::enter();
     modules::record_loaded(&meter);
-    let mut roots = roots::Roots::outside_threads(handles)?;
+    // The frames below this one will hold the address of every block, and must be no root.
+    let this = stop::ThreadStack::here();
+    let wanted = Wanted::new(sites, since);
+    let mut roots = roots::Roots::of_handles_and_modules(handles);
     let threads = stop::Threads::list()?;
     let graph = {
         let ledger = lock(&meter);
         // A stopped thread may hold the allocator's lock: nothing in this block may allocate.
         let stopped = threads.stop()?;
-        stopped.stacks().for_each(|stack| roots.add_thread(stack));
-        mark::Graph::of(&ledger, &roots, sites)
+        let mut memory = memory::Memory::now()?;
+        roots.add_this_thread(this, &memory);
+        stopped.stacks().for_each(|stack| roots.add_thread(stack, &memory));
+        mark::Graph::of(&ledger, &roots, &mut memory, &wanted)
     };
-    Some(summary::summarise(&meter, &graph, &roots, sites, since))
+    Some(summary::summarise(&meter, &graph, &roots, &wanted))
+}
+
+/// The blocks that a scan is about.
+struct Wanted {
+    /// Whether each site is, by its id.
+    sites: Vec<bool>,
+    since: u32,
+}
+
+impl Wanted {
+    fn new(sites: &[u32], since: u32) -> Self {
+        let mut flags = vec![false; sites.iter().max().map_or(0, |last| *last as usize + 1)];
+        sites.iter().for_each(|site| flags[*site as usize] = true);
+        Self { sites: flags, since }
+    }
+
+    fn has_site(&self, site: u32) -> bool {
+        let flags = &*self.sites;
+        (site as usize) < flags.len() && flags[site as usize]
+    }
+
+    fn has(&self, block: &Block) -> bool {
+        block.lap >= self.since && self.has_site(block.site)
+    }
 }

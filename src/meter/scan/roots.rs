@@ -1,7 +1,8 @@
-//! Where a scan starts, and which memory it may read.
+//! Where a scan starts.
 
 use std::ops::Range;
 
+use super::memory::Memory;
 use super::stop::ThreadStack;
 use crate::meter::modules::{self, SegmentKind};
 use crate::meter::pages::Pages;
@@ -28,24 +29,11 @@ pub(super) struct RootRange {
 pub(super) struct Roots {
     /// A handle's range is the one address that it points to; the others are scanned.
     pub ranges: Pages<RootRange>,
-    /// Private writable mappings in rising order. Reading anything else could fault.
-    readable: Pages<(usize, usize)>,
 }
 
 impl Roots {
-    /// Every root but the other threads.
-    #[inline(never)]
-    pub fn outside_threads(handles: &[(u32, usize)]) -> Option<Self> {
-        let mut roots = Self { ranges: Pages::new(), readable: Pages::new() };
-        let maps = std::fs::read("/proc/self/maps").ok()?;
-        for line in String::from_utf8_lossy(&maps).lines() {
-            let (start, rest) = line.split_once('-')?;
-            let (end, rest) = rest.split_once(' ')?;
-            if rest.starts_with("rw") && rest.get(3..4) == Some("p") {
-                let parse = |digits| usize::from_str_radix(digits, 16).ok();
-                roots.readable.push((parse(start)?, parse(end)?));
-            }
-        }
+    pub fn of_handles_and_modules(handles: &[(u32, usize)]) -> Self {
+        let mut roots = Self { ranges: Pages::new() };
         for &(id, address) in handles {
             roots.add(RootKind::Handle(id), address..address);
         }
@@ -60,37 +48,31 @@ impl Roots {
                 }
             }
         });
-        let this = ThreadStack::here();
-        roots.add(RootKind::ThreadLocal, this.control..control_end(this.control));
-        roots.add(RootKind::Stack, roots.stack_range(this));
-        Some(roots)
+        roots
     }
 
     fn add(&mut self, kind: RootKind, range: Range<usize>) {
         self.ranges.push(RootRange { kind, start: range.start, end: range.end });
     }
 
-    pub fn add_thread(&mut self, stack: ThreadStack) {
-        self.add(RootKind::Thread, self.stack_range(stack));
+    pub fn add_this_thread(&mut self, this: ThreadStack, memory: &Memory) {
+        self.add(RootKind::ThreadLocal, this.control..control_end(this.control));
+        self.add(RootKind::Stack, stack_range(this, memory));
     }
 
-    /// A thread's stack, thread-locals and control block lie in that order in one mapping, which
-    /// the kernel may have merged with the next.
-    fn stack_range(&self, stack: ThreadStack) -> Range<usize> {
-        let mapping = self.readable_parts(stack.pointer..usize::MAX).next().unwrap_or(0..0);
-        if mapping.contains(&stack.control) {
-            mapping.start..mapping.end.min(control_end(stack.control))
-        } else {
-            mapping
-        }
+    pub fn add_thread(&mut self, stack: ThreadStack, memory: &Memory) {
+        self.add(RootKind::Thread, stack_range(stack, memory));
     }
+}
 
-    pub fn readable_parts(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let first = self.readable.partition_point(|&(_, end)| end <= range.start);
-        self.readable[first..]
-            .iter()
-            .take_while(move |&&(start, _)| start < range.end)
-            .map(move |&(start, end)| start.max(range.start)..end.min(range.end))
+/// A thread's stack, thread-locals and control block lie in that order in one mapping, which the
+/// kernel may have merged with the next.
+fn stack_range(stack: ThreadStack, memory: &Memory) -> Range<usize> {
+    let mapping = memory.rest_of_mapping(stack.pointer);
+    if mapping.contains(&stack.control) {
+        mapping.start..mapping.end.min(control_end(stack.control))
+    } else {
+        mapping
     }
 }
 

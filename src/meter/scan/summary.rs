@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::mark::{FIRST_BYTES, Graph, Held, Node};
+use super::Wanted;
+use super::mark::{Graph, Held, Node};
 use super::roots::{RootKind, Roots};
 use crate::meter::context::InMeter;
 use crate::meter::ledger::{describe_site, lock};
@@ -16,39 +17,39 @@ pub(super) fn summarise(
     meter: &InMeter,
     graph: &Graph,
     roots: &Roots,
-    sites: &[u32],
-    since: u32,
+    wanted: &Wanted,
 ) -> Vec<SiteScan> {
-    let outermost = outermost_blocks(graph, sites);
-    let mut by_site: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
-    for (index, node) in graph.nodes.iter().enumerate() {
-        if node.block.lap >= since && sites.contains(&node.block.site) {
-            by_site.entry(node.block.site).or_default().push(index);
+    let (all, places) = (&*graph.nodes, places(graph, wanted));
+    let mut by_site = vec![Vec::new(); wanted.sites.len()];
+    for (index, node) in all.iter().enumerate() {
+        if wanted.has(&node.block) {
+            by_site[node.block.site as usize].push(index);
         }
     }
     let summarise_site = |(site, blocks): (u32, Vec<usize>)| {
-        let nodes = || blocks.iter().map(|index| &graph.nodes[*index]);
         let mut scan = SiteScan { site, ..SiteScan::default() };
-        nodes().for_each(|node| count(&mut scan, node));
-        (scan.direct, scan.indirect) = lost_bytes(nodes());
-        let tops = || blocks.iter().filter_map(|index| outermost[*index]);
-        scan.owner = commonest(tops().map(|top| graph.nodes[top].block.site))[0];
-        scan.sizes = commonest(nodes().map(|node| node.block.size as u64));
-        scan.sizes.truncate(SIZES_SHOWN);
-        if let Some(node) = nodes().min_by_key(|node| node.block.lap)
-            && let Some(bytes) = node.first_bytes
-        {
-            scan.first_bytes = bytes[..node.block.size.min(FIRST_BYTES)].to_vec();
+        let (mut owners, mut sizes, mut nearest) = (Tally::new(), Tally::new(), None);
+        for &index in &blocks {
+            count(&mut scan, &all[index]);
+            sizes.add(all[index].block.size as u64);
+            let top = places[index].outermost.unwrap_or(index as u32) as usize;
+            owners.add(all[top].block.site);
+            if all[top].reachable && nearest.is_none_or(|(depth, _)| places[top].depth < depth) {
+                nearest = Some((places[top].depth, top));
+            }
+        }
+        (scan.direct, scan.indirect) = lost_bytes(blocks.iter().map(|index| &all[*index]));
+        scan.owner = owners.commonest_first()[0].0;
+        scan.sizes = sizes.commonest_first().iter().take(SIZES_SHOWN).map(|it| it.0).collect();
+        if let Some(example) = graph.examples[site as usize] {
+            scan.first_bytes = example.bytes[..example.len].to_vec();
         }
         if !scan.is_lost() {
-            let reachable = tops().filter(|top| graph.nodes[*top].reachable);
-            let nearest =
-                reachable.min_by_key(|top| way_up(graph, *top).take(LONGEST_PATH).count());
-            scan.path = nearest.map(|top| path_to(meter, graph, roots, top));
+            scan.path = nearest.map(|(_, top)| path_to(meter, graph, roots, top));
         }
         scan
     };
-    by_site.into_iter().map(summarise_site).collect()
+    (0..).zip(by_site).filter(|(_, blocks)| !blocks.is_empty()).map(summarise_site).collect()
 }
 
 fn count(scan: &mut SiteScan, node: &Node) {
@@ -59,24 +60,60 @@ fn count(scan: &mut SiteScan, node: &Node) {
 /// The bytes lost directly and indirectly. Where most laps lose the same, it is what one of those
 /// loses, so that a lap which a stale word points into does not skew the proportion.
 fn lost_bytes<'a>(nodes: impl Iterator<Item = &'a Node>) -> (u64, u64) {
-    let mut laps: BTreeMap<u32, (u64, u64)> = BTreeMap::new();
+    let mut laps: Vec<Option<(u64, u64)>> = Vec::new();
     for node in nodes.filter(|node| !node.reachable) {
-        let (direct, indirect) = laps.entry(node.block.lap).or_default();
-        *(if node.held == Held::Not { direct } else { indirect }) += node.block.size as u64;
+        let lap = node.block.lap as usize;
+        if laps.len() <= lap {
+            laps.resize(lap + 1, None);
+        }
+        let (direct, indirect) = laps[lap].get_or_insert_default();
+        *(if matches!(node.held, Held::Not) { direct } else { indirect }) += node.block.size as u64;
     }
-    let is_usual =
-        |lost: &(u64, u64)| laps.values().filter(|lap| *lap == lost).count() * 2 > laps.len();
-    let total = || laps.values().fold((0, 0), |sum, lap| (sum.0 + lap.0, sum.1 + lap.1));
-    commonest(laps.values().copied()).first().copied().filter(is_usual).unwrap_or_else(total)
+    let (mut amounts, mut count, mut total) = (Tally::new(), 0, (0, 0));
+    for lost in laps.into_iter().flatten() {
+        amounts.add(lost);
+        (count, total) = (count + 1, (total.0 + lost.0, total.1 + lost.1));
+    }
+    match amounts.commonest_first().first() {
+        Some(&(usual, laps)) if laps * 2 > count => usual,
+        _ => total,
+    }
 }
 
-/// Distinct values, the most frequent first.
-fn commonest<T: Ord + Copy>(values: impl Iterator<Item = T>) -> Vec<T> {
-    let mut counts: BTreeMap<T, usize> = BTreeMap::new();
-    values.for_each(|value| *counts.entry(value).or_default() += 1);
-    let mut counts: Vec<(T, usize)> = counts.into_iter().collect();
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    counts.into_iter().map(|(value, _)| value).collect()
+/// How often each value occurs.
+struct Tally<T> {
+    counts: BTreeMap<T, usize>,
+    /// PERF: most values are the same as the one before, and need no lookup.
+    run: Option<(T, usize)>,
+}
+
+impl<T: Ord + Copy> Tally<T> {
+    fn new() -> Self {
+        Self { counts: BTreeMap::new(), run: None }
+    }
+
+    fn add(&mut self, value: T) {
+        match &mut self.run {
+            Some((last, count)) if *last == value => *count += 1,
+            _ => {
+                self.end_run();
+                self.run = Some((value, 1));
+            }
+        }
+    }
+
+    fn end_run(&mut self) {
+        if let Some((value, count)) = self.run.take() {
+            *self.counts.entry(value).or_default() += count;
+        }
+    }
+
+    fn commonest_first(mut self) -> Vec<(T, usize)> {
+        self.end_run();
+        let mut counts: Vec<(T, usize)> = self.counts.into_iter().collect();
+        counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        counts
+    }
 }
 
 /// A block, the one that holds it, and so on up.
@@ -87,20 +124,38 @@ fn way_up(graph: &Graph, from: usize) -> impl Iterator<Item = usize> {
     })
 }
 
-/// For each block, the one nearest the root on its way up that belongs to one of `sites`.
-fn outermost_blocks(graph: &Graph, sites: &[u32]) -> Vec<Option<usize>> {
-    let mut outermost = vec![None; graph.nodes.len()];
-    let mut known = vec![false; graph.nodes.len()];
-    for from in 0..graph.nodes.len() {
-        let unknown: Vec<usize> = way_up(graph, from).take_while(|index| !known[*index]).collect();
-        for index in unknown.into_iter().rev() {
-            let above = way_up(graph, index).nth(1).and_then(|holder| outermost[holder]);
-            outermost[index] =
-                above.or(sites.contains(&graph.nodes[index].block.site).then_some(index));
-            known[index] = true;
+/// Where a block is on the way from its root.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// How many blocks that way has, with this one. It is 0 until it is known.
+    depth: u32,
+    /// The first of them that belongs to a wanted site.
+    outermost: Option<u32>,
+}
+
+fn places(graph: &Graph, wanted: &Wanted) -> Vec<Place> {
+    let nodes = &*graph.nodes;
+    let (mut all, mut unknown) = (vec![Place::default(); nodes.len()], Vec::new());
+    let places = &mut *all;
+    for from in 0..nodes.len() {
+        let mut index = from;
+        let mut place = loop {
+            if places[index].depth > 0 {
+                break places[index];
+            }
+            unknown.push(index);
+            let Held::ByBlock(holder) = nodes[index].held else { break Place::default() };
+            index = holder as usize;
+        };
+        while let Some(index) = unknown.pop() {
+            place.depth += 1;
+            if place.outermost.is_none() && wanted.has_site(nodes[index].block.site) {
+                place.outermost = Some(index as u32);
+            }
+            places[index] = place;
         }
     }
-    outermost
+    all
 }
 
 fn path_to(meter: &InMeter, graph: &Graph, roots: &Roots, target: usize) -> Path {
