@@ -76,6 +76,8 @@ mod api;
 #[cfg(feature = "criterion")]
 pub mod bench;
 mod check;
+#[cfg(feature = "cli")]
+mod command;
 mod explain;
 mod identity;
 pub mod inference;
@@ -117,7 +119,12 @@ pub mod signature {
 #[doc = include_str!("../docs/profiles.md")]
 struct Manual;
 
-/// For `install!`, the command and the tests. No part of the public API.
+/// For the `leakproof` executable. No part of the public API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use command::main as __command;
+
+/// For `install!` and the tests. No part of the public API.
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;

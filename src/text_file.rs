@@ -18,15 +18,12 @@ pub fn read_up_to(path: &Path, mebibytes: u64) -> Result<String, String> {
     if read.map_err(|error| error.to_string())? as u64 > most {
         return Err(format!("it is larger than {mebibytes} MiB"));
     }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.filter(|text| !text.contains('\0')).ok_or_else(|| "it is not UTF-8 text".into())
+    // A byte-order mark overrides the encoding that is given here.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed || text.contains('\0') {
+        return Err("it is not UTF-8 text".into());
+    }
+    Ok(text.into_owned())
 }
 
 /// The lines that are neither blank nor a comment, trimmed, each with its number.

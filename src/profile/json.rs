@@ -1,9 +1,10 @@
 //! A profile as JSON, which is also the format of a baseline.
 
+use serde::Deserialize;
 use serde::de::Error;
-use serde::{Deserialize, Serialize};
 
-use super::{Profile, Row, Statistics};
+use super::{Profile, Row};
+use crate::report::{ProfileRecord, RowRecord, StackRecord};
 
 const FORMAT: u32 = 1;
 
@@ -12,54 +13,12 @@ struct Header {
     format: u32,
 }
 
-#[derive(Serialize, Deserialize)]
-struct JsonProfile {
-    format: u32,
-    subject: String,
-    error: Option<String>,
-    c_heap_metered: bool,
-    along: Option<String>,
-    operations: Vec<JsonRow>,
-}
-
-/// The plain figures are the medians of `both_heaps`, and are not read back.
-#[derive(Serialize, Deserialize)]
-struct JsonRow {
-    name: String,
-    #[serde(skip_deserializing)]
-    allocations: i64,
-    #[serde(skip_deserializing)]
-    bytes: i64,
-    #[serde(skip_deserializing)]
-    peak_bytes: i64,
-    #[serde(skip_deserializing)]
-    retained_bytes: i64,
-    #[serde(skip_deserializing)]
-    first_call_allocations: i64,
-    samples: usize,
-    trace: String,
-    both_heaps: Statistics,
-    rust_heap: Statistics,
-    c_heap: Statistics,
-    breach: Option<String>,
-    #[serde(skip_deserializing)]
-    stacks: Vec<JsonStack>,
-    along: Vec<(u64, Statistics)>,
-}
-
-#[derive(Serialize)]
-struct JsonStack {
-    allocations: f64,
-    bytes: f64,
-    stack: Vec<String>,
-}
-
-impl From<Row> for JsonRow {
+impl From<Row> for RowRecord {
     fn from(row: Row) -> Self {
-        let stacks = row.stacks.iter().map(|busy| JsonStack {
+        let stacks = row.stacks.iter().map(|busy| StackRecord {
             allocations: busy.allocations,
             bytes: busy.bytes,
-            stack: busy.stack.iter().map(ToString::to_string).collect(),
+            stack: busy.stack.clone(),
         });
         Self {
             allocations: row.both.allocations.median,
@@ -80,9 +39,9 @@ impl From<Row> for JsonRow {
     }
 }
 
-impl From<JsonRow> for Row {
-    fn from(row: JsonRow) -> Self {
-        let JsonRow {
+impl From<RowRecord> for Row {
+    fn from(row: RowRecord) -> Self {
+        let RowRecord {
             name,
             trace,
             samples,
@@ -100,17 +59,20 @@ impl From<JsonRow> for Row {
 impl Profile {
     /// The figures as JSON. Keep it in a file to [`compare`](Self::compare) later profiles with.
     pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.record()).expect("a profile is plain data")
+    }
+
+    pub(crate) fn record(&self) -> ProfileRecord {
         let Self { subject, error, has_c_heap, along, rows } = self.clone();
-        let operations = rows.into_iter().map(JsonRow::from).collect();
-        let json = JsonProfile {
+        let operations = rows.into_iter().map(RowRecord::from).collect();
+        ProfileRecord {
             format: FORMAT,
             subject,
             error,
             c_heap_metered: has_c_heap,
             along,
             operations,
-        };
-        serde_json::to_string_pretty(&json).expect("a profile is plain data")
+        }
     }
 
     /// Reads what [`to_json`](Self::to_json) wrote, in this release or an earlier one. Stacks are
@@ -124,7 +86,7 @@ impl Profile {
             );
             return Err(serde_json::Error::custom(why));
         }
-        let JsonProfile { subject, error, c_heap_metered, along, operations, .. } =
+        let ProfileRecord { subject, error, c_heap_metered, along, operations, .. } =
             serde_json::from_str(json)?;
         if operations.is_empty() {
             return Err(serde_json::Error::custom("it holds no operation"));

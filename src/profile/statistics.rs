@@ -1,25 +1,7 @@
 //! Samples of one call, summed up.
 
-use serde::{Deserialize, Serialize};
-
 use crate::meter::Figures;
-
-/// One figure over the warm calls, and in the very first call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Spread {
-    pub median: i64,
-    pub min: i64,
-    pub max: i64,
-    pub first_call: i64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Statistics {
-    pub allocations: Spread,
-    pub bytes: Spread,
-    pub peak_bytes: Spread,
-    pub retained_bytes: Spread,
-}
+pub(super) use crate::report::{Spread, Statistics};
 
 impl Statistics {
     /// There must be a warm call.

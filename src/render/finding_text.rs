@@ -3,9 +3,10 @@
 use std::fmt::{self, Write};
 
 use super::names::short_name;
-use super::text::{indented, printable};
+use super::toned::Tone;
 use super::units::{amount, bytes, count, is_memory, number, sparkline};
-use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability};
+use super::words::{indented, printable};
+use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability, Route};
 
 const FRAMES_SHOWN: usize = 12;
 const PARTS_SHOWN: usize = 4;
@@ -13,8 +14,41 @@ const LINKS_SHOWN: usize = 8;
 /// A longer name, as templates have, is not allowed to push every other line's file aside.
 const WIDEST_NAME: usize = 64;
 
+/// What a suspect is, and how to settle it.
+pub(super) const STILL_GROWING: &str = "it was still growing when time ran out, short of the \
+    horizon; raise `time` and `deadline` to see whether it levels off";
+
+pub(super) const SHRINKING_WAS_CUT: &str =
+    "shrinking ran out of time, so the trace may not be minimal";
+
+/// The list of its report that a finding is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Confirmed,
+    Suspect,
+    Allowed,
+}
+
+impl Standing {
+    /// What stands before the headline.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Confirmed => "",
+            Self::Suspect => "suspect ",
+            Self::Allowed => "allowed ",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        if self == Self::Confirmed { Tone::Bad } else { Tone::Caution }
+    }
+}
+
 impl Finding {
     pub(crate) fn headline(&self) -> String {
+        if !self.written.headline.is_empty() {
+            return printable(&self.written.headline.replace('\n', " "));
+        }
         let Some(growth) = &self.growth else {
             let message = self.message().and_then(|message| message.lines().next());
             return printable(&format!("{}: {}", self.kind, message.unwrap_or_default()));
@@ -31,12 +65,31 @@ impl Finding {
         format!("{}: {amount} per lap, {fate}", self.kind)
     }
 
-    fn write_details(&self, out: &mut String) -> fmt::Result {
+    /// The headline, an empty line, and the body.
+    pub(super) fn text(&self, standing: Standing) -> String {
+        match self.written.text.is_empty() {
+            true => format!("{}\n\n{}", self.headline(), self.body(standing)),
+            false => printable(&format!("{}\n", self.written.text.trim_end())),
+        }
+    }
+
+    /// The trace, and all that is known about the fault.
+    pub(super) fn body(&self, standing: Standing) -> String {
+        let mut details = String::new();
+        _ = self.write_details(&mut details, standing);
+        printable(&format!("{}\n{}", indented(&self.trace, 4), indented(&details, 2)))
+    }
+
+    fn write_details(&self, out: &mut String, standing: Standing) -> fmt::Result {
         for line in self.message().into_iter().flat_map(|message| message.lines().skip(1)) {
             writeln!(out, "| {line}")?;
         }
+        if !self.crash_stack.is_empty() {
+            writeln!(out, "it happened in")?;
+            write_stack(out, &self.crash_stack, FRAMES_SHOWN)?;
+        }
         match &self.growth {
-            Some(growth) => write_growth(out, growth)?,
+            Some(growth) => write_growth(out, growth, standing)?,
             None => writeln!(out, "seen again in a fresh process")?,
         }
         let shrunk = (self.shrunk_from > self.calls)
@@ -45,6 +98,9 @@ impl Finding {
         let history: Vec<String> = shrunk.into_iter().chain(saved).collect();
         if !history.is_empty() {
             writeln!(out, "{}", history.join(", and "))?;
+        }
+        if self.shrinking_was_cut {
+            writeln!(out, "{SHRINKING_WAS_CUT}")?;
         }
         if let Some(folder) = &self.repro {
             writeln!(out, "a program that shows it without leakproof is in {folder}")?;
@@ -62,18 +118,20 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut details = String::new();
-        self.write_details(&mut details)?;
-        let (trace, details) = (indented(&self.trace, 4), indented(&details, 2));
-        f.write_str(&printable(&format!("{}\n\n{trace}\n{details}", self.headline())))
+        f.write_str(&self.text(Standing::Confirmed))
     }
 }
 
-fn write_growth(out: &mut String, growth: &Accumulation) -> fmt::Result {
+fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> fmt::Result {
     write_reachability(out, growth)?;
     if !growth.head.stack.is_empty() {
         writeln!(out, "allocated {}, by", made_in(&growth.head))?;
         write_stack(out, &growth.head.stack, FRAMES_SHOWN)?;
+    } else if has_stacks(&growth.head) {
+        writeln!(out, "allocated {}", made_in(&growth.head))?;
+    }
+    if let Some(hint) = hint_for_lines(&growth.head) {
+        writeln!(out, "{hint}")?;
     }
     if !growth.examples.is_empty() {
         let own = std::iter::once(&growth.resource);
@@ -107,13 +165,7 @@ fn write_growth(out: &mut String, growth: &Accumulation) -> fmt::Result {
             "{handle} points to it until the lap ends, and is destroyed without freeing it"
         )?;
     }
-    if !growth.other_routes.is_empty() {
-        writeln!(
-            out,
-            "counted as the same fault: what is allocated in {}",
-            growth.other_routes.join(", ")
-        )?;
-    }
+    write_routes(out, growth)?;
     if !growth.released_by.is_empty() {
         let names = growth.released_by.join("` or `");
         writeln!(
@@ -135,7 +187,9 @@ fn write_growth(out: &mut String, growth: &Accumulation) -> fmt::Result {
         write!(out, "; would reach 1 GiB in {}", count(laps, "lap"))?;
     }
     writeln!(out)?;
-    if growth.reachability == Reachability::Reachable {
+    if standing == Standing::Suspect {
+        writeln!(out, "{STILL_GROWING}")?;
+    } else if growth.reachability == Reachability::Reachable {
         let setting = if growth.ended_by.is_some() { "memory_limit" } else { "laps" };
         writeln!(
             out,
@@ -183,18 +237,55 @@ fn write_reachability(out: &mut String, growth: &Accumulation) -> fmt::Result {
     writeln!(out)
 }
 
-fn made_in(part: &Part) -> String {
+fn write_routes(out: &mut String, growth: &Accumulation) -> fmt::Result {
+    for route in &growth.routes {
+        write!(out, "{}:\n{}", route_heading(growth, route), indented(&route.trace, 4))?;
+    }
+    let without_a_loop = routes_without_a_loop(growth);
+    if without_a_loop.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "counted as the same fault: what is allocated in {}", without_a_loop.join(", "))
+}
+
+pub(super) fn route_heading(growth: &Accumulation, route: &Route) -> String {
+    let place = route.operation.as_ref().map(|name| format!(", allocated in {name}"));
+    let amount = amount(&growth.resource, route.per_lap, 0.0);
+    format!("another loop shows the same fault, at {amount} per lap{}", place.unwrap_or_default())
+}
+
+/// The operations that reach the same fault, and that none of the other loops is shown for.
+pub(super) fn routes_without_a_loop(growth: &Accumulation) -> Vec<&str> {
+    let is_shown =
+        |name: &&str| growth.routes.iter().any(|it| it.operation.as_deref() == Some(name));
+    growth.other_routes.iter().map(String::as_str).filter(|name| !is_shown(name)).collect()
+}
+
+/// Whether the meter takes stacks for the site's resource. Other resources are only counted.
+pub(super) fn has_stacks(site: &Part) -> bool {
+    matches!(site.resource.as_str(), "rust-heap" | "c-heap" | "mmap")
+}
+
+/// Without debug information a Rust program has no lines. An operation's closure is then often
+/// inlined into the harness, which leaves no frame of the subject's at all.
+pub(super) fn hint_for_lines(site: &Part) -> Option<&'static str> {
+    let is_rust = site.resource == "rust-heap" || site.stack.is_empty();
+    let has_lines = site.stack.iter().any(|frame| frame.line().is_some());
+    (has_stacks(site) && is_rust && !has_lines).then_some(
+        "for source lines and inlined frames, build with `debug = \"limited\"` in the Cargo \
+         profile, such as `[profile.release]`",
+    )
+}
+
+pub(super) fn made_in(part: &Part) -> String {
     part.operation
         .as_ref()
         .map_or("on one of the subject's own threads".into(), |name| format!("in {name}"))
 }
 
-fn name(frame: &Frame) -> String {
-    match (frame.function(), frame.file()) {
-        (Some(function), Some(_)) => short_name(function),
-        (Some(function), None) => format!("near {}", short_name(function)),
-        (None, _) => "?".into(),
-    }
+/// A frame of a stripped library has no name, and is known by its library and offset alone.
+pub(super) fn name(frame: &Frame) -> String {
+    frame.function().map_or_else(|| "?".into(), short_name)
 }
 
 pub(crate) fn write_stack(out: &mut String, stack: &[Frame], most: usize) -> fmt::Result {

@@ -1,12 +1,58 @@
-//! The forms of a report.
+//! The forms of a report. Each takes the typed values of `crate::report`.
+//!
+//! Names and messages come from models and libraries, so each form escapes every one.
 
+#[cfg(feature = "cli")]
+mod containers;
 mod finding_text;
-pub(crate) mod json;
+#[cfg(feature = "cli")]
+mod html;
+mod json;
+#[cfg(feature = "cli")]
+mod json_results;
+#[cfg(feature = "cli")]
+mod junit;
+#[cfg(feature = "cli")]
+mod markdown;
 mod names;
+mod note_text;
+#[cfg(feature = "cli")]
+mod page;
+#[cfg(feature = "cli")]
+mod plot;
+#[cfg(feature = "cli")]
+mod profile_html;
+#[cfg(all(test, feature = "cli"))]
+mod schema;
+mod soak_text;
+#[cfg(feature = "cli")]
+mod summary;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
 mod text;
+mod toned;
 mod units;
+mod words;
 
 pub(crate) use finding_text::write_stack;
-pub use text::printable;
-pub(crate) use units::sparkline;
-pub use units::{bytes, count, number};
+#[cfg(feature = "cli")]
+pub(crate) use profile_html::profile_html;
+#[cfg(feature = "cli")]
+pub(crate) use toned::{Tone, Toned};
+pub(crate) use units::{bytes, count, number};
+#[cfg_attr(not(feature = "cli"), allow(unused_imports))]
+pub(crate) use words::{printable, shell_word};
+
+/// A kind of file that the command can write its results to.
+#[cfg(feature = "cli")]
+pub(crate) struct Renderer {
+    /// The command's flag, without its dashes.
+    pub flag: &'static str,
+    pub help: &'static str,
+    pub render: fn(&crate::report::Results) -> String,
+}
+
+/// Each of these gets a flag in every subcommand that writes reports.
+#[cfg(feature = "cli")]
+pub(crate) const RENDERERS: &[Renderer] =
+    &[json_results::RENDERER, html::RENDERER, junit::RENDERER, markdown::RENDERER];

@@ -1,85 +1,136 @@
 //! A whole report, as text.
 
 use std::fmt::{self, Write};
+use std::io::{self, Write as _};
 
-use super::units::{amount, count, number, resource_name};
-use crate::report::{Coverage, Finding, Note, Outcome, RanOut, Report};
-use crate::settings::shell_word;
+use super::finding_text::Standing;
+use super::note_text::write_notes;
+use super::toned::{Tone, Toned};
+use super::units::{count, number, resource_name};
+use super::words::{indented, printable, shell_word};
+use crate::report::{Coverage, Dimension, Finding, Note, Outcome, Report};
 
-const NOTES_SHOWN: usize = 5;
-
-/// Names and messages come from models and libraries, and must not drive a terminal.
-pub fn printable(text: &str) -> String {
-    // The others reverse the direction of what follows, or are not allowed in XML.
-    let is_unfit = |c: char| {
-        c.is_control() && c != '\n'
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    text.replace(is_unfit, "\u{fffd}")
-}
-
-pub(super) fn indented(text: &str, by: usize) -> String {
-    text.lines().map(|line| format!("{:by$}{line}\n", "")).collect()
-}
+/// A longer name of an operation does not widen the other rows of the table.
+const WIDEST_NAME: usize = 200;
+/// A leak must show in each of the windows that a run is judged by, and the shortest of them is
+/// about this share of the run.
+const SHORTEST_WINDOW: u32 = 8;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::new();
-        self.write(&mut text)?;
-        f.write_str(printable(&text).trim_end())
+        f.write_str(self.toned().to_string().trim_end())
     }
 }
 
 impl Report {
-    fn write(&self, out: &mut String) -> fmt::Result {
-        let Self { subject, seed, .. } = self;
-        let error = self.error().map(|error| error.replace('\n', " "));
-        match self.outcome {
-            Outcome::Error => {
-                return write!(out, "leakproof: error: {subject}: {}", error.unwrap_or_default());
-            }
-            Outcome::Findings => {
-                writeln!(
-                    out,
-                    "leakproof: findings: {} in {subject} (seed {seed})",
-                    self.findings.len()
-                )?;
-            }
-            Outcome::Inconclusive => {
-                writeln!(out, "leakproof: inconclusive: {subject} (seed {seed})")?
-            }
-            Outcome::Clean => writeln!(out, "leakproof: clean: {subject} (seed {seed})")?,
+    /// Prints any allowed findings to standard error. Warnings go there too, and so does growth
+    /// that stopped only for want of new values; the test harness does not capture these.
+    ///
+    /// # Panics
+    /// With the report, unless the outcome is clean.
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert!(self.outcome == Outcome::Clean, "{self}");
+        if !self.allowed.is_empty() {
+            eprintln!("{self}");
         }
-        for finding in &self.findings {
-            write!(out, "\n{finding}")?;
-            self.write_replay(out, finding)?;
-        }
-        self.allowed.iter().try_for_each(|finding| write!(out, "\nallowed {finding}"))?;
+        // Unlike `eprintln!`, this shows for a test that passes.
+        _ = io::stderr().write_all(self.cautions().as_bytes());
+    }
 
-        let mut remarks = String::new();
-        error
-            .iter()
-            .try_for_each(|error| writeln!(remarks, "the search stopped early: {error}"))?;
-        self.reasons.iter().try_for_each(|reason| writeln!(remarks, "undecided: {reason}"))?;
-        self.warnings.iter().try_for_each(|warning| writeln!(remarks, "warning: {warning}"))?;
-        if !remarks.is_empty() {
-            write!(out, "\n{remarks}")?;
+    /// The whole text, with a tone for each part that a terminal shows in colour.
+    pub(crate) fn toned(&self) -> Toned {
+        let mut out = Toned::default();
+        _ = self.write(&mut out);
+        out
+    }
+
+    /// The start of the first line, such as `leakproof: clean: engine (seed 7)`.
+    pub(crate) fn title(&self) -> String {
+        let Self { subject, outcome, .. } = self;
+        let seed =
+            if self.has_coverage() { format!(" (seed {})", self.seed) } else { String::new() };
+        match outcome {
+            Outcome::Error => format!("leakproof: error: {subject}"),
+            Outcome::Findings => {
+                format!("leakproof: findings: {} in {subject}{seed}", self.findings.len())
+            }
+            _ => format!("leakproof: {}: {subject}{seed}", outcome.name()),
+        }
+    }
+
+    /// What keeps the outcome from meaning all that it seems to: findings that were allowed, and
+    /// for a clean result, runs that ended short of the horizon.
+    pub(super) fn reservations(&self) -> Vec<String> {
+        let Coverage { reached, horizon, .. } = self.coverage;
+        let allowed = (!self.allowed.is_empty())
+            .then(|| format!("{} allowed", count(self.allowed.len() as f64, "finding")));
+        let short = (self.outcome == Outcome::Clean && reached < horizon).then(|| {
+            format!(
+                "reached {} of {}, so the rarest leak that would have shown is one call in {}",
+                number(reached.into()),
+                count(horizon, "lap"),
+                number((reached / SHORTEST_WINDOW).max(1).into()),
+            )
+        });
+        allowed.into_iter().chain(short).collect()
+    }
+
+    /// Whether the report says what was covered. One that was made by hand may not.
+    pub(super) fn has_coverage(&self) -> bool {
+        self.coverage.horizon > 0
+    }
+
+    /// The findings, then the suspects, then the allowed findings.
+    pub(super) fn all_findings(&self) -> impl Iterator<Item = (Standing, &Finding)> {
+        let lists = [
+            (Standing::Confirmed, &self.findings),
+            (Standing::Suspect, &self.suspects),
+            (Standing::Allowed, &self.allowed),
+        ];
+        lists.into_iter().flat_map(|(standing, list)| list.iter().map(move |it| (standing, it)))
+    }
+
+    fn write(&self, out: &mut Toned) -> fmt::Result {
+        let error = self.error().map(|error| error.replace('\n', " "));
+        if self.outcome == Outcome::Error {
+            out.line(Tone::Bad, &format!("{}: {}", self.title(), error.unwrap_or_default()));
+            return Ok(());
+        }
+        let headline = [vec![self.title()], self.reservations()].concat().join("; ");
+        out.line(Tone::of(self.outcome), &headline);
+        for (standing, finding) in self.all_findings() {
+            writeln!(out)?;
+            out.headed(standing.tone(), &format!("{}{}", standing.label(), finding.text(standing)));
+            if standing != Standing::Allowed {
+                self.write_replay(out, finding)?;
+            }
+        }
+
+        if error.is_some() || !self.reasons.is_empty() || !self.warnings.is_empty() {
+            writeln!(out)?;
+        }
+        error.iter().try_for_each(|error| writeln!(out, "the search stopped early: {error}"))?;
+        for (label, lines) in [("undecided", &self.reasons), ("warning", &self.warnings)] {
+            lines.iter().for_each(|line| out.headed(Tone::Caution, &format!("{label}: {line}\n")));
         }
         if let Some(line) = self.repeat.as_ref().filter(|_| self.outcome != Outcome::Clean) {
             writeln!(out, "\nto repeat this check: {line}")?;
         }
         self.soak.iter().try_for_each(|soak| write!(out, "\n{soak}"))?;
-        writeln!(out)?;
-        write_summary(out, &self.coverage)?;
+        if self.has_coverage() {
+            writeln!(out)?;
+            write_summary(out, &self.coverage)?;
+        }
         self.runtime.iter().try_for_each(|runtime| writeln!(out, "runtime: {runtime}"))?;
-        if self.outcome != Outcome::Findings {
+        if self.has_coverage() && self.outcome != Outcome::Findings {
             write_operations(out, &self.coverage)?;
         }
         write_notes(out, &self.notes)
     }
 
     /// What the reader of a clean result must not miss, a line for each.
-    pub(crate) fn cautions(&self) -> String {
+    fn cautions(&self) -> String {
         let is_steady = |note: &&Note| note.ran_out.as_ref().is_some_and(|it| it.was_steady);
         let notes = self.notes.iter().filter(is_steady).map(|note| ("note", note.text()));
         let all = self.warnings.iter().map(|warning| ("warning", warning.clone())).chain(notes);
@@ -90,13 +141,15 @@ impl Report {
 
     /// The command that runs a finding's trace again. It has the flags of this check.
     pub(super) fn replay_line(&self, finding: &Finding) -> Option<String> {
-        let saved = shell_word(finding.saved.as_ref().filter(|_| self.is_model)?);
-        Some(format!("leakproof replay {saved}{}", self.replay_flags))
+        finding.written.replay.clone().or_else(|| {
+            let saved = shell_word(finding.saved.as_ref().filter(|_| self.is_model)?);
+            Some(format!("leakproof replay {saved}{}", self.replay_flags))
+        })
     }
 
-    fn write_replay(&self, out: &mut String, finding: &Finding) -> fmt::Result {
-        if self.is_model {
-            let line = self.replay_line(finding);
+    fn write_replay(&self, out: &mut Toned, finding: &Finding) -> fmt::Result {
+        let line = self.replay_line(finding);
+        if self.is_model || line.is_some() {
             return line.iter().try_for_each(|line| writeln!(out, "  to see it again: {line}"));
         }
         let mut hashes = String::from("#");
@@ -121,14 +174,14 @@ impl Report {
     }
 }
 
-fn write_summary(out: &mut String, coverage: &Coverage) -> fmt::Result {
-    let calls: u64 = coverage.operations.iter().map(|operation| operation.calls).sum();
+fn write_summary(out: &mut Toned, coverage: &Coverage) -> fmt::Result {
+    let calls: f64 = coverage.operations.iter().map(|operation| operation.calls as f64).sum();
     writeln!(
         out,
         "covered {} ({} random) and {} in {:.1} s, with a horizon of {}",
         count(coverage.cases, "case"),
         number(coverage.random_cases.into()),
-        count(calls as f64, "call"),
+        count(calls, "call"),
         coverage.seconds,
         count(coverage.horizon, "lap"),
     )?;
@@ -136,17 +189,25 @@ fn write_summary(out: &mut String, coverage: &Coverage) -> fmt::Result {
     let has_c_heap = coverage.meters.iter().any(|meter| meter == "c-heap");
     let blind = if has_c_heap { "" } else { "; the C heap and mappings were NOT metered" };
     writeln!(out, "meters: {}{blind}", meters.join(", "))?;
-    if !coverage.dimensions.is_empty() {
-        let ranges =
-            coverage.dimensions.iter().map(|d| format!("{}={}..{}", d.name, d.low, d.high));
-        writeln!(out, "dimensions: {}", ranges.collect::<Vec<_>>().join(", "))?;
+    for (label, ranges) in
+        [("dimensions", &coverage.dimensions), ("sizes tried", &coverage.sizes_tried)]
+    {
+        if !ranges.is_empty() {
+            writeln!(out, "{label}: {}", size_ranges(ranges))?;
+        }
     }
     Ok(())
 }
 
-fn write_operations(out: &mut String, coverage: &Coverage) -> fmt::Result {
+/// Such as `batch=1..8, length=1..512`.
+pub(super) fn size_ranges(dimensions: &[Dimension]) -> String {
+    let ranges = dimensions.iter().map(|it| format!("{}={}..{}", it.name, it.low, it.high));
+    ranges.collect::<Vec<_>>().join(", ")
+}
+
+fn write_operations(out: &mut Toned, coverage: &Coverage) -> fmt::Result {
     let names = coverage.operations.iter().map(|operation| operation.name.chars().count());
-    let width = names.max().unwrap_or(0).max("operation".len());
+    let width = names.max().unwrap_or(0).clamp("operation".len(), WIDEST_NAME);
     writeln!(
         out,
         "\n  {:width$}  {:>11}  {:>11}  {:>11}",
@@ -164,39 +225,4 @@ fn write_operations(out: &mut String, coverage: &Coverage) -> fmt::Result {
         )?;
     }
     Ok(())
-}
-
-fn write_notes(out: &mut String, notes: &[Note]) -> fmt::Result {
-    if !notes.is_empty() {
-        writeln!(out)?;
-    }
-    // Growth that only ran out of values is what a reader most needs to hear of.
-    let (urgent, others): (Vec<&Note>, Vec<&Note>) =
-        notes.iter().partition(|n| n.ran_out.is_some());
-    for note in urgent.iter().chain(&others).take(NOTES_SHOWN) {
-        writeln!(out, "note: {}", note.text())?;
-    }
-    match notes.len().saturating_sub(NOTES_SHOWN) {
-        0 => Ok(()),
-        more => writeln!(out, "the JSON report has {}", count(more as f64, "more note")),
-    }
-}
-
-impl Note {
-    pub(super) fn text(&self) -> String {
-        let who = self.operation.as_deref().unwrap_or("a thread of the subject's");
-        let amount = amount(&self.resource, self.bytes as f64, 0.0);
-        if self.peak_lap <= 1 {
-            return format!("{who} keeps {amount} from its first use");
-        }
-        let (peak, laps) = (number(self.peak_lap.into()), number(self.laps.into()));
-        let text = format!("{who} keeps up to {amount}, reached in lap {peak} of {laps}");
-        match &self.ran_out {
-            Some(RanOut { argument, values, .. }) => format!(
-                "{text}, as `{argument}` came to the end of its {}: with more it may grow on",
-                count(*values as f64, "value")
-            ),
-            None => text,
-        }
-    }
 }

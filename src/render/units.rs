@@ -1,5 +1,7 @@
 //! Numbers and sizes for people.
 
+use crate::readings::wording;
+
 /// With thousands separators, and decimals only where they matter.
 pub fn number(value: f64) -> String {
     if value.abs() < 100.0 && value.fract() != 0.0 {
@@ -39,23 +41,25 @@ pub(crate) fn sparkline(values: &[i64], least_range: i64) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     const WIDTH: usize = 32;
     let (low, high) = (values.iter().min().unwrap_or(&0), values.iter().max().unwrap_or(&0));
-    let (range, width) = ((high - low).max(least_range).max(1) as f64, values.len().min(WIDTH));
+    let (range, width) =
+        (high.saturating_sub(*low).max(least_range).max(1) as f64, values.len().min(WIDTH));
     let value = |column: usize| values[(column + 1) * values.len() / width - 1];
-    let bar = |column| BARS[(((value(column) - low) as f64 / range * 8.0) as usize).min(7)];
+    let bar =
+        |column| BARS[((value(column).saturating_sub(*low) as f64 / range * 8.0) as usize).min(7)];
     (0..width).map(bar).collect()
 }
 
 pub(super) fn is_memory(resource: &str) -> bool {
-    crate::readings::wording(resource).is_some_and(|it| it.unit.is_none())
+    wording(resource).is_some_and(|it| it.unit.is_none())
 }
 
 pub(super) fn resource_name(resource: &str) -> &str {
-    crate::readings::wording(resource).map_or(resource, |it| it.label)
+    wording(resource).map_or(resource, |it| it.label)
 }
 
 /// Such as `64 B (1 block) of C heap`, or `2 threads`.
 pub(super) fn amount(resource: &str, value: f64, blocks: f64) -> String {
-    match crate::readings::wording(resource).map(|it| it.unit) {
+    match wording(resource).map(|it| it.unit) {
         Some(Some(unit)) => count(value, unit),
         None => format!("{} on the gauge `{resource}`", number(value)),
         _ if blocks <= 0.0 => format!("{} of {}", bytes(value), resource_name(resource)),

@@ -4,8 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Frame;
+use super::record::{self, FindingRecord};
+use super::stacks;
+
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
@@ -35,6 +40,7 @@ impl fmt::Display for Kind {
 
 /// Whether anything still points to the memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Reachability {
@@ -46,57 +52,9 @@ pub enum Reachability {
     Unknown,
 }
 
-/// A place in the code. `Display` gives `function (file:line)`, or as much as is known.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Frame {
-    pub(crate) function: Option<String>,
-    pub(crate) file: Option<String>,
-    pub(crate) line: Option<u32>,
-    pub(crate) library: Option<String>,
-    pub(crate) offset: u64,
-}
-
-impl Frame {
-    /// The demangled name. In a stripped library, the nearest symbol that it exports.
-    pub fn function(&self) -> Option<&str> {
-        self.function.as_deref()
-    }
-
-    /// The source file, if there is debug information.
-    pub fn file(&self) -> Option<&str> {
-        self.file.as_deref()
-    }
-
-    /// The line in that file.
-    pub fn line(&self) -> Option<u32> {
-        self.line
-    }
-
-    pub(crate) fn place(&self) -> String {
-        match (&self.file, self.line, &self.library) {
-            (Some(file), Some(line), _) => format!("{file}:{line}"),
-            (Some(file), None, _) => file.clone(),
-            (None, _, Some(library)) => format!("{library}+{:#x}", self.offset),
-            (None, _, None) => format!("{:#x}", self.offset),
-        }
-    }
-
-    /// Code that is inlined twice has two addresses and one place.
-    pub(crate) fn is_same_place(&self, other: &Self) -> bool {
-        let by_line = self.line.is_some() && (&self.file, self.line) == (&other.file, other.line);
-        let by_address = (&self.library, self.offset) == (&other.library, other.offset);
-        self.function == other.function && (by_line || by_address)
-    }
-}
-
-impl fmt::Display for Frame {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.function().unwrap_or("?"), self.place())
-    }
-}
-
 /// A fault, with the minimal trace that shows it. `Display` gives its part of the report.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "FindingRecord", into = "FindingRecord")]
 pub struct Finding {
     pub(crate) kind: Kind,
     pub(crate) trace: String,
@@ -118,40 +76,84 @@ pub struct Finding {
     /// The folder of a program that shows it.
     pub(crate) repro: Option<String>,
     pub(crate) allowance: Option<Allowed>,
+    pub(crate) written: Written,
+    /// The name of its kind, if it was read from the report of a release that has more kinds.
+    pub(crate) later_kind: Option<String>,
 }
 
+/// The words that a finding has in a JSON report. They are empty in a finding that was just made.
+/// One that was read from a file keeps them, since they may tell of more than this release knows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub(crate) struct Written {
+    /// The command that runs the trace again, for a model.
+    pub replay: Option<String>,
+    /// The first line of `text`.
+    pub headline: String,
+    pub text: String,
+}
+
+/// What a leak or growth has beyond the fields of every finding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Accumulation {
     pub resource: String,
+    #[serde(default)]
     pub per_lap: f64,
+    #[serde(default)]
     pub blocks_per_lap: f64,
+    /// What else it takes with it per lap, by resource.
+    #[serde(default, with = "record::by_name")]
+    #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, f64>"))]
+    pub other_resources: Vec<(String, f64)>,
+    #[serde(default = "record::unknown", deserialize_with = "record::reachability")]
     pub reachability: Reachability,
     /// For lost memory, the share of `per_lap` that not even a lost block points to.
     pub direct_per_lap: Option<f64>,
+    #[serde(default, rename = "cycle")]
     pub in_cycle: bool,
+    /// The largest site.
+    #[serde(flatten, with = "stacks::head")]
+    #[cfg_attr(test, schemars(with = "stacks::Head"))]
+    pub head: Part,
+    /// The commonest sizes of its blocks.
+    #[serde(default, rename = "block_sizes")]
     pub sizes: Vec<u64>,
+    /// How one block begins, in hexadecimal.
+    #[serde(default, with = "record::hexadecimal")]
+    #[cfg_attr(test, schemars(with = "String"))]
     pub first_bytes: Vec<u8>,
+    /// The other sites, largest first.
+    #[serde(default)]
+    pub parts: Vec<Part>,
     pub holder: Option<Holder>,
     /// For lost memory, the handle that holds it until the lap ends.
     pub last_holder: Option<String>,
-    /// The site that holds the rest, and the rest, largest first.
-    pub head: Part,
-    pub parts: Vec<Part>,
-    pub other_resources: Vec<(String, f64)>,
     /// What leaked descriptors are open on, or leaked threads are named.
+    #[serde(default)]
     pub examples: Vec<String>,
+    /// The operations that release it when they are called in the loop.
+    #[serde(default)]
     pub released_by: Vec<String>,
+    /// The other operations that reach the same fault.
+    #[serde(default)]
     pub other_routes: Vec<String>,
     /// The other loops that show the same fault.
+    #[serde(default)]
     pub routes: Vec<Route>,
-    /// How far it was followed, and the limit that ended the run, if one did.
+    /// How far it was followed.
+    #[serde(default)]
     pub laps: u32,
+    /// The limit that ended the run, if one did.
     pub ended_by: Option<String>,
+    #[serde(default)]
     pub curve: super::Curve,
 }
 
 /// Another loop that leaks through the same code.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Route {
     /// The operation that allocates.
     pub operation: Option<String>,
@@ -161,30 +163,39 @@ pub(crate) struct Route {
 
 /// What one site adds to a finding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Part {
     pub resource: String,
     pub per_lap: f64,
     pub blocks_per_lap: f64,
     /// `None` on the subject's own threads, and for a count.
     pub operation: Option<String>,
+    #[serde(flatten, with = "stacks::stack")]
+    #[cfg_attr(test, schemars(with = "stacks::Stack"))]
     pub stack: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Holder {
     pub root: String,
+    #[serde(default)]
     pub path: Vec<Link>,
 }
 
 /// A block on the way from a root to what accumulates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Link {
     pub bytes: u64,
     pub operation: Option<String>,
+    #[serde(flatten, with = "stacks::frame")]
+    #[cfg_attr(test, schemars(with = "stacks::OneFrame"))]
     pub frame: Option<Frame>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Allowed {
     pub reason: String,
     pub max_per_lap: Option<f64>,
@@ -208,6 +219,8 @@ impl Finding {
             saved: None,
             repro: None,
             allowance: None,
+            written: Written::default(),
+            later_kind: None,
         }
     }
 
@@ -226,7 +239,8 @@ impl Finding {
         self.calls
     }
 
-    /// What grows: `rust-heap`, `c-heap`, `mmap`, `fd`, `thread`, or a gauge's name.
+    /// What grows: `rust-heap`, `c-heap`, `mmap`, `fd`, `thread`, `shm`, `file`, `process`, `brk`,
+    /// or a gauge's name.
     pub fn resource(&self) -> Option<&str> {
         self.growth.as_ref().map(|growth| growth.resource.as_str())
     }
@@ -246,9 +260,9 @@ impl Finding {
         self.growth.as_ref().map_or(Reachability::Unknown, |growth| growth.reachability)
     }
 
-    /// Where the memory is allocated, innermost frame first.
+    /// Where the memory is allocated, or where a crash happened, innermost frame first.
     pub fn stack(&self) -> &[Frame] {
-        self.growth.as_ref().map_or(&[], |growth| &growth.head.stack)
+        self.growth.as_ref().map_or(&self.crash_stack, |growth| &growth.head.stack)
     }
 
     /// For a crash, hang or panic: where, and what was said.

@@ -1,18 +1,32 @@
-//! The result of a check, and its forms: text and JSON.
+//! The result of a check, as plain values.
+//!
+//! Through serde they are JSON report format 1. That format is a promise: fields may be added,
+//! but none may change. A field that a file lacks takes its default, so older files still open.
 
 mod finding;
+mod frame;
+mod profile;
+mod record;
+#[cfg(feature = "cli")]
+mod results;
 mod soak;
-
-use std::io::{self, Write};
+mod stacks;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route};
-pub use finding::{Finding, Frame, Kind, Reachability};
+pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route, Written};
+pub use finding::{Finding, Kind, Reachability};
+pub use frame::Frame;
+pub(crate) use profile::{ProfileRecord, RowRecord, Spread, StackRecord, Statistics};
+#[cfg(all(test, feature = "cli"))]
+pub(crate) use record::{FindingRecord, GrowthRecord};
+#[cfg(feature = "cli")]
+pub(crate) use results::{FORMAT, Group, Results, Shard};
 pub(crate) use soak::{Sample, Soak};
 
 /// How a check ended. The first that applies is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Outcome {
@@ -26,31 +40,59 @@ pub enum Outcome {
     Clean,
 }
 
+impl Outcome {
+    /// Its name in a report.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Findings => "findings",
+            Self::Error => "error",
+            Self::Inconclusive => "inconclusive",
+            Self::Clean => "clean",
+        }
+    }
+}
+
 /// The result of a check. `Display` gives the text that a failing check panics with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[must_use = "a report fails no test by itself: look at its outcome, or call `assert_clean`"]
 pub struct Report {
     pub(crate) subject: String,
     pub(crate) outcome: Outcome,
+    #[serde(default)]
     pub(crate) seed: u64,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<record::FindingRecord>"))]
     pub(crate) findings: Vec<Finding>,
     /// Memory that was still growing steadily when time ran out, short of the horizon.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<record::FindingRecord>"))]
     pub(crate) suspects: Vec<Finding>,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<record::FindingRecord>"))]
     pub(crate) allowed: Vec<Finding>,
     pub(crate) error: Option<String>,
     /// Why it is not clean, findings aside.
+    #[serde(default)]
     pub(crate) reasons: Vec<String>,
-    pub(crate) notes: Vec<Note>,
+    #[serde(default)]
     pub(crate) warnings: Vec<String>,
+    #[serde(default)]
+    pub(crate) notes: Vec<Note>,
+    #[serde(default)]
     pub(crate) coverage: Coverage,
     /// A model's findings are replayed by the command, and a declared API's by a test.
+    #[serde(default)]
     pub(crate) is_model: bool,
     /// The runtime's name and version.
     pub(crate) runtime: Option<String>,
     /// The line that makes the same check again.
     pub(crate) repeat: Option<String>,
     /// What follows the trace in the line that replays one of a model's findings.
+    #[serde(default)]
     pub(crate) replay_flags: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(skip))]
     pub(crate) soak: Option<Soak>,
 }
 
@@ -59,16 +101,21 @@ pub(crate) type Curve = Vec<(u32, i64)>;
 
 /// Memory that an operation keeps, and that stops growing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub(crate) struct Note {
     pub operation: Option<String>,
     pub resource: String,
     pub bytes: u64,
+    /// The note as one line. It is empty until the report is written as JSON.
+    pub message: String,
     /// The lap that reached that size, in a run of `laps`.
     pub peak_lap: u32,
     pub laps: u32,
     pub ran_out: Option<RanOut>,
-    /// For growth that levelled off: the trace that showed it, and its bytes per lap while it grew.
+    /// For growth that levelled off, the trace that showed it.
     pub trace: Option<String>,
+    /// For growth that levelled off, its bytes per lap while it grew.
     pub per_lap: Option<f64>,
     /// Whether it levelled off only in a run whose clock was moved forward.
     pub is_bounded_by_time: bool,
@@ -76,6 +123,7 @@ pub(crate) struct Note {
 
 /// An argument that had no new value left when growth stopped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct RanOut {
     pub argument: String,
     pub values: usize,
@@ -84,6 +132,8 @@ pub(crate) struct RanOut {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub(crate) struct Coverage {
     pub cases: u32,
     pub random_cases: u32,
@@ -101,7 +151,9 @@ pub(crate) struct Coverage {
     pub curve: Curve,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
 pub(crate) struct OperationCoverage {
     pub name: String,
     pub may_fail: bool,
@@ -113,8 +165,9 @@ pub(crate) struct OperationCoverage {
     pub seconds: f64,
 }
 
-/// The sizes tried for a model's free dimension, both ends included.
+/// A range of sizes for a model's free dimension, both ends included.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Dimension {
     pub name: String,
     pub low: usize,
@@ -153,6 +206,12 @@ impl Report {
         &self.findings
     }
 
+    /// Memory that was still growing steadily when time ran out, short of the horizon. It may be
+    /// a leak, or a cache that had not filled yet, so the outcome is not clean.
+    pub fn suspects(&self) -> &[Finding] {
+        &self.suspects
+    }
+
     /// The findings that an [`Allowance`](crate::Allowance) covers.
     pub fn allowed(&self) -> &[Finding] {
         &self.allowed
@@ -166,25 +225,5 @@ impl Report {
     /// The seed that repeats the check's cases.
     pub fn seed(&self) -> u64 {
         self.seed
-    }
-
-    /// One element of `results` in the command's JSON.
-    pub fn to_json(&self) -> String {
-        crate::render::json::write(self)
-    }
-
-    /// Prints any allowed findings to standard error. Warnings go there too, and so does growth
-    /// that stopped only for want of new values; the test harness does not capture these.
-    ///
-    /// # Panics
-    /// With the report, unless the outcome is clean.
-    #[track_caller]
-    pub fn assert_clean(&self) {
-        assert!(self.outcome == Outcome::Clean, "{self}");
-        if !self.allowed.is_empty() {
-            eprintln!("{self}");
-        }
-        // Unlike `eprintln!`, this shows for a test that passes.
-        _ = io::stderr().write_all(self.cautions().as_bytes());
     }
 }

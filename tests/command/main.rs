@@ -6,7 +6,9 @@ mod many;
 mod native;
 mod onnx;
 mod reports;
+mod settings;
 mod soak;
+mod stored;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;

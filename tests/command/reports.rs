@@ -127,7 +127,8 @@ fn reports_keep_to_the_published_schema() {
     folder.command("soak --time 1s --json 4.json").output().unwrap();
     folder.run("merge 1.json 1.json 2.json 3.json --json 5.json", 1);
     folder.write("6.json", folder.read("1.json").replace("\"leak\"", "\"spill\""));
-    for number in 1..=6 {
+    folder.write("0.json", include_str!("../formats/report-1.json"));
+    for number in 0..=6 {
         let script = "import json, sys, jsonschema; \
                       jsonschema.validate(*(json.load(open(path)) for path in sys.argv[1:]))";
         let report = folder.0.path().join(format!("{number}.json"));

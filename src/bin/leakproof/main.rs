@@ -1,61 +1,21 @@
-//! The `leakproof` command.
-//!
-//! A worker is this program started again with the same arguments, so it goes through the same
-//! code as far as its check. Nothing before a check may change a file.
+//! The `leakproof` executable: the meters, the re-enactments for `demo`, and the library's command.
 
-mod arguments;
-mod check;
-mod demo;
-mod many;
-mod merge;
-mod npy;
-mod output;
-mod profile;
-mod progress;
 mod reenactments;
-mod render;
-mod results;
-mod runtimes;
-mod values;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use leakproof::Api;
 
-use arguments::{Arguments, Command};
-use check::Verb;
+use reenactments::{ALL, Reenactment, Twin};
 
 leakproof::install!();
 
-const BAD_INPUT: u8 = 2;
-
 fn main() -> ExitCode {
-    let print = |text: &str| {
-        _ = std::io::stdout().write_all(text.as_bytes());
-        Ok(0)
-    };
-    let status = match Arguments::parse().command {
-        // Without a command, only `--version` gets this far.
-        None => print(&runtimes::versions()),
-        Some(Command::Check { models, shard, options }) => check::check(&models, shard, &options),
-        Some(Command::Replay { trace, model, options }) => check::replay(&trace, model, &options),
-        Some(Command::Soak { model, options }) => {
-            check::one(model.as_deref(), &options, Verb::Soak)
-        }
-        Some(Command::Profile { model, model_options, options }) => {
-            profile::run(model.as_deref(), &model_options, &options)
-        }
-        Some(Command::Demo { search }) => demo::run(&search),
-        Some(Command::Merge { reports, files }) => merge::run(&reports, &files),
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "leakproof", &mut script);
-            print(&String::from_utf8_lossy(&script))
-        }
-    };
-    ExitCode::from(status.unwrap_or_else(|error| {
-        eprintln!("leakproof: error: {}", leakproof::__private::printable(&error));
-        BAD_INPUT
-    }))
+    let demos = ALL.map(|Reenactment { name, story, declare }| {
+        let declare: Box<dyn Fn(&mut Api, bool)> = Box::new(move |api, is_faulty| {
+            declare(api, if is_faulty { Twin::Faulty } else { Twin::Fixed });
+        });
+        (name, story, declare)
+    });
+    leakproof::__command(&demos)
 }

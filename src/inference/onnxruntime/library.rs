@@ -6,6 +6,9 @@ use std::path::Path;
 use super::table::{API_VERSION, Object, Owned, Table};
 use crate::inference::Result;
 
+/// Unless this variable is 1, recent builds upload telemetry from the moment they are loaded.
+pub const NO_TELEMETRY: &str = "ORT_DISABLE_TELEMETRY";
+
 const LOG_ONLY_FATAL: c_int = 4;
 const DEVICE_ALLOCATOR: c_int = 0;
 const DEFAULT_MEMORY: c_int = 0;
@@ -34,10 +37,13 @@ unsafe impl Sync for Library {}
 
 impl Library {
     pub fn open(path: &Path) -> Result<&'static Self> {
-        // Recent builds upload telemetry from the moment they are loaded.
-        if std::env::var_os("ORT_DISABLE_TELEMETRY").is_none_or(|value| value != "1") {
-            // SAFETY: this comes before the first call of the runtime, when no other thread runs.
-            unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
+        // Setting it here could race with another thread that reads the environment.
+        if std::env::var_os(NO_TELEMETRY).is_none_or(|value| value != "1") {
+            return Err(format!(
+                "ONNX Runtime was not loaded, since it could send telemetry: start this program \
+                 with {NO_TELEMETRY}=1 in its environment"
+            )
+            .into());
         }
         let shown = path.display();
         // SAFETY: the library is the user's choice. Its entry point has this signature, and what

@@ -9,6 +9,7 @@ mod library;
 mod program;
 mod session;
 mod table;
+mod telemetry;
 mod value;
 
 use std::path::{Path, PathBuf};
@@ -35,6 +36,9 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
 /// The library is opened at run time, with its telemetry off. It is looked for at
 /// [`library`](Self::library), then `ORT_DYLIB_PATH`, then in Python's `onnxruntime` package and
 /// among the system's libraries.
+///
+/// To turn the telemetry off, a program with this feature sets `ORT_DISABLE_TELEMETRY=1` in its
+/// own environment before `main`. The library is never opened without that.
 #[derive(Clone, Debug)]
 pub struct OnnxRuntime {
     library: Lazy<Library>,

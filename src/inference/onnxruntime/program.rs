@@ -1,5 +1,6 @@
 //! A trace as a Rust program that uses ONNX Runtime alone.
 
+use super::library::NO_TELEMETRY;
 use super::{OnnxRuntime, WHEREABOUTS};
 use crate::inference::repro::native::Native;
 use crate::inference::repro::{Project, Script};
@@ -15,7 +16,8 @@ pub(super) fn project(runtime: &OnnxRuntime, script: &Script<'_>) -> Option<Proj
             ("value", include_str!("value.rs")),
         ],
         tensor: "value::Value",
-        settings: format!("const OPTIONS: session::Options = session::{:?};\n", runtime.options),
+        settings: format!("const OPTIONS: session::Options = session::{:?};", runtime.options),
+        environment: Some((NO_TELEMETRY, "1")),
         own_statement: |name, a, b| {
             Some(match name {
                 "load" => "library.load(path.as_ref(), OPTIONS)?".into(),

@@ -2,10 +2,16 @@
 
 use std::path::Path;
 
-use super::writer::{self, Dialect, Frame};
+use askama::Template;
+
+use super::writer::{Dialect, Program};
 use super::{Project, Script};
 use crate::inference::locate::{Whereabouts, locate};
 use crate::inference::{Element, HostTensor};
+
+/// What the copies of the binding and of `host.rs` use.
+const DEPENDENCIES: [&str; 2] =
+    [r#"libloading = "0.9""#, r#"serde = { version = "1", features = ["derive"] }"#];
 
 pub(in crate::inference) struct Native<'a> {
     pub whereabouts: &'a Whereabouts,
@@ -16,16 +22,19 @@ pub(in crate::inference) struct Native<'a> {
     pub tensor: &'a str,
     /// Constants for the statements.
     pub settings: String,
+    /// A variable, and the value that it must have before the library is loaded.
+    pub environment: Option<(&'a str, &'a str)>,
     /// The operations that are not the same for every binding.
     pub own_statement: fn(&str, &str, &str) -> Option<String>,
 }
 
-/// One of this crate's files, as a module of the program.
-fn standing_alone(source: &str) -> String {
-    let source =
-        source.replace("crate::inference::", "crate::").replace(", Serialize, Deserialize", "");
-    let is_needed = |line: &&str| !line.starts_with("use serde") && !line.contains("#[cfg_attr(");
-    source.lines().filter(is_needed).map(|line| format!("{line}\n")).collect()
+#[derive(Template)]
+#[template(path = "repro/templates/native.rs.in")]
+struct Main<'a> {
+    native: &'a Native<'a>,
+    program: &'a Program<'a>,
+    /// Where the runtime's library was found.
+    library: &'a str,
 }
 
 impl Native<'_> {
@@ -33,21 +42,16 @@ impl Native<'_> {
         let Whereabouts { name, file, variable, .. } = self.whereabouts;
         let library = locate(self.whereabouts, self.library).ok()?;
         let modules = self.binding.iter().copied().chain([("host", include_str!("../host.rs"))]);
-        let frame = Frame {
-            main: (include_str!("templates/native.rs.in").replace("@RUNTIME@", name))
-                .replace("@TENSOR@", self.tensor)
-                .replace("@SETTINGS@", &self.settings)
-                .replace("@VARIABLE@", variable)
-                .replace("@LIBRARY@", &format!("{:?}", library.to_string_lossy())),
-            helpers: &[("overwrite(", include_str!("templates/overwrite.rs.in"))],
-            live: include_str!("templates/live.rs.in"),
-            modules: modules.map(|(name, source)| (name, standing_alone(source))).collect(),
-            dependencies: "libloading = \"0.9\"\n".into(),
-        };
-        let advice = format!(
-            "To use another copy of {name}, set `{variable}` to the path of its `{file}`.\n"
-        );
-        Some(Project { advice, ..writer::project(script, self, frame)? })
+        let live = include_str!("templates/live.rs.in");
+        let program = Program::new(script, self, live, modules.collect())?;
+        let main = Main { native: self, program: &program, library: &library.to_string_lossy() };
+        Some(Project {
+            dependencies: DEPENDENCIES.map(String::from).into(),
+            files: program.files(&main),
+            advice: Some(format!(
+                "To use another copy of {name}, set `{variable}` to the path of its `{file}`."
+            )),
+        })
     }
 }
 

@@ -23,24 +23,16 @@ fn run_every_operation(runtime: impl Runtime, model: &str, sets: Vec<DataSet>) -
     let has_all = |trace: &&Trace| (0..schema.operations.len()).all(|o| trace.calls_operation(o));
 
     let mut report = Report::of_error(String::new(), None, String::new());
-    report.findings.extend(sweeps.iter().filter(has_all).map(|trace| Finding {
-        kind: Kind::Crash,
-        trace: trace.print(&schema),
-        calls: 0,
-        shrunk_from: 0,
-        seconds: 0.0,
-        growth: None,
-        message: None,
-        saved: None,
-        repro: None,
-        allowance: None,
-    }));
+    let crash =
+        |trace: &Trace| Finding { trace: trace.print(&schema), ..Finding::new(Kind::Crash) };
+    report.findings.extend(sweeps.iter().filter(has_all).map(crash));
     assert!(report.findings.len() >= 2);
+    report.suspects.push(report.findings.remove(0));
     let folder = tempfile::tempdir().unwrap();
     let name = format!("a \"model\".{}", Path::new(model).extension().unwrap().display());
     super::write_all(folder.path(), &name, &subject, &schema, Duration::MAX, &mut report);
     let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");
-    for finding in &report.findings {
+    for finding in report.suspects.iter().chain(&report.findings) {
         let project = Path::new(finding.repro.as_ref().unwrap());
         let main = std::fs::read_to_string(project.join("src/main.rs")).unwrap();
         std::fs::write(project.join("src/main.rs"), main.replace("repeat(4096", "repeat(8"))
@@ -91,11 +83,11 @@ fn two_projects_can_share_a_target_folder() {
     let projects = [3, 4].map(|status| {
         let main = format!("fn main() {{ std::process::exit({status}) }}");
         let files = vec![("src/main.rs".to_owned(), main.clone().into_bytes())];
-        let project = super::Project { dependencies: String::new(), files, advice: String::new() };
-        let root = super::new_folder(folder.path(), "model-crash").unwrap();
+        let project = super::Project { dependencies: Vec::new(), files, advice: None };
+        let root = super::project::new_folder(folder.path(), "model-crash").unwrap();
         std::fs::create_dir(root.join("src")).unwrap();
         std::fs::write(root.join("src/main.rs"), main).unwrap();
-        std::fs::write(root.join("Cargo.toml"), super::manifest(&project)).unwrap();
+        std::fs::write(root.join("Cargo.toml"), super::project::manifest(&project)).unwrap();
         root
     });
     let statuses = projects.map(|root| {

@@ -1,15 +1,19 @@
 //! A trace as a Rust program, in all that does not depend on the runtime.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Project, Script};
+use askama::Template;
+
+use super::Script;
+use super::project::filled_in;
 use crate::Kind;
 use crate::inference::feed;
 use crate::inference::operations::Mistake;
 use crate::inference::{Element, HostTensor};
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
+
+const MOST_LAPS: u32 = 4096;
 
 /// How a program says things to one runtime.
 pub(in crate::inference) trait Dialect {
@@ -30,52 +34,102 @@ pub(in crate::inference) trait Dialect {
     fn make_inputs(&self) -> [&'static str; 4];
 }
 
-/// All of a program but the trace.
-pub(in crate::inference) struct Frame<'a> {
-    pub main: String,
-    /// Functions that it gets if it calls them.
-    pub helpers: &'a [(&'a str, &'a str)],
-    /// The module that counts live bytes.
-    pub live: &'a str,
-    /// Other modules, by name.
-    pub modules: Vec<(&'a str, String)>,
-    pub dependencies: String,
+/// A trace as statements, for a runtime's template of `main.rs` to lay out. Its own template is
+/// the module that watches the laps.
+#[derive(Template)]
+#[template(path = "repro/templates/watch.rs.in")]
+pub(in crate::inference) struct Program<'a> {
+    /// The model's file name in the project.
+    pub model: &'a str,
+    pub is_growth: bool,
+    pub laps: u32,
+    pub new_thread: bool,
+    call_limit: Duration,
+    /// Whether the statements need the model's bytes.
+    pub reads_model: bool,
+    /// Whether they need the number of the lap, to draw a value.
+    pub counts_laps: bool,
+    pub setup: Vec<String>,
+    pub lap: Vec<String>,
+    pub maker: Option<Maker>,
+    /// The modules that are plain copies, by name.
+    modules: Vec<(&'a str, &'a str)>,
+    /// The real inputs, by their paths in the project.
+    data: Vec<(String, Vec<u8>)>,
 }
 
-pub(in crate::inference) fn project(
-    script: &Script<'_>,
-    dialect: &dyn Dialect,
-    mut frame: Frame<'_>,
-) -> Option<Project> {
-    let names = handle_names(script.schema, script.trace);
-    let mut writer = Writer { script, dialect, names, draws: 0, files: Vec::new() };
-    let (body, mut watch) = writer.body()?;
-    if script.trace.new_thread {
-        _ = write!(watch, "\n{}", include_str!("templates/on_new_thread.rs.in"));
-    }
-    frame.modules.push(("watch", watch));
-    frame.modules.extend(script.finding.growth.as_ref().map(|_| ("live", frame.live.to_owned())));
-    frame.modules.sort();
+/// The function `make_inputs`.
+pub(in crate::inference) struct Maker {
+    /// The parameters before the sizes, as declared.
+    pub first: &'static str,
+    /// The names of the sizes.
+    pub names: Vec<String>,
+    pub result: &'static str,
+    /// The macro that lists tensors.
+    pub list: &'static str,
+    /// For each set of inputs, an expression for each tensor. There is at least one set.
+    pub sets: Vec<Vec<String>>,
+}
 
-    let fault = if script.finding.growth.is_some() { "growing memory" } else { "a failure" };
-    let modules: String = frame.modules.iter().map(|(name, _)| format!("mod {name};\n")).collect();
-    let mut main = (frame.main.replace("@FAULT@", fault))
-        .replace("@MODULES@", &modules)
-        .replace("@PATH@", if body.contains("path") { "path" } else { "_path" })
-        .replace("@BODY@\n", &body)
-        .replace("@MODEL@", script.model);
-    if body.contains("make_inputs(") {
-        main.push_str(&writer.make_inputs());
+impl<'a> Program<'a> {
+    /// `live` is the module that counts live bytes, and `modules` are any others, by name. Returns
+    /// `None` if the dialect lacks one of the trace's operations.
+    pub fn new(
+        script: &'a Script<'a>,
+        dialect: &dyn Dialect,
+        live: &'a str,
+        mut modules: Vec<(&'a str, &'a str)>,
+    ) -> Option<Self> {
+        let Script { schema, trace, finding, model, call_timeout, .. } = *script;
+        let names = handle_names(schema, trace);
+        let mut writer = Writer { script, dialect, names, draws: 0, files: Vec::new() };
+        let (setup, lap) = (writer.steps(trace.setup())?, writer.steps(trace.lap())?);
+        let operations = || trace.calls().map(|call| &schema.operations[call.operation].name);
+        modules.extend(finding.growth.as_ref().map(|_| ("live", live)));
+        Some(Self {
+            model,
+            is_growth: finding.growth.is_some(),
+            laps: finding.growth.as_ref().map_or(MOST_LAPS, |it| it.laps.clamp(16, MOST_LAPS)),
+            new_thread: trace.new_thread,
+            // Only a hang is about time.
+            call_limit: match finding.kind {
+                Kind::Hang => call_timeout,
+                _ => Duration::from_secs(300),
+            },
+            reads_model: operations().any(|name| name.starts_with("load_")),
+            counts_laps: writer.draws > 0,
+            setup,
+            lap,
+            maker: operations().any(|name| name == "make_inputs").then(|| writer.maker()),
+            modules,
+            data: writer.files,
+        })
     }
-    let shuffled = ("shuffled(", include_str!("templates/shuffled.rs.in"));
-    for (call, helper) in frame.helpers.iter().chain([&shuffled]) {
-        if main.contains(call) {
-            _ = write!(main, "\n{helper}");
-        }
+
+    pub fn module_names(&self) -> BTreeSet<&str> {
+        self.modules.iter().map(|(name, _)| *name).chain(["watch"]).collect()
     }
-    let sources = frame.modules.into_iter().chain([("main", main)]);
-    writer.files.extend(sources.map(|(name, text)| (format!("src/{name}.rs"), text.into_bytes())));
-    Some(Project { dependencies: frame.dependencies, files: writer.files, advice: String::new() })
+
+    /// Whether a statement calls this helper function. A program gets only the helpers that it calls.
+    pub fn calls(&self, helper: &str) -> bool {
+        let tensors = self.maker.iter().flat_map(|maker| maker.sets.iter().flatten());
+        let call = format!("{helper}(");
+        self.setup.iter().chain(&self.lap).chain(tensors).any(|code| code.contains(&call))
+    }
+
+    /// Whether a statement needs the model's path.
+    #[cfg(feature = "tract")]
+    pub fn uses_path(&self) -> bool {
+        self.reads_model || self.setup.iter().chain(&self.lap).any(|code| code.contains("path"))
+    }
+
+    /// Each file's path in the project, and its contents.
+    pub fn files(&self, main: &impl Template) -> Vec<(String, Vec<u8>)> {
+        let copies = self.modules.iter().map(|(name, source)| (*name, (*source).to_owned()));
+        let sources = copies.chain([("watch", filled_in(self)), ("main", filled_in(main))]);
+        let sources = sources.map(|(name, text)| (format!("src/{name}.rs"), text.into_bytes()));
+        self.data.iter().cloned().chain(sources).collect()
+    }
 }
 
 struct Writer<'a> {
@@ -88,50 +142,17 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// The body of `exercise`, and the module that watches its laps.
-    fn body(&mut self) -> Option<(String, String)> {
-        let Script { schema, trace, finding, .. } = self.script;
-        let setup = self.steps(trace.setup(), 4)?;
-        let lap = self.steps(trace.lap(), if trace.new_thread { 12 } else { 8 })?;
-        let lap_name = if self.draws > 0 { "lap" } else { "_" };
-
-        let mut body = String::new();
-        if trace.calls().any(|call| schema.operations[call.operation].name.starts_with("load_")) {
-            body.push_str("    let bytes = std::fs::read(path)?;\n");
-        }
-        body.push_str(&setup);
-        let lap = match trace.new_thread {
-            true => format!(
-                "        watch::on_new_thread(|| {{\n{lap}            Ok(())\n        }})\n"
-            ),
-            false => format!("{lap}        Ok(())\n"),
-        };
-        let (watcher, watch) = match &finding.growth {
-            Some(growth) => {
-                let laps = growth.laps.clamp(16, 4096);
-                (format!("watch::grows({laps}, "), include_str!("templates/grows.rs.in"))
-            }
-            None => ("watch::repeat(4096, ".to_owned(), include_str!("templates/faults.rs.in")),
-        };
-        _ = write!(body, "\n    {watcher}|{lap_name}| {{\n{lap}    }})\n");
-        // Only a hang is about time.
-        let limit = match finding.kind {
-            Kind::Hang => self.script.call_timeout,
-            _ => Duration::from_secs(300),
-        };
-        Some((body, watch.replace("@CALL_LIMIT@", &limit.as_millis().to_string())))
-    }
-
-    fn steps(&mut self, steps: &[Step], indent: usize) -> Option<String> {
-        let mut text = String::new();
+    /// The lines of code for these steps.
+    fn steps(&mut self, steps: &[Step]) -> Option<Vec<String>> {
+        let mut lines = Vec::new();
         for step in steps {
             let code = match step {
                 Step::Drop(handle) => format!("drop({});", self.names[handle]),
                 Step::Call(call) => self.statement(call)?,
             };
-            code.lines().for_each(|line| _ = writeln!(text, "{:indent$}{line}", ""));
+            lines.extend(code.lines().map(str::to_owned));
         }
-        Some(text)
+        Some(lines)
     }
 
     fn statement(&mut self, call: &Call) -> Option<String> {
@@ -204,27 +225,15 @@ impl Writer<'_> {
         }
     }
 
-    fn make_inputs(&mut self) -> String {
+    fn maker(&mut self) -> Maker {
         let Script { feed, sets, .. } = self.script;
         let names =
             parameter_names(feed.dimensions.iter().map(|dimension| dimension.name.as_str()));
         let [_, first, result, list] = self.dialect.make_inputs();
-        let parameters: Vec<String> = names.iter().map(|name| format!("{name}: usize")).collect();
-        let mut text =
-            format!("\nfn make_inputs({first}{}) -> Result<{result}> {{\n", parameters.join(", "));
-        for set in (0..sets.len().max(1)).rev() {
-            let tensors = feed.inputs.iter().map(|input| self.tensor(input, set, &names));
-            let tensors: String = tensors.map(|tensor| format!("        {tensor},\n")).collect();
-            _ = match set {
-                0 => write!(text, "    Ok({list}![\n{tensors}    ])\n}}\n"),
-                _ => write!(
-                    text,
-                    "    if {} == {set} {{ return Ok({list}![\n{tensors}    ]); }}\n",
-                    names[0]
-                ),
-            };
-        }
-        text
+        let tensors =
+            |set| feed.inputs.iter().map(|input| self.tensor(input, set, &names)).collect();
+        let sets = (0..sets.len().max(1)).map(tensors).collect();
+        Maker { first, names, result, list, sets }
     }
 
     fn tensor(&mut self, input: &feed::Input, set: usize, names: &[String]) -> String {

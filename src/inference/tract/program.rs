@@ -1,24 +1,25 @@
 //! A trace as a Rust program that uses tract alone.
 
+use askama::Template;
+
 use super::VERSION;
-use crate::inference::repro::writer::{self, Dialect, Frame};
+use crate::inference::repro::writer::{Dialect, Program};
 use crate::inference::repro::{Project, Script};
 use crate::inference::{Element, HostTensor, Tract};
 
+#[derive(Template)]
+#[template(path = "tract/templates/main.rs.in")]
+struct Main<'a> {
+    program: &'a Program<'a>,
+}
+
 pub(super) fn project(script: &Script<'_>) -> Option<Project> {
-    let frame = Frame {
-        main: include_str!("templates/main.rs.in").to_owned(),
-        helpers: &[
-            ("filled(", include_str!("templates/filled.rs.in")),
-            ("from_bytes(", include_str!("templates/from_bytes.rs.in")),
-            ("run_and_reset(", include_str!("templates/run_and_reset.rs.in")),
-            ("overwrite(", include_str!("templates/overwrite.rs.in")),
-        ],
-        live: include_str!("templates/live.rs.in"),
-        modules: Vec::new(),
-        dependencies: format!("tract-onnx = \"={VERSION}\"\n"),
-    };
-    writer::project(script, &Tract, frame)
+    let program = Program::new(script, &Tract, include_str!("templates/live.rs.in"), Vec::new())?;
+    Some(Project {
+        dependencies: vec![format!("tract-onnx = \"={VERSION}\"")],
+        files: program.files(&Main { program: &program }),
+        advice: None,
+    })
 }
 
 impl Dialect for Tract {

@@ -160,7 +160,8 @@ impl Runtime for Tvm {
             library: self.library.path.as_deref(),
             binding: &[("ffi", include_str!("ffi.rs")), ("library", include_str!("library.rs"))],
             tensor: "library::Tensor",
-            settings: format!("const IS_POOLED: bool = {};\n", !self.is_naive),
+            settings: format!("const IS_POOLED: bool = {};", !self.is_naive),
+            environment: None,
             own_statement: |name, a, b| {
                 Some(match name {
                     "load" => "library.load(path.as_ref())?".into(),

@@ -1,0 +1,224 @@
+//! The command line.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::output::ReportFiles;
+use super::values::{parse_dim, parse_input, parse_mebibytes, parse_shape, parse_shard};
+use crate::inference::TensorInfo;
+use crate::report::Shard;
+use crate::settings::parse_time;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+/// Finds memory leaks in inference runtimes, and shrinks each to a minimal trace of calls.
+#[derive(Parser)]
+#[command(name = "leakproof", after_help = EXIT_STATUSES, arg_required_else_help = true, args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    /// Print the version, and those of the runtimes that are found
+    #[arg(short = 'V', long)]
+    version: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+impl Arguments {
+    /// Reads the command line, or ends the process with a message.
+    ///
+    /// A variable that is set but empty counts as unset. CI systems set one so for an input that
+    /// was left out.
+    pub fn read() -> Self {
+        let is_blank = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
+        let without_blanks =
+            |flag: clap::Arg| match flag.get_env().map(ToOwned::to_owned).is_some_and(is_blank) {
+                true => flag.env(None),
+                false => flag,
+            };
+        let mut command = <Self as CommandFactory>::command()
+            .mut_subcommands(|subcommand| subcommand.mut_args(without_blanks));
+        Self::from_arg_matches(&command.get_matches_mut())
+            .unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+}
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 clean, 1 findings, 2 bad usage, bad input or an error, 3 inconclusive.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Search for leaks in a runtime while it loads and runs a model
+    #[command(after_help = EXIT_STATUSES)]
+    Check {
+        /// Models, or folders to search for them [default: a small embedded model]
+        #[arg(value_name = "MODEL|DIR")]
+        models: Vec<PathBuf>,
+        /// Check share I of N, from 1: of the models, or of the cases if there is one model
+        #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+        shard: Option<Shard>,
+        #[command(flatten)]
+        options: CheckOptions,
+    },
+    /// Run one trace to a verdict
+    #[command(after_help = EXIT_STATUSES)]
+    Replay {
+        /// A saved trace, or a file with a trace copied from a report
+        trace: PathBuf,
+        /// A model [default: the one that the trace names, or else the embedded model]
+        model: Option<PathBuf>,
+        #[command(flatten)]
+        options: CheckOptions,
+    },
+    /// Run mixed traffic in one process for the whole of --time, and shrink whatever grows
+    #[command(after_help = EXIT_STATUSES)]
+    Soak {
+        /// A model [default: a small embedded one]
+        model: Option<PathBuf>,
+        #[command(flatten)]
+        options: CheckOptions,
+    },
+    /// Show what each operation allocates, and compare it with a baseline
+    #[command(
+        after_help = "Exit status: 0 done, 1 a figure rose above its baseline, 2 bad usage, bad input or an error."
+    )]
+    Profile {
+        /// A model [default: a small embedded model]
+        model: Option<PathBuf>,
+        #[command(flatten)]
+        model_options: ModelOptions,
+        #[command(flatten)]
+        options: ProfileOptions,
+    },
+    /// Find the leaks in five re-enacted bug reports, and pass their fixed twins
+    Demo {
+        #[command(flatten)]
+        search: SearchOptions,
+    },
+    /// Join JSON reports, such as those of shards
+    #[command(after_help = EXIT_STATUSES)]
+    Merge {
+        #[arg(value_name = "REPORT", required = true)]
+        reports: Vec<PathBuf>,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum RuntimeName {
+    Tract,
+    Onnxruntime,
+    Tvm,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Allocator {
+    Pooled,
+    Naive,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The model and its runtime")]
+pub struct ModelOptions {
+    /// The runtime to check
+    #[arg(long, default_value = "tract")]
+    pub runtime: RuntimeName,
+    /// The shared library of ONNX Runtime or TVM [default: found by looking]
+    #[arg(long, value_name = "PATH")]
+    pub library: Option<PathBuf>,
+    /// The sizes for a free dimension, both ends included [default: found by trying]
+    #[arg(long = "dim", value_name = "NAME=LO..HI", value_parser = parse_dim)]
+    pub dims: Vec<(String, RangeInclusive<usize>)>,
+    /// Real data for an input [default: test_data_set_* beside the model, or else made up]
+    #[arg(long = "input", value_name = "NAME=FILE.npy", value_parser = parse_input)]
+    pub inputs: Vec<(String, PathBuf)>,
+    /// TVM: the type and shape of an input, such as 'x=f32[n,16]'
+    #[arg(long = "shape", value_name = "NAME=TYPE[..]", value_parser = parse_shape)]
+    pub shapes: Vec<(String, TensorInfo)>,
+    /// TVM: the virtual machine's allocator [default: pooled]
+    #[arg(long)]
+    pub allocator: Option<Allocator>,
+    /// ONNX Runtime: the threads for one operator; 0 lets it choose [default: 1]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<u16>,
+    /// ONNX Runtime: turn the arena off, which hides the size of a leaked tensor
+    #[arg(long)]
+    pub no_arena: bool,
+    /// ONNX Runtime: turn the memory pattern off
+    #[arg(long)]
+    pub no_memory_pattern: bool,
+}
+
+#[derive(Args)]
+pub struct CheckOptions {
+    #[command(flatten)]
+    pub model: ModelOptions,
+    #[command(flatten)]
+    pub search: SearchOptions,
+    /// Write, for each finding and suspect, a Cargo project that shows it without leakproof
+    #[arg(long, value_name = "DIR")]
+    pub repro: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The profile")]
+pub struct ProfileOptions {
+    /// Show the N stacks that allocate most often in each operation
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "3")]
+    pub stacks: Option<usize>,
+    /// Show how the figures grow with a free dimension
+    #[arg(long, value_name = "NAME")]
+    pub along: Option<String>,
+    /// Take fewer samples of slow operations, to end in about this time [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub time: Option<Duration>,
+    /// Write the figures as a baseline
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Show what changed since a saved baseline, and exit 1 if something rose
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Write the profile as JSON; with `-`, standard output gets nothing else
+    #[arg(long, value_name = "FILE|-")]
+    pub json: Option<PathBuf>,
+    /// Write the table and its charts as one page that needs no network
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The search")]
+pub struct SearchOptions {
+    /// Fix the cases and their order [default: a new seed]
+    #[arg(long, value_name = "N", env = "LEAKPROOF_SEED")]
+    pub seed: Option<u64>,
+    /// The number of random cases [default: 256]
+    #[arg(long, value_name = "N", env = "LEAKPROOF_CASES")]
+    pub cases: Option<u32>,
+    /// The horizon: how long growth must last to be a finding [default: 4096]
+    #[arg(long, value_name = "N", env = "LEAKPROOF_LAPS", value_parser = clap::value_parser!(u32).range(1..))]
+    pub laps: Option<u32>,
+    /// Start no new case after this long, such as 30s or 5m. Confirming and shrinking a finding
+    /// may go on until --deadline [default: 60s]
+    #[arg(long, value_name = "TIME", env = "LEAKPROOF_TIME", value_parser = parse_time)]
+    pub time: Option<Duration>,
+    /// Report whatever is known after this long [default: three times --time, and at least 3m]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub deadline: Option<Duration>,
+    /// Run this many traces, or models, side by side [default: the number of cores, up to 4]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub jobs: Option<u16>,
+    /// Report a hang when one call takes this long [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub call_timeout: Option<Duration>,
+    /// End a run early once it has grown by this many MiB [default: 512]. A soak also projects
+    /// when its process will be this large
+    #[arg(long, value_name = "MIB", value_parser = parse_mebibytes)]
+    pub memory_limit: Option<u32>,
+    /// Tolerate the leaks listed in a TOML allow file or a LeakSanitizer suppression file
+    #[arg(long, value_name = "FILE")]
+    pub allow: Vec<PathBuf>,
+    #[command(flatten)]
+    pub files: ReportFiles,
+}

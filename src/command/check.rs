@@ -1,0 +1,117 @@
+//! `leakproof check`, `replay` and `soak`.
+
+use std::path::{Path, PathBuf};
+
+use super::arguments::{CheckOptions, SearchOptions};
+use super::output::{self, Output};
+use super::runtimes::Task;
+use super::values::Words;
+use super::{many, progress};
+use crate::inference::{Model, Runtime};
+use crate::render::shell_word;
+use crate::report::{Results, Shard};
+use crate::settings::Invocation;
+use crate::text_file;
+use crate::trace::TraceFile;
+use crate::{Check, Report};
+
+/// The shards of one model must agree on the cases, so without `--seed` they use this.
+const SHARED_SEED: u64 = 1;
+
+#[derive(Clone, Copy)]
+pub enum Verb<'a> {
+    Check(Option<Shard>),
+    /// With the trace's path and text.
+    Replay(&'a Path, &'a str),
+    Soak,
+}
+
+impl SearchOptions {
+    pub fn jobs(&self) -> usize {
+        // Each job holds its own copies of a model.
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+        self.jobs.map_or_else(cores, usize::from)
+    }
+
+    fn memory_limit(&self) -> Option<u64> {
+        self.memory_limit.map(|mebibytes| u64::from(mebibytes) << 20)
+    }
+
+    /// `model` is the words of the command line that name the model and its options.
+    pub fn to_check(&self, verb: String, model: Words, shard: Option<Shard>) -> Check {
+        let invocation = Invocation {
+            verb,
+            subject: model.search(self).text(),
+            shard: shard.map(|shard| (shard.index.into(), shard.of.into())),
+        };
+        let mut check = Check::new().jobs(self.jobs()).as_command(invocation);
+        check = self.allow.iter().fold(check, Check::allow_file);
+        check = self.seed.or(shard.map(|_| SHARED_SEED)).into_iter().fold(check, Check::seed);
+        check = self.cases.into_iter().fold(check, Check::cases);
+        check = self.laps.into_iter().fold(check, Check::laps);
+        check = self.time.into_iter().fold(check, Check::time);
+        check = self.deadline.into_iter().fold(check, Check::deadline);
+        check = self.call_timeout.into_iter().fold(check, Check::call_timeout);
+        self.memory_limit().into_iter().fold(check, Check::memory_limit)
+    }
+}
+
+struct Run<'a>(Check, &'a CheckOptions);
+
+impl Task for Run<'_> {
+    type Output = Report;
+
+    fn run<R: Runtime>(self, model: Model<R>) -> Report {
+        let model = self.1.repro.iter().fold(model, Model::repro);
+        progress::shown(self.0, |check| check.run_model(model))
+    }
+}
+
+/// Fails now, and not after the search, if something could not be written.
+pub fn open_output(options: &CheckOptions, models: &[PathBuf]) -> Result<Output, String> {
+    options.repro.iter().try_for_each(|folder| output::test_folder(folder))?;
+    let inputs = options.model.inputs.iter().map(|(_, path)| path);
+    let read: Vec<&PathBuf> = models.iter().chain(inputs).chain(&options.search.allow).collect();
+    Output::for_reports(&options.search.files, &read)
+}
+
+pub fn check(
+    paths: &[PathBuf],
+    shard: Option<Shard>,
+    options: &CheckOptions,
+) -> Result<u8, String> {
+    match paths {
+        [] => one(None, options, Verb::Check(shard)),
+        [path] if !path.is_dir() => one(Some(path), options, Verb::Check(shard)),
+        _ => many::check(paths, shard, options),
+    }
+}
+
+pub fn replay(trace: &Path, model: Option<PathBuf>, options: &CheckOptions) -> Result<u8, String> {
+    let read = text_file::read(trace)
+        .and_then(|text| Ok((TraceFile::read(&text)?.provenance.model, text)));
+    let (recorded, text) =
+        read.map_err(|why| format!("the trace {} cannot be read: {why}", trace.display()))?;
+    one(model.or(recorded.map(PathBuf::from)).as_deref(), options, Verb::Replay(trace, &text))
+}
+
+pub fn one(path: Option<&Path>, options: &CheckOptions, verb: Verb<'_>) -> Result<u8, String> {
+    let output = open_output(options, path.map(Path::to_owned).as_slice())?;
+    let (name, shard) = match verb {
+        Verb::Check(shard) => ("check".into(), shard),
+        Verb::Replay(trace, _) => {
+            (format!("replay {}", shell_word(&trace.to_string_lossy())), None)
+        }
+        Verb::Soak => ("soak".into(), None),
+    };
+    let model = Words(path.iter().map(Into::into).collect()).model(&options.model);
+    let check = options.search.to_check(name, model, shard);
+    let check = match verb {
+        Verb::Check(_) => check,
+        Verb::Replay(_, text) => check.replay(text),
+        Verb::Soak => check.soak(options.search.memory_limit()),
+    };
+    let report = options.model.with_model(path, Run(check, options))?;
+    output.show(&report);
+    output.finish_reports(&Results { checks: vec![report], shard })
+}

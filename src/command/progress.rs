@@ -1,0 +1,35 @@
+//! The progress bar.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::Check;
+use crate::render::printable;
+
+/// An activity that begins so tells of a confirmed finding. It is printed above the bar, and stays.
+const FOUND: &str = "found ";
+
+/// Shows a bar on standard error while `run` lasts, if that is a terminal. A worker's never is.
+pub fn shown<T>(check: Check, run: impl FnOnce(Check) -> T) -> T {
+    if !std::io::stderr().is_terminal() {
+        return run(check);
+    }
+    let style =
+        ProgressStyle::with_template("{spinner} {elapsed:>3} [{bar:24}] {pos}/{len}, {wide_msg}");
+    let bar =
+        ProgressBar::new(0).with_style(style.expect("the template is valid").progress_chars("=> "));
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let shared = bar.clone();
+    let report = run(check.on_progress(move |activity, done, total| {
+        if activity.starts_with(FOUND) {
+            return shared.println(printable(activity));
+        }
+        shared.set_length(total.into());
+        shared.set_position(done.into());
+        shared.set_message(printable(activity));
+    }));
+    bar.finish_and_clear();
+    report
+}

@@ -1,0 +1,70 @@
+//! Puts a runtime's program into a folder, with the model, a manifest and a README.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use askama::Template;
+
+use super::{Project, Script};
+use crate::Finding;
+use crate::inference::feed::Feed;
+
+#[derive(Template)]
+#[template(path = "repro/templates/Cargo.toml.in")]
+struct Manifest<'a> {
+    project: &'a Project,
+    hash: u32,
+}
+
+#[derive(Template)]
+#[template(path = "repro/templates/README.md.in")]
+struct Readme<'a> {
+    project: &'a Project,
+    finding: Finding,
+    is_suspect: bool,
+    model: &'a str,
+    feed: &'a Feed,
+}
+
+/// A template's text, as a file that ends with a line break.
+pub(super) fn filled_in(template: &impl Template) -> String {
+    template.render().expect("a string takes every write") + "\n"
+}
+
+/// Returns the project's folder, which is a new one in `parent`.
+pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io::Result<PathBuf> {
+    let Script { finding, is_suspect, feed, model, model_bytes, .. } = *script;
+    // The README is for a bug report, where the paths and allowances of this check mean nothing.
+    let finding = Finding { saved: None, shrunk_from: 0, allowance: None, ..finding.clone() };
+    let stem = Path::new(model).file_stem().unwrap_or_default().to_string_lossy();
+    let root = new_folder(parent, &format!("{stem}-{}", finding.kind))?;
+    fs::create_dir(root.join("src"))?;
+    fs::write(root.join(model), model_bytes)?;
+    fs::write(root.join("Cargo.toml"), manifest(project))?;
+    let readme = Readme { project, finding, is_suspect, model, feed };
+    fs::write(root.join("README.md"), filled_in(&readme))?;
+    project.files.iter().try_for_each(|(path, text)| fs::write(root.join(path), text))?;
+    Ok(root)
+}
+
+/// Never an existing folder: someone may have edited the program in it.
+pub(super) fn new_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
+    fs::create_dir_all(parent)?;
+    let mut folder = parent.join(name);
+    for number in 2.. {
+        match fs::create_dir(&folder) {
+            Err(taken) if taken.kind() == io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder),
+        }
+        folder = parent.join(format!("{name}-{number}"));
+    }
+    Err(io::ErrorKind::StorageFull.into())
+}
+
+/// In a shared target folder, Cargo would take two projects of one name for one, and run the
+/// program that it built first. So the name follows from the files.
+pub(super) fn manifest(project: &Project) -> String {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&project.files) as u32;
+    filled_in(&Manifest { project, hash })
+}

@@ -1,0 +1,55 @@
+//! One frame of a stack.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A place in the code. `Display` gives `function (file:line)`, or as much as is known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Frame {
+    pub(crate) function: Option<String>,
+    pub(crate) file: Option<String>,
+    pub(crate) line: Option<u32>,
+    pub(crate) library: Option<String>,
+    pub(crate) offset: u64,
+}
+
+impl Frame {
+    /// The demangled name, unless the library is stripped and exports no symbol that covers it.
+    pub fn function(&self) -> Option<&str> {
+        self.function.as_deref()
+    }
+
+    /// The source file, if there is debug information.
+    pub fn file(&self) -> Option<&str> {
+        self.file.as_deref()
+    }
+
+    /// The line in that file.
+    pub fn line(&self) -> Option<u32> {
+        self.line
+    }
+
+    pub(crate) fn place(&self) -> String {
+        match (&self.file, self.line, &self.library) {
+            (Some(file), Some(line), _) => format!("{file}:{line}"),
+            (Some(file), None, _) => file.clone(),
+            (None, _, Some(library)) => format!("{library}+{:#x}", self.offset),
+            (None, _, None) => format!("{:#x}", self.offset),
+        }
+    }
+
+    /// Code that is inlined twice has two addresses and one place.
+    pub(crate) fn is_same_place(&self, other: &Self) -> bool {
+        let by_line = self.line.is_some() && (&self.file, self.line) == (&other.file, other.line);
+        let by_address = (&self.library, self.offset) == (&other.library, other.offset);
+        self.function == other.function && (by_line || by_address)
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.function().unwrap_or("?"), self.place())
+    }
+}
