@@ -11,7 +11,8 @@ use crate::{lose, quick};
 fn snapshot(name: &str, text: &str) {
     let filters = vec![
         (r"in \d+\.\d s", "in [TIME] s"),
-        (r#"("seconds"|"rust_allocations"): [0-9.e-]+"#, "$1: 0"),
+        (r#"("seconds"|"rust_allocations"|"line"|"offset"): [0-9.e-]+"#, "$1: 0"),
+        (r#""library-[0-9a-f]+""#, r#""library-[HASH]""#),
         (r#"(?s)("curve": \[).*?\]\s*\]"#, "$1..]"),
         (r#"("text"): ".*""#, "$1: .."),
         (r"\.rs:\d+(:\d+)?", ".rs:[LINE]"),
