@@ -233,7 +233,9 @@ impl Recent {
             self.charge(index, 0, &mut ledger.sites);
             self.empty(index);
             let (size, site) = (size_of_entry(entry), site_of_entry(entry, &mut ledger.sites));
-            ledger.enter(address, Block { size, site, lap: ledger.lap - u32::from(has_survived) });
+            // Settling charges slots too, so one may be charged before the setup has ended.
+            let lap = ledger.lap.saturating_sub(has_survived.into());
+            ledger.enter(address, Block { size, site, lap });
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::{assert_clean, block, only_finding, repeat};
 unsafe extern "C" {
     fn __register_frame(table: *const c_void);
     fn __deregister_frame(table: *const c_void);
+    fn _Unwind_Backtrace(visit: extern "C" fn(usize, usize) -> i32, data: usize) -> i32;
 }
 
 /// An `.eh_frame` section with one function of 16 bytes, at an address where there is no code.
@@ -19,8 +20,14 @@ fn frame_table() -> Vec<u32> {
 
 /// The unwinder first looks at a table, and allocates, when something unwinds.
 fn with_compiled_code(body: impl FnOnce()) {
+    extern "C" fn go_on(_: usize, _: usize) -> i32 {
+        0
+    }
     let table = frame_table();
-    unsafe { __register_frame(table.as_ptr().cast()) };
+    unsafe {
+        __register_frame(table.as_ptr().cast());
+        _Unwind_Backtrace(go_on, 0);
+    }
     panic::catch_unwind(|| panic::resume_unwind(Box::new(()))).unwrap_err();
     body();
     unsafe { __deregister_frame(table.as_ptr().cast()) };
