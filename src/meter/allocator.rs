@@ -47,6 +47,7 @@ macro_rules! functions {
             /// # Safety
             /// As for the C function of the same name.
             #[inline(always)]
+            #[allow(clippy::unused_unit)]
             pub(super) unsafe fn $name($($argument: $type),*) -> $result {
                 #[cold]
                 unsafe fn otherwise($($argument: $type),*) -> $result {

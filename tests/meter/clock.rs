@@ -250,7 +250,7 @@ fn a_thread_started_before_the_check_is_woken() {
 fn a_leak_beside_a_timer_is_still_found() {
     let start = Once::new();
     let report = repeat(LAPS, move || {
-        start.call_once(|| _ = thread::spawn(|| (0..).for_each(|_: u64| thread::sleep(PERIOD))));
+        start.call_once(|| _ = thread::spawn(|| (0..u64::MAX).for_each(|_| thread::sleep(PERIOD))));
         mem::forget(block(200));
     });
     assert_eq!(only_finding(&report).per_lap(), Some(200.0), "{report}");
