@@ -1,11 +1,13 @@
 //! Allowances: known leaks that do not fail a check.
 
 mod file;
+mod paths;
 mod pattern;
 
 use std::fmt;
 
 pub(crate) use file::read_file;
+pub(crate) use paths::{file_name, shorten_path};
 
 use crate::report::{Allowed, Frame};
 
@@ -48,8 +50,12 @@ enum Rule {
     Anywhere(String),
 }
 
+/// What LeakSanitizer calls the module of an address that is in no loaded file.
+const UNKNOWN_MODULE: &str = "<unknown module>";
+
 /// What an allowance is matched against.
 pub(crate) struct Culprit<'a> {
+    /// Its frames have the whole paths of their source files and libraries.
     pub stack: &'a [Frame],
     /// The operation that allocates, and the one that ends the minimal loop.
     pub operations: Vec<String>,
@@ -123,8 +129,14 @@ impl Rule {
 
     fn matches(&self, culprit: &Culprit<'_>) -> bool {
         let text = self.parts().1;
-        let has = |name: &Option<String>| {
-            name.as_deref().is_some_and(|name| pattern::matches(text, name))
+        let has = |name: Option<&str>| name.is_some_and(|name| pattern::matches(text, name));
+        let in_code = |frame: &Frame| {
+            has(frame.function.as_deref())
+                || has(frame.file.as_deref().map(shorten_path).as_deref())
+        };
+        let in_library = |frame: &Frame| has(frame.library.as_deref().map(file_name));
+        let in_whole_paths = |frame: &Frame| {
+            has(frame.file.as_deref()) || has(frame.library.as_deref().or(Some(UNKNOWN_MODULE)))
         };
         let in_crate = |frame: &Frame| {
             let path = frame.function.as_deref().unwrap_or_default().trim_start_matches('<');
@@ -132,11 +144,9 @@ impl Rule {
         };
         let mut frames = culprit.stack.iter();
         match self {
-            Self::Frame(_) => frames.any(|frame| has(&frame.function) || has(&frame.file)),
-            Self::Library(_) => frames.any(|frame| has(&frame.library) || in_crate(frame)),
-            Self::Anywhere(_) => {
-                frames.any(|f| has(&f.function) || has(&f.file) || has(&f.library))
-            }
+            Self::Frame(_) => frames.any(in_code),
+            Self::Library(_) => frames.any(|frame| in_library(frame) || in_crate(frame)),
+            Self::Anywhere(_) => frames.any(|f| in_code(f) || in_library(f) || in_whole_paths(f)),
             Self::Operation(name) => culprit.operations.contains(name),
         }
     }
@@ -152,4 +162,42 @@ pub(crate) fn judge(allowances: &[Allowance], culprit: &Culprit<'_>) -> Option<A
         max_per_lap: allowance.max_per_lap,
         exceeded: culprit.per_lap > cap(allowance),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_suppressions_see_whole_paths() {
+        let known = Frame {
+            function: Some("engine::run()".into()),
+            file: Some("/home/me/.cargo/registry/src/index/engine-1.0/run.cpp".into()),
+            line: Some(1),
+            library: Some("/opt/vendor/libengine.so".into()),
+            offset: 0,
+        };
+        let unknown = Frame { function: None, file: None, line: None, library: None, offset: 0 };
+        let anywhere: fn(String) -> Rule = Rule::Anywhere;
+        for (rule, pattern, frame, expected) in [
+            (anywhere, "/opt/vendor/", &known, true),
+            (anywhere, "^/opt/*/libengine.so$", &known, true),
+            (anywhere, "/registry/src/*.cpp", &known, true),
+            (anywhere, "^libengine.so", &known, true),
+            (anywhere, "^engine-1.0/run.cpp", &known, true),
+            (anywhere, "/opt/other/", &known, false),
+            (anywhere, "<unknown module>", &known, false),
+            (anywhere, "<unknown module>", &unknown, true),
+            (Rule::Library, "^libengine.so", &known, true),
+            (Rule::Library, "vendor", &known, false),
+            (Rule::Library, "unknown", &unknown, false),
+            (Rule::Frame, "^engine-1.0/", &known, true),
+            (Rule::Frame, "registry", &known, false),
+        ] {
+            let stack = std::slice::from_ref(frame);
+            let culprit = Culprit { stack, operations: Vec::new(), per_lap: 1.0 };
+            let rule = rule(pattern.into());
+            assert_eq!(rule.matches(&culprit), expected, "{rule:?}");
+        }
+    }
 }

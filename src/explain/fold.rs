@@ -51,7 +51,7 @@ pub(super) fn role(frame: &Frame) -> Role {
         Role::Harness
     } else if LIBRARY_NAMESPACES.iter().any(|namespace| path.starts_with(namespace))
         || LIBRARY_SOURCES.iter().any(|source| file.contains(source))
-        || LIBRARY_FILES.iter().any(|name| library.starts_with(name))
+        || is_standard_library(library)
         || function.starts_with("operator new")
     {
         Role::Library
@@ -84,21 +84,9 @@ fn owner(function: &str) -> &str {
     &function[start..]
 }
 
-/// A source path without the part that differs from machine to machine.
-pub(crate) fn shorten_path(path: &str) -> String {
-    if let Some((_, in_registry)) = path.split_once("/registry/src/") {
-        return in_registry.split_once('/').map_or(in_registry, |(_, rest)| rest).to_owned();
-    }
-    if let Some(at) = path.find("/library/").filter(|_| path.starts_with("/rustc/")) {
-        return path[at + 1..].to_owned();
-    }
-    if let Some(own) = path.strip_prefix(concat!(env!("CARGO_MANIFEST_DIR"), "/")) {
-        return own.to_owned();
-    }
-    let here = std::env::current_dir().unwrap_or_default();
-    let here = here.ancestors().filter(|folder| folder.join("Cargo.toml").exists()).last();
-    let inside = here.and_then(|root| std::path::Path::new(path).strip_prefix(root).ok());
-    inside.map_or_else(|| path.to_owned(), |inside| inside.display().to_string())
+/// Whether a file name is that of the C or C++ standard library, or of the loader.
+pub(super) fn is_standard_library(name: &str) -> bool {
+    LIBRARY_FILES.iter().any(|start| name.starts_with(start))
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! Explains what grows: where it was allocated, whether it is lost, and who holds it.
 
+mod debug_file;
 mod describe;
 mod fold;
 mod group;
+mod module;
 mod symbols;
 
 pub(crate) use crate::identity::{Place, is_same_fault};
 pub(crate) use describe::describe;
-pub(crate) use fold::shorten_path;
 pub(crate) use group::{Group, groups};
 pub(crate) use symbols::Symbols;

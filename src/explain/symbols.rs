@@ -1,31 +1,50 @@
 //! Addresses to functions, files and lines. It runs in the parent, from the files on disk.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-
-use addr2line::Loader;
 
 use super::fold::{self, Role};
+use super::module::Module;
+use crate::allow::{file_name, shorten_path};
+use crate::meter::process::executable;
 use crate::readings::Address;
 use crate::report::Frame;
+use crate::worker::closed;
 
 #[derive(Default)]
 pub(crate) struct Symbols {
-    loaders: HashMap<String, Option<Loader>>,
-    frames: HashMap<Address, Vec<(Frame, Role)>>,
+    modules: HashMap<String, Module>,
+    frames: HashMap<Address, Vec<Resolved>>,
 }
 
-fn module_path(module: &str) -> PathBuf {
-    if module.is_empty() { std::env::current_exe().unwrap_or_default() } else { module.into() }
+struct Resolved {
+    /// As a report shows it.
+    short: Frame,
+    /// With the whole paths of its source file and its library.
+    whole: Frame,
+    role: Role,
 }
 
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+impl Resolved {
+    fn new(whole: Frame) -> Self {
+        let library = whole.library.as_deref().map(|path| file_name(path).to_owned());
+        let mut short = Frame { library, ..whole.clone() };
+        let role = fold::role(&short);
+        short.file = short.file.as_deref().map(shorten_path);
+        Self { short, whole, role }
+    }
 }
 
-fn demangle(name: &str) -> String {
-    addr2line::demangle_auto(Cow::Borrowed(name), None).into_owned()
+/// An address names the executable with an empty string.
+fn module_path(module: &str) -> String {
+    if module.is_empty() {
+        executable::path().to_string_lossy().into_owned()
+    } else {
+        module.into()
+    }
+}
+
+fn bare_frame(library: Option<String>, offset: u64) -> Frame {
+    Frame { function: None, file: None, line: None, library, offset }
 }
 
 impl Symbols {
@@ -33,75 +52,78 @@ impl Symbols {
     /// harness's are folded away, unless nothing else is there.
     pub fn stack(&mut self, addresses: &[Address]) -> Vec<Frame> {
         let subjects = self.frames_with(addresses, |role| role == Role::Subject);
-        if subjects.is_empty() { self.whole_stack(addresses) } else { subjects }
+        if subjects.is_empty() {
+            self.frames_with(addresses, |role| role != Role::Harness)
+        } else {
+            subjects
+        }
     }
 
-    /// Every frame but leakproof's own.
+    /// What allowances are matched against: every frame but leakproof's own, with whole paths.
+    ///
+    /// LeakSanitizer knows nothing of a library once it has been closed, and its users suppress
+    /// such leaks as `<unknown module>`. So a frame there is followed by one with no library.
     pub fn whole_stack(&mut self, addresses: &[Address]) -> Vec<Frame> {
-        self.frames_with(addresses, |role| role != Role::Harness)
+        let mut stack = Vec::new();
+        for address in addresses {
+            let kept = self.frames_at(address).iter().filter(|it| it.role != Role::Harness);
+            stack.extend(kept.map(|it| it.whole.clone()));
+            if address.module.as_deref().is_some_and(closed::was_closed) {
+                stack.push(bare_frame(None, address.offset));
+            }
+        }
+        stack
     }
 
     /// The first of the subject's frames.
     pub fn innermost(&mut self, addresses: &[Address]) -> Option<Frame> {
         addresses.iter().find_map(|address| {
-            let subjects = self.frames_at(address).iter().find(|(_, role)| *role == Role::Subject);
-            subjects.map(|(frame, _)| frame.clone())
+            let subjects = self.frames_at(address).iter().find(|it| it.role == Role::Subject);
+            subjects.map(|it| it.short.clone())
         })
     }
 
-    /// The name of the static that holds an address.
+    /// The name of the static that holds an address, or else its library and offset.
     pub fn name_static(&mut self, address: &Address) -> String {
         let module = address.module.as_deref().unwrap_or_default();
-        let library = file_name(&module_path(module));
-        let place = format!("at {library}+{:#x}", address.offset);
-        let Some(loader) = self.loader(module) else { return place };
-        match loader.find_symbol(address.offset).map(demangle) {
-            Some(symbol) if loader.get_section_range(b".symtab").is_some() => symbol,
-            // A stripped library names only what it exports.
-            Some(symbol) => format!("{place}, in or after {symbol}"),
-            None => place,
-        }
+        let place = || format!("at {}+{:#x}", file_name(&module_path(module)), address.offset);
+        self.module(module).symbol_covering(address.offset).unwrap_or_else(place)
     }
 
     fn frames_with(&mut self, addresses: &[Address], keep: fn(Role) -> bool) -> Vec<Frame> {
         let mut stack = Vec::new();
         for address in addresses {
-            let kept = self.frames_at(address).iter().filter(|(_, role)| keep(*role));
-            stack.extend(kept.map(|(frame, _)| frame.clone()));
+            let kept = self.frames_at(address).iter().filter(|it| keep(it.role));
+            stack.extend(kept.map(|it| it.short.clone()));
         }
         stack
     }
 
-    fn frames_at(&mut self, address: &Address) -> &[(Frame, Role)] {
+    fn frames_at(&mut self, address: &Address) -> &[Resolved] {
         if !self.frames.contains_key(address) {
-            let frames = self.resolve(address).into_iter().map(|mut frame| {
-                let role = fold::role(&frame);
-                frame.file = frame.file.as_deref().map(fold::shorten_path);
-                (frame, role)
-            });
-            let frames = frames.collect();
+            let frames = self.resolve(address).into_iter().map(Resolved::new).collect();
             self.frames.insert(address.clone(), frames);
         }
         &self.frames[address]
     }
 
-    fn loader(&mut self, module: &str) -> Option<&Loader> {
-        let load = || Loader::new(module_path(module)).ok();
-        self.loaders.entry(module.to_owned()).or_insert_with(load).as_ref()
+    fn module(&mut self, module: &str) -> &Module {
+        self.modules.entry(module.to_owned()).or_insert_with(|| match module {
+            "" => Module::open(&executable::path(), &executable::contents()),
+            library => Module::open(library.as_ref(), library.as_ref()),
+        })
     }
 
     /// The function at a return address, after those inlined into it.
     fn resolve(&mut self, address: &Address) -> Vec<Frame> {
-        let library = address.module.as_deref().map(|module| file_name(&module_path(module)));
-        let bare =
-            Frame { function: None, file: None, line: None, library, offset: address.offset };
-        let Some(loader) = address.module.as_deref().and_then(|module| self.loader(module)) else {
+        let bare = bare_frame(address.module.as_deref().map(module_path), address.offset);
+        let Some(module) = address.module.as_deref().map(|module| self.module(module)) else {
             return vec![bare];
         };
         // A return address may already belong to the line after the call.
         let call = address.offset.saturating_sub(1);
         let mut frames = Vec::new();
-        if let Ok(mut found) = loader.find_frames(call) {
+        if let Some(Ok(mut found)) = module.lines().map(|lines| lines.find_frames(call)) {
             while let Ok(Some(frame)) = found.next() {
                 frames.push(Frame {
                     function: frame.function.and_then(|f| Some(f.demangle().ok()?.into_owned())),
@@ -117,9 +139,9 @@ impl Symbols {
         // Line tables alone give a bare name, where the symbol has the whole path.
         if let Some(outermost) = frames.last_mut()
             && outermost.function.as_ref().is_none_or(|name| !name.contains("::"))
-            && let Some(symbol) = loader.find_symbol(call)
+            && let Some(symbol) = module.symbol_covering(call)
         {
-            outermost.function = Some(demangle(symbol));
+            outermost.function = Some(symbol);
         }
         frames
     }

@@ -2,13 +2,28 @@
 //!
 //! It all comes from `/proc`. Where there is none, the answers are `None` or empty.
 
+mod cgroup;
+pub(crate) mod executable;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
+use procfs::process::{Schedstat, Stat, StatM, Status};
+use procfs::{Current, FromRead, Meminfo};
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+/// The hooks call this, so it must not allocate.
 pub(super) fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Whether this thread is inside an allocator, whose calls to the kernel are not the subject's.
+#[cfg(c_hooks)]
+pub(crate) fn is_in_allocator() -> bool {
+    super::context::with(|context| context.in_meter.get())
 }
 
 fn numbered_entries(folder: &str) -> Option<Vec<i32>> {
@@ -34,30 +49,20 @@ pub(crate) fn descriptor_target(descriptor: i32) -> Option<String> {
     Some(fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?.display().to_string())
 }
 
-/// The bytes of a field in a file such as `/proc/meminfo`.
-fn kibibytes(file: &str, field: &str) -> Option<u64> {
-    let text = fs::read_to_string(file).ok()?;
-    let line = text.lines().find_map(|line| line.strip_prefix(field))?;
-    Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
-}
-
-/// The machine's, or its container's if that is less.
+/// The machine's, or the tightest limit on this process's cgroups if that is less.
 pub(crate) fn available_memory() -> Option<u64> {
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    let limits =
-        limits.iter().filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
-    limits.chain(kibibytes("/proc/meminfo", "MemAvailable:")).min()
+    let machines = Meminfo::current().ok().and_then(|memory| memory.mem_available);
+    machines.into_iter().chain(cgroup::memory_limit()).min()
 }
 
 pub(crate) fn resident_bytes(process: u32) -> Option<u64> {
-    kibibytes(&format!("/proc/{process}/status"), "VmRSS:")
+    let pages = StatM::from_file(format!("/proc/{process}/statm")).ok()?.resident;
+    // A process that has ended, and has not been waited for, has no pages at all.
+    (pages > 0).then(|| pages * page_size() as u64)
 }
 
 pub(crate) fn descriptor_limit() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
-    // SAFETY: `limit` is writable.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }
 
 pub(crate) fn thread_count() -> Option<usize> {
@@ -67,13 +72,8 @@ pub(crate) fn thread_count() -> Option<usize> {
 
 /// The processor time used by the other threads of this process.
 pub(crate) fn time_on_other_threads() -> Duration {
-    let read = |clock: libc::clockid_t| {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is writable.
-        unsafe { libc::clock_gettime(clock, &mut time) };
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    };
-    read(libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(read(libc::CLOCK_THREAD_CPUTIME_ID))
+    let read = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default();
+    read(ClockId::ProcessCPUTime).saturating_sub(read(ClockId::ThreadCPUTime))
 }
 
 /// A thread of some process.
@@ -89,10 +89,9 @@ pub(crate) fn threads_of(process: u32) -> Vec<Thread> {
 }
 
 pub(crate) fn other_threads() -> Vec<Thread> {
-    let this = fs::read_link("/proc/thread-self").unwrap_or_default();
-    let this = this.file_name().and_then(|id| id.to_str()?.parse().ok());
+    let this = rustix::thread::gettid().as_raw_nonzero().get();
     let mut threads = threads_of(std::process::id());
-    threads.retain(|thread| Some(thread.id) != this);
+    threads.retain(|thread| thread.id != this);
     threads
 }
 
@@ -102,29 +101,39 @@ impl Thread {
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn status(self, field: &str) -> Option<String> {
-        let status = self.read("status")?;
-        status.lines().find_map(|line| Some(line.strip_prefix(field)?.trim().to_owned()))
+    /// A thread's name need not be UTF-8, so the file is read as lossy text first.
+    fn parse<T: FromRead>(self, file: &str) -> Option<T> {
+        T::from_read(self.read(file)?.as_bytes()).ok()
     }
 
     pub fn name(self) -> Option<String> {
-        self.status("Name:")
+        self.read("comm").map(|name| name.trim().to_owned())
+    }
+
+    /// Whether it is running, or would be if it had a core or the disk had answered.
+    pub fn is_busy(self) -> bool {
+        self.parse::<Stat>("stat").is_some_and(|stat| matches!(stat.state, 'R' | 'D'))
     }
 
     /// Whether it is running, or would be if it had a core.
-    pub fn is_busy(self) -> bool {
-        let stat = self.read("stat").unwrap_or_default();
-        stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['R', 'D']))
+    pub fn is_runnable(self) -> bool {
+        self.parse::<Stat>("stat").is_some_and(|stat| stat.state == 'R')
+    }
+
+    /// How long it has run, and how long it has waited for a core. The kernel adds each wait only
+    /// when it is over.
+    pub fn time_running_and_queued(self) -> Option<(Duration, Duration)> {
+        let times: Schedstat = self.parse("schedstat")?;
+        Some((Duration::from_nanos(times.sum_exec_runtime), Duration::from_nanos(times.run_delay)))
     }
 
     /// How often it has gone to sleep.
     pub fn sleeps(self) -> Option<u64> {
-        self.status("voluntary_ctxt_switches:")?.parse().ok()
+        self.parse::<Status>("status")?.voluntary_ctxt_switches
     }
 
     pub fn blocks_signal(self, signal: i32) -> bool {
-        let mask = self.status("SigBlk:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+        self.parse::<Status>("status").is_some_and(|status| status.sigblk >> (signal - 1) & 1 == 1)
     }
 
     /// The number and six arguments of the system call it sleeps in, then its stack pointer.

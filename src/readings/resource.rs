@@ -2,14 +2,80 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) enum Resource {
-    RustHeap,
-    CHeap,
-    Mmap,
-    Fd,
-    Thread,
-    Gauge(u16),
+/// The table of counted resources: those that are a number, with no addresses or stacks.
+///
+/// To add one, write its file in `worker/counts/` and give it a row here. A row has the variant of
+/// [`Resource`], the name in reports (which is also the file's), the three fields of [`Wording`],
+/// and the advice for a run that its limit ends. The rows are handed to the macro `$reader`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __counted_resources {
+    ($reader:ident) => {
+        $reader! {
+            Fd, fd, "file descriptors", Some("file descriptor"), "the descriptors are open on", "raise `ulimit -n`";
+            Thread, thread, "threads", Some("thread"), "the threads are named", "make one call start fewer threads or mappings";
+            Shm, shm, "shared memory", None, "the shared memory is named", "make one call leave less shared memory";
+            File, file, "temporary files", None, "the files are named", "make one call leave less in the temporary folder";
+            Process, process, "child processes", Some("process id"), "the processes are named", "make one call start fewer processes";
+            Brk, brk, "program break", None, "", "make one call take less with `sbrk`";
+        }
+    };
+}
+
+macro_rules! define_resources {
+    ($($variant:ident, $name:ident, $label:expr, $unit:expr, $examples:expr, $advice:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub(crate) enum Resource {
+            RustHeap,
+            CHeap,
+            Mmap,
+            $($variant,)*
+            Gauge(u16),
+        }
+
+        const BUILT_IN: &[Row] = &[
+            Row::memory(Resource::RustHeap, "rust-heap", "Rust heap"),
+            Row::memory(Resource::CHeap, "c-heap", "C heap"),
+            Row::memory(Resource::Mmap, "mmap", "mappings"),
+            $(Row {
+                resource: Resource::$variant,
+                name: stringify!($name),
+                wording: Wording { label: $label, unit: $unit, examples: $examples },
+                advice: $advice,
+            },)*
+        ];
+
+        impl Resource {
+            /// A small number that differs for each resource.
+            #[inline(always)]
+            pub fn code(self) -> u32 {
+                enum Code { RustHeap, CHeap, Mmap, $($variant,)* FirstGauge }
+                match self {
+                    Self::RustHeap => Code::RustHeap as u32,
+                    Self::CHeap => Code::CHeap as u32,
+                    Self::Mmap => Code::Mmap as u32,
+                    $(Self::$variant => Code::$variant as u32,)*
+                    Self::Gauge(index) => Code::FirstGauge as u32 + index as u32,
+                }
+            }
+        }
+    };
+}
+__counted_resources!(define_resources);
+
+/// What is known of a built-in resource.
+struct Row {
+    resource: Resource,
+    name: &'static str,
+    wording: Wording,
+    advice: &'static str,
+}
+
+impl Row {
+    const fn memory(resource: Resource, name: &'static str, label: &'static str) -> Self {
+        let wording = Wording { label, unit: None, examples: "" };
+        Self { resource, name, wording, advice: "raise `memory_limit`" }
+    }
 }
 
 impl Resource {
@@ -22,16 +88,18 @@ impl Resource {
         self.is_heap() || self == Self::Mmap
     }
 
-    #[inline(always)]
-    pub fn code(self) -> u32 {
-        match self {
-            Self::RustHeap => 0,
-            Self::CHeap => 1,
-            Self::Mmap => 2,
-            Self::Fd => 3,
-            Self::Thread => 4,
-            Self::Gauge(index) => 5 + index as u32,
-        }
+    /// Whether a runner can name some of what it holds, such as the files that were left.
+    pub fn has_examples(self) -> bool {
+        self.row().is_some_and(|row| !row.wording.examples.is_empty())
+    }
+
+    /// Its name in a report. `None` for a gauge, whose name is in the schema.
+    pub fn built_in_name(self) -> Option<&'static str> {
+        self.row().map(|row| row.name)
+    }
+
+    fn row(self) -> Option<&'static Row> {
+        BUILT_IN.iter().find(|row| row.resource == self)
     }
 }
 
@@ -39,8 +107,8 @@ impl Resource {
 pub(crate) enum Limit {
     Memory,
     Mappings,
-    Descriptors,
-    Threads,
+    /// The most of a counted resource that a run may hold without harm to the machine.
+    Counted(Resource),
 }
 
 impl Limit {
@@ -49,8 +117,7 @@ impl Limit {
         match self {
             Self::Memory => "memory",
             Self::Mappings => "mappings",
-            Self::Descriptors => "file descriptors",
-            Self::Threads => "threads",
+            Self::Counted(resource) => resource.row().map_or("a gauge", |row| row.wording.label),
         }
     }
 
@@ -58,8 +125,8 @@ impl Limit {
     pub fn advice(self) -> &'static str {
         match self {
             Self::Memory => "raise `memory_limit`",
-            Self::Descriptors => "raise `ulimit -n`",
-            Self::Threads | Self::Mappings => "make one call start fewer threads or mappings",
+            Self::Mappings => "make one call start fewer threads or mappings",
+            Self::Counted(resource) => resource.row().map_or("make it grow less", |row| row.advice),
         }
     }
 }
@@ -77,13 +144,5 @@ pub(crate) struct Wording {
 
 /// `name` is the resource's name in a report. Returns `None` for a gauge.
 pub(crate) fn wording(name: &str) -> Option<Wording> {
-    let (label, unit, examples) = match name {
-        "rust-heap" => ("Rust heap", None, ""),
-        "c-heap" => ("C heap", None, ""),
-        "mmap" => ("mappings", None, ""),
-        "fd" => ("file descriptors", Some("file descriptor"), "the descriptors are open on"),
-        "thread" => ("threads", Some("thread"), "the threads are named"),
-        _ => return None,
-    };
-    Some(Wording { label, unit, examples })
+    BUILT_IN.iter().find(|row| row.name == name).map(|row| row.wording)
 }

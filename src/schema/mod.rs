@@ -104,13 +104,9 @@ pub(crate) struct Schema {
     pub crossing: BTreeSet<usize>,
 }
 
-const BUILT_IN_RESOURCES: [(Resource, &str); 5] = [
-    (Resource::RustHeap, "rust-heap"),
-    (Resource::CHeap, "c-heap"),
-    (Resource::Mmap, "mmap"),
-    (Resource::Fd, "fd"),
-    (Resource::Thread, "thread"),
-];
+/// No gauge may have one of these names. A gauge with the name of any other built-in resource takes
+/// its place, so that a new resource never breaks a program that has such a gauge.
+const RESERVED_RESOURCES: [&str; 5] = ["rust-heap", "c-heap", "mmap", "fd", "thread"];
 
 /// Characters that mean something in a trace's text.
 fn is_reserved(c: char) -> bool {
@@ -130,7 +126,7 @@ impl Schema {
         }
         check_names("operation", self.operations.iter().map(|o| o.name.as_str()))?;
         check_names("kind of handle", self.kinds.iter().map(String::as_str))?;
-        let resources = BUILT_IN_RESOURCES.iter().map(|(_, name)| *name);
+        let resources = RESERVED_RESOURCES.into_iter();
         check_names("resource", resources.chain(self.gauges.iter().map(String::as_str)))?;
         for operation in &self.operations {
             let name = &operation.name;
@@ -202,8 +198,13 @@ impl Schema {
     pub fn resource_name(&self, resource: Resource) -> &str {
         match resource {
             Resource::Gauge(index) => &self.gauges[usize::from(index)],
-            _ => BUILT_IN_RESOURCES[resource.code() as usize].1,
+            _ => resource.built_in_name().unwrap_or_default(),
         }
+    }
+
+    /// Whether a gauge has the name of this built-in resource, and is reported in its place.
+    pub fn has_gauge_for(&self, resource: Resource) -> bool {
+        resource.built_in_name().is_some_and(|name| self.gauges.iter().any(|gauge| gauge == name))
     }
 
     /// `None` for the subject's own threads.

@@ -12,6 +12,7 @@ pub(super) fn describe_exit(status: ExitStatus) -> String {
         Some(libc::SIGILL) => "SIGILL",
         Some(libc::SIGFPE) => "SIGFPE",
         Some(libc::SIGTRAP) => "SIGTRAP",
+        Some(libc::SIGSYS) => "SIGSYS",
         Some(libc::SIGKILL) => "SIGKILL",
         Some(other) => return format!("died of signal {other}"),
     };

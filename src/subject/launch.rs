@@ -1,37 +1,49 @@
 //! Starts workers, and hears how they ended.
 
-use std::ffi::OsStr;
+mod cargo_runner;
+mod command;
+mod keeper;
+mod workplace;
+
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
+use self::keeper::Keeper;
+use self::workplace::Workplace;
 use super::Halt;
 use super::ending::describe_exit;
-use crate::meter::WORKER_VARIABLE;
 use crate::readings::{Cause, Fault, Resource};
-use crate::worker::os;
+use crate::worker::invitation::{CUT_OFF, Invitation};
 use crate::worker::protocol::{self, Hello, Ready};
 use crate::worker::pulse::SharedPulse;
+use crate::worker::{closed, os};
 
 /// How long a worker may take over the code before the check.
-const LONGEST_START: Duration = Duration::from_secs(600);
+pub(super) const LONGEST_START: Duration = Duration::from_secs(600);
 pub(super) const POLL: Duration = Duration::from_millis(10);
-const LAST_WORDS_BYTES: u64 = 2048;
+const LAST_WORDS_BYTES: u64 = 16_384;
 const LAST_WORDS_LINES: usize = 3;
+/// A longer line loses its middle. In a C++ template, a failed assertion names all its types.
+const LONGEST_LINE: usize = 600;
 
 /// The source of fresh processes for one check.
 pub(crate) struct Workers {
     hello: Hello,
     idle: Vec<Worker>,
+    /// The words of the Cargo runner through which workers start, if there is one.
+    wrapper: Vec<OsString>,
     pub meters: Vec<Resource>,
     /// Whether errors take backtraces, if the environment asks for them.
     pub backtraces: bool,
@@ -41,9 +53,11 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub(super) fn new(hello: Hello) -> Self {
+        closed::forget_all();
         Self {
             hello,
             idle: Vec::new(),
+            wrapper: cargo_runner::find(),
             meters: Vec::new(),
             backtraces: true,
             longest_start: LONGEST_START,
@@ -61,17 +75,18 @@ impl Workers {
     }
 
     pub(super) fn give_back(&mut self, worker: Worker) {
+        worker.pulse.closed.collect();
         self.idle.push(worker);
     }
 
     /// The first and only answer of a worker that computes a value.
-    pub(super) fn greet<T: DeserializeOwned>(&self) -> Result<T, String> {
+    pub(super) fn greet<T: DeserializeOwned>(&mut self) -> Result<T, String> {
         self.start().map(|(_, value)| value)
     }
 
-    fn start<T: DeserializeOwned>(&self) -> Result<(Worker, T), String> {
+    fn start<T: DeserializeOwned>(&mut self) -> Result<(Worker, T), String> {
         let test = self.hello.target.test.as_deref();
-        let mut worker = Worker::spawn(test, self.backtraces)
+        let mut worker = Worker::spawn(test, &self.wrapper, self.backtraces)
             .map_err(|e| format!("cannot start a worker: {e}"))?;
         let started = Instant::now();
         // If this fails, the worker has ended, and how it ended says more.
@@ -88,6 +103,11 @@ impl Workers {
             return Ok((worker, answer?));
         }
         let status = worker.wait();
+        if status.code() == Some(CUT_OFF) && !self.wrapper.is_empty() {
+            // A runner such as `sudo` closes the socket. What it did for this process is inherited.
+            self.wrapper.clear();
+            return self.start();
+        }
         let hint = match test {
             Some(test) if status.success() => format!(
                 ". It ran the test `{test}` and never came to this check; if the test has another \
@@ -103,46 +123,36 @@ impl Workers {
 }
 
 pub(super) struct Worker {
-    child: Child,
-    status: Option<ExitStatus>,
+    keeper: Keeper,
     pub forks: bool,
     pub socket: UnixStream,
-    pub pulse: SharedPulse,
+    pub pulse: Arc<SharedPulse>,
     /// Its standard error. A file, since a pipe would fill and libtest's capture would grow.
     errors: File,
+    /// It is dropped after the keeper, when nothing can write to it any more.
+    _workplace: Workplace,
 }
 
 impl Worker {
-    fn spawn(test: Option<&str>, backtraces: bool) -> io::Result<Self> {
+    fn spawn(test: Option<&str>, wrapper: &[OsString], backtraces: bool) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_write_timeout(Some(LONGEST_START))?;
-        let (pulse_file, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        let pulse = SharedPulse::map(&pulse_file)?;
+        let (workplace, errors) = Workplace::create()?;
+        // In a file on a full disk, the first write to a mapped page would raise SIGBUS.
+        let pulse_file = File::from(memfd_create("leakproof", MemfdFlags::CLOEXEC)?);
+        let pulse = Arc::new(SharedPulse::map(&pulse_file)?);
 
-        let mut command = Command::new(std::env::current_exe()?);
-        match test {
-            Some(test) => command.args([
-                test,
-                "--exact",
-                "--include-ignored",
-                "--nocapture",
-                "--test-threads=1",
-            ]),
-            None => command.args(std::env::args_os().skip(1)),
-        };
-        let passed = [far_end.as_raw_fd(), pulse_file.as_raw_fd()];
-        let variable = OsStr::from_bytes(WORKER_VARIABLE.to_bytes());
-        command.env(variable, format!("{},{},{}", std::process::id(), passed[0], passed[1]));
-        if !backtraces {
-            command.env("RUST_LIB_BACKTRACE", "0");
-        }
+        let invitation =
+            Invitation::new(&far_end, &pulse_file, workplace.path(), !wrapper.is_empty())?;
+        let mut command = command::for_worker(test, wrapper, &invitation, backtraces);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
-        os::prepare_child(&mut command, passed);
-        Ok(Self { child: command.spawn()?, status: None, forks: false, socket, pulse, errors })
+        let passed = [far_end.as_raw_fd(), pulse_file.as_raw_fd()];
+        let keeper = Keeper::spawn(command, passed, &pulse, workplace.path())?;
+        Ok(Self { keeper, forks: false, socket, pulse, errors, _workplace: workplace })
     }
 
     pub fn has_ended(&self) -> bool {
-        self.status.is_some() || os::has_ended(self.child.id())
+        self.keeper.has_ended()
     }
 
     /// `None` if the worker has ended without an answer.
@@ -154,18 +164,25 @@ impl Worker {
 
     /// Ends the worker and all that it started, and says how its runner ended.
     pub fn wait(&mut self) -> ExitStatus {
-        let status = *self.status.get_or_insert_with(|| {
-            os::kill_group(self.child.id());
-            self.child.wait().unwrap_or_default()
-        });
-        let runners = self.pulse.status.load(Relaxed).checked_sub(1);
-        runners.map_or(status, |raw| ExitStatus::from_raw(raw as i32))
+        let keepers = self.keeper.finish();
+        // The keeper has done this already, unless it was killed.
+        self.pulse.shared().objects.remove_all();
+        self.pulse.closed.collect();
+        let noted = self.pulse.status.load(Relaxed).checked_sub(1).map(|raw| raw as i32);
+        let raw = self.pulse.shared().crash.signal_if_interrupted().or(noted);
+        raw.map_or(keepers, ExitStatus::from_raw)
     }
 
     /// Ends a worker that gave no answer, and says why. `hang` is what the watchdog saw.
     pub fn post_mortem(&mut self, hang: Option<String>) -> Halt {
         let (actor, lap) = (self.pulse.actor(), self.pulse.lap.load(Relaxed));
-        let ending = describe_exit(self.wait());
+        let status = self.wait();
+        let ending = describe_exit(status);
+        let crash = &self.pulse.shared().crash;
+        // Taking the stack of a crash may wait for a lock that the crash left held.
+        let hang = hang.filter(|_| crash.signal_if_interrupted().is_none());
+        let stack =
+            if hang.is_none() && status.signal().is_some() { crash.stack() } else { Vec::new() };
         let (cause, message) = match (hang, self.last_words()) {
             (Some(hang), _) if actor.is_none() => {
                 return Halt::Error(format!("the worker stopped answering: it {hang}"));
@@ -176,7 +193,7 @@ impl Worker {
             }
             (None, None) => (Cause::Crash, format!("the worker {ending}")),
         };
-        Halt::Fault(Fault { cause, actor, lap, message, stack: Vec::new() })
+        Halt::Fault(Fault { cause, actor, lap, message, stack })
     }
 
     pub fn forget_output(&mut self) {
@@ -194,8 +211,17 @@ impl Worker {
         lines.retain(|line| *line != "stack backtrace:" && !line.starts_with("note: "));
         lines.dedup();
         let last = &lines[lines.len().saturating_sub(LAST_WORDS_LINES)..];
-        (!last.is_empty()).then(|| last.iter().map(|line| line.to_string()).collect())
+        (!last.is_empty()).then(|| last.iter().map(|line| abridge(line)).collect())
     }
+}
+
+fn abridge(line: &str) -> String {
+    if line.len() <= LONGEST_LINE {
+        return line.to_owned();
+    }
+    let head = line.floor_char_boundary(LONGEST_LINE / 2);
+    let tail = line.ceil_char_boundary(line.len() - LONGEST_LINE / 2);
+    format!("{} ... {}", &line[..head], &line[tail..])
 }
 
 impl Drop for Worker {

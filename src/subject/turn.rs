@@ -4,11 +4,14 @@
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Workers;
+use super::launch::LONGEST_START;
+use crate::meter::process::executable;
 use crate::meter::rust_heap;
 use crate::worker::Declaration;
 use crate::worker::enter;
@@ -77,7 +80,7 @@ pub(crate) fn take_turn<T: DeserializeOwned>(
 
 /// libtest and nextest name the thread after the test.
 fn running_test(thread: Option<&str>) -> Result<Option<String>, String> {
-    let program = std::env::current_exe().unwrap_or_default();
+    let program = executable::path();
     let is_test = rust_heap::installation().is_some_and(|installation| installation.is_test)
         || program.parent().is_some_and(|folder| folder.ends_with("deps"));
     match thread {
@@ -125,11 +128,23 @@ pub(crate) fn compute<T: Serialize + DeserializeOwned>(
     test_name: Option<&str>,
     body: impl FnOnce() -> Result<T, String>,
 ) -> Result<T, String> {
+    compute_within(call_site, test_name, LONGEST_START, body)
+}
+
+/// Like [`compute`], but gives an error if the worker has not answered within `limit`. The time
+/// includes that of the code before the check, which the worker runs again.
+pub(crate) fn compute_within<T: Serialize + DeserializeOwned>(
+    call_site: &Location<'_>,
+    test_name: Option<&str>,
+    limit: Duration,
+    body: impl FnOnce() -> Result<T, String>,
+) -> Result<T, String> {
     match take_turn(call_site, 0, test_name)? {
         Turn::Earlier(result) => result,
         Turn::Parent(turn) => {
-            let result = turn.workers().greet();
-            turn.finish(result)
+            let mut workers = turn.workers();
+            workers.longest_start = limit;
+            turn.finish(workers.greet())
         }
         Turn::Worker(WorkerTurn(connection)) => {
             enter::record_panics();

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::protocol::Stop;
 use super::pulse::Pulse;
+use crate::allow::shorten_path;
 use crate::meter;
 use crate::readings::{Actor, Cause, Fault};
 
@@ -17,7 +18,7 @@ pub(crate) fn record_panics() {
     panic::set_hook(Box::new(|info| {
         meter::as_harness(|| {
             let place = info.location().map(ToString::to_string).unwrap_or_default();
-            let place = crate::explain::shorten_path(&place);
+            let place = shorten_path(&place);
             let text =
                 format!("panicked at {place}: {}", info.payload_as_str().unwrap_or("(no text)"));
             // If the panic ends in an abort, this is all that the parent hears of it.
@@ -34,6 +35,7 @@ pub(crate) fn last_panic() -> (String, String) {
 /// Calls into the subject, under the meter and the watchdog.
 pub(super) fn enter(pulse: &Pulse, actor: Actor, body: &mut dyn FnMut()) -> Result<(), Stop> {
     let outer = pulse.actor();
+    pulse.floor.store((&raw const outer).addr(), Relaxed);
     pulse.set_actor(Some(actor));
     let result = panic::catch_unwind(AssertUnwindSafe(|| meter::as_subject(actor, body)));
     pulse.set_actor(outer);

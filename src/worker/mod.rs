@@ -6,10 +6,17 @@
 //! before the subject's first call, or the worker itself where a fork would not be faithful.
 
 mod calls;
+pub(crate) mod closed;
 mod counts;
+pub(crate) mod crash;
 pub(crate) mod enter;
 mod execute;
+pub(crate) mod family;
+pub(crate) mod folder;
 pub mod hooks;
+pub(crate) mod inherited;
+pub(crate) mod invitation;
+mod loaded;
 pub(crate) mod os;
 mod plain;
 mod plan;
@@ -18,6 +25,8 @@ pub(crate) mod pulse;
 mod runner;
 pub(crate) mod serve;
 mod settle;
+mod shared_memory;
+mod temporary;
 
 pub use calls::Supply;
 pub(crate) use calls::{Bundle, Call, Calls, Cross, Declaration, Failure, Returned, Slot};

@@ -2,19 +2,18 @@
 
 #![allow(unsafe_code)]
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
+use rustix::process::{Signal, set_parent_process_death_signal};
+
 /// Has the kernel kill this process when the thread that started it ends.
 pub(crate) fn die_with(parent: u32) {
-    // SAFETY: this `prctl` only sets a flag on the calling thread.
-    #[cfg(target_os = "linux")]
-    unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-    }
+    _ = set_parent_process_death_signal(Some(Signal::KILL));
     if std::os::unix::process::parent_id() != parent {
         exit_at_once();
     }
@@ -22,38 +21,33 @@ pub(crate) fn die_with(parent: u32) {
 
 /// Runs no exit handler of the subject's.
 pub(crate) fn exit_at_once() -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(0) }
+    exit_at_once_with(0)
 }
 
-fn set_close_on_exec(descriptor: RawFd, closes: bool) {
-    // SAFETY: this only sets a flag on a descriptor.
-    unsafe { libc::fcntl(descriptor, libc::F_SETFD, if closes { libc::FD_CLOEXEC } else { 0 }) };
+pub(crate) fn exit_at_once_with(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+fn with_descriptor<R>(descriptor: RawFd, body: impl FnOnce(BorrowedFd<'_>) -> R) -> R {
+    // SAFETY: the callers only read or set a flag, which fails harmlessly if it is not open.
+    body(unsafe { BorrowedFd::borrow_raw(descriptor) })
+}
+
+pub(crate) fn set_close_on_exec(descriptor: RawFd, closes: bool) {
+    let flags = if closes { FdFlags::CLOEXEC } else { FdFlags::empty() };
+    _ = with_descriptor(descriptor, |it| fcntl_setfd(it, flags));
 }
 
 /// Also marks the file as one that forked runners may share.
 pub(crate) fn keep_open_in_children(file: &impl AsRawFd) {
     set_close_on_exec(file.as_raw_fd(), false);
+    super::inherited::SHAREABLE.insert(file.as_raw_fd());
 }
 
-/// True for a descriptor that this process opened in the usual way, and not one it inherited.
-pub(crate) fn closes_on_exec(descriptor: RawFd) -> bool {
-    // SAFETY: this only reads a flag.
-    unsafe { libc::fcntl(descriptor, libc::F_GETFD) == libc::FD_CLOEXEC }
-}
-
-/// The child inherits `descriptors`, dies with this thread, and dumps no core.
-pub(crate) fn prepare_child(command: &mut Command, descriptors: [RawFd; 2]) {
-    let parent = std::process::id();
-    let prepare = move || {
-        descriptors.iter().for_each(|descriptor| set_close_on_exec(*descriptor, false));
-        // SAFETY: the limit is a valid value.
-        unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
-        die_with(parent);
-        Ok(())
-    };
-    // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
-    unsafe { command.process_group(0).pre_exec(prepare) };
+/// `None` if the descriptor is not open.
+pub(crate) fn closes_on_exec(descriptor: RawFd) -> Option<bool> {
+    with_descriptor(descriptor, |it| fcntl_getfd(it)).ok().map(|it| it.contains(FdFlags::CLOEXEC))
 }
 
 /// Has the kernel kill the child when the thread that starts it ends.
@@ -68,37 +62,11 @@ pub fn die_with_this_thread(command: &mut Command) {
     };
 }
 
-/// Takes over a descriptor that [`prepare_child`] passed down. Call it once for each.
+/// Takes over a descriptor that the parent passed down. Call it once for each.
 pub(crate) fn adopt(descriptor: RawFd) -> OwnedFd {
     set_close_on_exec(descriptor, true);
     // SAFETY: the parent opened it for this purpose, and nothing else here knows of it.
     unsafe { OwnedFd::from_raw_fd(descriptor) }
-}
-
-/// `leader` must not have been waited for, or its number could be another's by now.
-pub(crate) fn kill_group(leader: u32) {
-    // SAFETY: this only sends a signal.
-    unsafe { libc::killpg(leader as libc::pid_t, libc::SIGKILL) };
-}
-
-/// Whether a child has ended. It is left to be waited for.
-pub(crate) fn has_ended(child: u32) -> bool {
-    // SAFETY: a zeroed `siginfo_t` is valid and writable.
-    unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-        libc::waitid(libc::P_PID, child, &mut info, options) == 0 && info.si_signo != 0
-    }
-}
-
-/// Returns the raw status.
-pub(crate) fn wait_for(child: libc::pid_t) -> i32 {
-    let mut status = 0;
-    // SAFETY: `status` is writable.
-    while unsafe { libc::waitpid(child, &mut status, 0) } == -1
-        && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
-    {}
-    status
 }
 
 /// The position of a socket that has something to read, or whose other end has closed.
@@ -106,12 +74,10 @@ pub(crate) fn first_readable<'a>(
     sockets: impl IntoIterator<Item = BorrowedFd<'a>>,
     within: Duration,
 ) -> Option<usize> {
-    let entry =
-        |fd: BorrowedFd<'_>| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    let mut entries: Vec<libc::pollfd> = sockets.into_iter().map(entry).collect();
-    // SAFETY: the entries are valid, and as many as is said.
-    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, within.as_millis() as _) };
-    entries.iter().position(|entry| entry.revents != 0)
+    let entry = |socket| PollFd::from_borrowed_fd(socket, PollFlags::IN);
+    let mut entries: Vec<PollFd<'_>> = sockets.into_iter().map(entry).collect();
+    _ = poll(&mut entries, Timespec::try_from(within).ok().as_ref());
+    entries.iter().position(|entry| !entry.revents().is_empty())
 }
 
 pub(crate) fn becomes_readable(socket: &impl AsFd, within: Duration) -> bool {

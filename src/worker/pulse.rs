@@ -1,14 +1,19 @@
-//! A page shared with the worker, through which the parent sees a runner that cannot answer.
+//! Memory shared with the worker, through which the parent sees a runner that cannot answer.
 
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io;
 use std::ops::Deref;
-use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use super::closed::ClosedLibraries;
+use super::crash::CrashRecord;
+use super::inherited::Inherited;
+use super::shared_memory::SharedObjects;
 use crate::readings::Actor;
 
 #[derive(Default)]
@@ -20,10 +25,17 @@ pub(crate) struct Pulse {
     pub lap: AtomicU32,
     /// The runner's process id, until it ends in good order.
     pub runner: AtomicU32,
-    /// How a forked runner ended otherwise: one more than its raw status.
+    /// How a forked runner ended otherwise, or else how the worker did: one more than a raw status.
     pub status: AtomicU32,
     /// Set by the parent when time is up.
     pub cut: AtomicU32,
+    /// The process that the keeper started: the worker, or a Cargo runner that wraps it.
+    pub launched: AtomicU32,
+    /// The process to which the kernel hands the subject's orphans.
+    pub reaper: AtomicU32,
+    /// The stack address at which the harness last called the subject.
+    pub floor: AtomicUsize,
+    pub closed: ClosedLibraries,
 }
 
 impl Pulse {
@@ -38,21 +50,41 @@ impl Pulse {
     }
 }
 
-pub(crate) struct SharedPulse(NonNull<Pulse>);
+/// All that is shared. It holds only atomics, starts as zeros, and takes memory only where used.
+#[repr(C)]
+pub(crate) struct Shared {
+    pub pulse: Pulse,
+    pub inherited: Inherited,
+    pub objects: SharedObjects,
+    pub crash: CrashRecord,
+}
 
-// SAFETY: the page holds only atomics.
+pub(crate) struct SharedPulse(NonNull<Shared>);
+
+// SAFETY: the memory holds only atomics.
 unsafe impl Send for SharedPulse {}
+// SAFETY: the memory holds only atomics.
+unsafe impl Sync for SharedPulse {}
 
 impl SharedPulse {
     pub fn map(file: &File) -> io::Result<Self> {
-        file.set_len(size_of::<Pulse>() as u64)?;
-        let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
+        file.set_len(size_of::<Shared>() as u64)?;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping touches no existing memory.
-        let page = unsafe {
-            libc::mmap(ptr::null_mut(), size_of::<Pulse>(), access, libc::MAP_SHARED, descriptor, 0)
+        let start = unsafe {
+            mmap(ptr::null_mut(), size_of::<Shared>(), access, MapFlags::SHARED, file, 0)
         };
-        let page = NonNull::new(page.cast()).filter(|_| page != libc::MAP_FAILED);
-        page.map(Self).ok_or_else(io::Error::last_os_error)
+        NonNull::new(start?.cast()).map(Self).ok_or_else(|| io::ErrorKind::OutOfMemory.into())
+    }
+
+    pub fn shared(&self) -> &Shared {
+        // SAFETY: the memory is mapped until `self` is dropped, and any bits are a valid `Shared`.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// Keeps the memory mapped for good, so that hooks and signal handlers can reach it.
+    pub fn leak(self) -> &'static Shared {
+        Box::leak(Box::new(self)).shared()
     }
 }
 
@@ -60,14 +92,13 @@ impl Deref for SharedPulse {
     type Target = Pulse;
 
     fn deref(&self) -> &Pulse {
-        // SAFETY: the page is mapped until `self` is dropped, and any bits are a valid `Pulse`.
-        unsafe { self.0.as_ref() }
+        &self.shared().pulse
     }
 }
 
 impl Drop for SharedPulse {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping that `map` made.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<Pulse>()) };
+        // SAFETY: this is the mapping that `map` made, and nothing borrows from it any more.
+        _ = unsafe { munmap(self.0.as_ptr().cast(), size_of::<Shared>()) };
     }
 }

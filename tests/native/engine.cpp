@@ -1,6 +1,7 @@
 // A C++ library with threads of its own, for the tests to open with dlopen.
 
 #include <atomic>
+#include <cassert>
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -90,6 +91,13 @@ void lose_one_of_each() {
     lose(new Tile);
 }
 
+void check_rank(size_t rank) { assert(rank <= 4 && "a tensor has at most four dimensions"); }
+
+// Neither of these is exported, so a stripped library has no name for them.
+static std::vector<void*> history;
+
+__attribute__((noinline)) static void remember() { history.push_back(malloc(40)); }
+
 }  // namespace engine
 
 extern "C" {
@@ -97,5 +105,7 @@ void* engine_open() { return new engine::Pool; }
 void engine_run(void* pool) { static_cast<engine::Pool*>(pool)->run(); }
 void engine_close(void* pool) { delete static_cast<engine::Pool*>(pool); }
 void engine_lose_one_of_each() { engine::lose_one_of_each(); }
+void engine_reshape(void* rank) { engine::check_rank(reinterpret_cast<size_t>(rank)); }
+void engine_remember() { engine::remember(); }
 void engine_free(void* block) { free(block); }
 }

@@ -2,6 +2,11 @@
 //!
 //! The stripped library's test runs once, or `NATIVE_RUNS` times.
 
+mod crashes;
+mod suppressions;
+mod symbols;
+mod tbb;
+
 use std::ffi::{CStr, CString, c_void};
 use std::path::Path;
 use std::process::Command;
@@ -11,19 +16,40 @@ use leakproof::{Check, Outcome, Reachability};
 
 leakproof::install!();
 
-/// Compiles the library, unless that has been done since its source changed.
+/// Compiles the engine, unless that has been done since its source changed.
 fn build(name: &str, flags: &[&str]) -> CString {
-    let source = Path::new("tests/native/engine.cpp");
+    build_from("tests/native/engine.cpp", name, flags, |_| {})
+}
+
+/// `finish` works on the new library before it gets its name.
+fn build_from(source: &str, name: &str, flags: &[&str], finish: impl FnOnce(&Path)) -> CString {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("lib{name}.so"));
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-    if modified(&library) < modified(source) {
+    if modified(&library) < modified(source.as_ref()) {
         let unfinished = library.with_extension(std::process::id().to_string());
         let mut compiler = Command::new("c++");
-        compiler.args(["-std=c++17", "-shared", "-fPIC", "-pthread"]).args(flags);
-        assert!(compiler.arg(source).arg("-o").arg(&unfinished).status().unwrap().success());
+        compiler.args([
+            "-std=c++17",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-shared",
+            "-fPIC",
+            "-pthread",
+        ]);
+        run(compiler.arg(source).args(flags).arg("-o").arg(&unfinished));
+        finish(&unfinished);
         std::fs::rename(unfinished, &library).unwrap();
     }
     CString::new(library.to_str().unwrap()).unwrap()
+}
+
+fn run(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?}");
+}
+
+fn quick() -> Check {
+    Check::new().seed(1).save(false).cases(0).laps(256)
 }
 
 /// Opened at first use, so in the worker alone.

@@ -1,0 +1,44 @@
+//! The command line and the environment of a worker.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::meter::process::executable;
+use crate::worker::invitation::Invitation;
+
+const ENVIRONMENT: [(&str, &str); 2] = [
+    // Without this, oneTBB opens its allocator with `RTLD_DEEPBIND`, which bypasses the hooks.
+    ("TBB_ENABLE_SANITIZERS", "1"),
+    // Hundreds of runs must not each report to ONNX Runtime's makers, or queue events to do so.
+    ("ORT_DISABLE_TELEMETRY", "1"),
+];
+
+/// This program again, after the words of `wrapper`. In a test binary it runs only `test`.
+pub(super) fn for_worker(
+    test: Option<&str>,
+    wrapper: &[OsString],
+    invitation: &Invitation,
+    backtraces: bool,
+) -> Command {
+    let before = if wrapper.is_empty() { executable::loader_words() } else { wrapper.to_vec() };
+    let mut command;
+    if let Some((first, rest)) = before.split_first() {
+        command = Command::new(first);
+        command.args(rest).arg(executable::contents());
+    } else {
+        command = Command::new(executable::contents());
+        command.arg0(executable::path());
+    }
+    match test {
+        Some(test) => {
+            command.args([test, "--exact", "--include-ignored", "--nocapture", "--test-threads=1"])
+        }
+        None => command.args(std::env::args_os().skip(1)),
+    };
+    command.envs(ENVIRONMENT).envs([invitation.variable()]).env("TMPDIR", &invitation.folder);
+    if !backtraces {
+        command.env("RUST_LIB_BACKTRACE", "0");
+    }
+    command
+}
