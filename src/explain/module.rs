@@ -35,6 +35,15 @@ impl Module {
         self.lines.as_ref()
     }
 
+    /// The demangled name of the function at an address that the debug information describes.
+    ///
+    /// PERF: a full table names every such function, so its nearest symbol is the right one, and the
+    /// symbols' sizes need not be read.
+    pub fn described_function(&self, address: u64) -> Option<String> {
+        let lines = self.lines().filter(|lines| lines.get_section_range(b".symtab").is_some())?;
+        lines.find_symbol(address).map(demangle)
+    }
+
     /// The demangled name of the function or static that an address lies inside. A stripped library
     /// names only what it exports, and the nearest of those names says nothing about an address.
     pub fn symbol_covering(&self, address: u64) -> Option<String> {
@@ -42,6 +51,10 @@ impl Module {
             table.get_or_init(|| SymbolTable::read(file)).as_ref()?.name_covering(address)
         })
     }
+}
+
+fn demangle(name: &str) -> String {
+    addr2line::demangle_auto(Cow::Borrowed(name), None).into_owned()
 }
 
 struct SymbolTable {
@@ -77,6 +90,6 @@ impl SymbolTable {
         let (_, index) = self.symbols[..begun].iter().rfind(|(range, _)| address < range.end)?;
         let object = object::File::parse(&self.file).ok()?;
         let name = table_of(&object)?.symbol_by_index(*index).ok()?.name().ok()?;
-        Some(addr2line::demangle_auto(Cow::Borrowed(name), None).into_owned())
+        Some(demangle(name))
     }
 }

@@ -139,9 +139,10 @@ impl Symbols {
         // Line tables alone give a bare name, where the symbol has the whole path.
         if let Some(outermost) = frames.last_mut()
             && outermost.function.as_ref().is_none_or(|name| !name.contains("::"))
-            && let Some(symbol) = module.symbol_covering(call)
         {
-            outermost.function = Some(symbol);
+            let described = outermost.function.take();
+            let symbol = described.as_ref().and_then(|_| module.described_function(call));
+            outermost.function = symbol.or_else(|| module.symbol_covering(call)).or(described);
         }
         frames
     }

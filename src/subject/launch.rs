@@ -102,6 +102,13 @@ impl Workers {
         if let Some(answer) = worker.receive::<Result<T, String>>() {
             return Ok((worker, answer?));
         }
+        // A Cargo runner may close the socket long before the worker says so by its status.
+        while !self.wrapper.is_empty()
+            && !worker.has_ended()
+            && started.elapsed() < self.longest_start
+        {
+            std::thread::sleep(POLL);
+        }
         let status = worker.wait();
         if status.code() == Some(CUT_OFF) && !self.wrapper.is_empty() {
             // A runner such as `sudo` closes the socket. What it did for this process is inherited.

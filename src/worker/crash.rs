@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod record;
+mod spare_stack;
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -13,7 +14,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use record::CrashRecord;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 use super::pulse::Shared;
@@ -23,8 +23,6 @@ const FATAL: [c_int; 7] = [
     libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP,
     libc::SIGSYS,
 ];
-/// The unwinder needs more than the small signal stack that the standard library gives a thread.
-const SIGNAL_STACK_BYTES: usize = 256 << 10;
 /// The unwinder may wait for a lock that the crash left held. An alarm then ends the process.
 const MOST_SECONDS: u32 = 10;
 
@@ -42,11 +40,10 @@ fn action_of(signal: c_int) -> libc::sigaction {
     }
 }
 
-/// Call it once, on the thread that will call the subject.
+/// Installs the handlers. Call it once.
 pub(super) fn record_crashes(shared: &'static Shared) {
     let (_, earlier) = INSTALLED.get_or_init(|| (shared, FATAL.map(action_of)));
-    record::prepare_unwinder();
-    enlarge_signal_stack();
+    spare_stack::reserve();
     for (signal, earlier) in FATAL.into_iter().zip(earlier) {
         if earlier.sa_sigaction != libc::SIG_IGN {
             let mut action = *earlier;
@@ -58,35 +55,20 @@ pub(super) fn record_crashes(shared: &'static Shared) {
     }
 }
 
-fn enlarge_signal_stack() {
-    // SAFETY: the mapping is new and is never unmapped, and a zeroed `stack_t` is valid.
-    unsafe {
-        let mut stack: libc::stack_t = std::mem::zeroed();
-        libc::sigaltstack(ptr::null(), &mut stack);
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        if (1..SIGNAL_STACK_BYTES).contains(&stack.ss_size)
-            && let Ok(start) =
-                mmap_anonymous(ptr::null_mut(), SIGNAL_STACK_BYTES, access, MapFlags::PRIVATE)
-        {
-            (stack.ss_sp, stack.ss_size) = (start, SIGNAL_STACK_BYTES);
-            libc::sigaltstack(&stack, ptr::null_mut());
-        }
-    }
+#[inline(never)]
+fn earlier_action(signal: c_int) -> Option<&'static libc::sigaction> {
+    let position = FATAL.iter().position(|fatal| *fatal == signal)?;
+    INSTALLED.get().map(|(_, earlier)| &earlier[position])
 }
 
+/// After a stack overflow this runs twice on one small signal stack, since the standard library's
+/// handler aborts. So it keeps nothing large in its frame.
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let (Some((shared, earlier)), Some(position)) =
-        (INSTALLED.get(), FATAL.iter().position(|fatal| *fatal == signal))
-    else {
-        return;
-    };
-    let earlier = &earlier[position];
+    let Some(earlier) = earlier_action(signal) else { return };
     if earlier.sa_sigaction == libc::SIG_DFL {
-        // SAFETY: `signal` may be called in a handler.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-        take_stack(shared, signal);
-        // SAFETY: `raise` may be called in a handler. The signal arrives when this one returns.
-        unsafe { libc::raise(signal) };
+        if !spare_stack::call(signal, take_stack_and_die) {
+            die(signal);
+        }
         return;
     }
     // SAFETY: the flags say which of the two types the earlier handler has.
@@ -99,29 +81,53 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     }
     // A handler gives up by restoring the default, as the standard library's does. The fault then
     // happens again, and ends the process.
-    if action_of(signal).sa_sigaction == libc::SIG_DFL && earlier.sa_flags & libc::SA_RESETHAND == 0
-    {
-        take_stack(shared, signal);
+    if earlier.sa_flags & libc::SA_RESETHAND == 0 && has_default_action(signal) {
+        spare_stack::call(signal, take_stack);
     }
 }
 
-fn take_stack(shared: &Shared, signal: c_int) {
+#[inline(never)]
+fn has_default_action(signal: c_int) -> bool {
+    action_of(signal).sa_sigaction == libc::SIG_DFL
+}
+
+/// The signal is blocked in its own handler, so it arrives when that returns.
+fn die(signal: c_int) {
+    // SAFETY: both may be called in a handler.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}
+
+extern "C" fn take_stack_and_die(signal: c_int) {
+    take_stack(signal);
+    die(signal);
+}
+
+extern "C" fn take_stack(signal: c_int) {
+    let Some((shared, _)) = INSTALLED.get() else { return };
     // A limit on the size of cores does not hold for every `core_pattern`, but this does.
     _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     // A child that the subject forked has this handler too.
     if shared.pulse.runner.load(Relaxed) != std::process::id() {
         return;
     }
-    // SAFETY: both may be called in a handler, and a zeroed `sigaction` is the default action.
-    let (alarm_action, alarm) = unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGALRM, &std::mem::zeroed(), &mut action);
-        (action, libc::alarm(MOST_SECONDS))
-    };
-    shared.crash.take(signal, shared.pulse.floor.load(Relaxed));
-    // SAFETY: this puts back what was there.
+    // SAFETY: these may be called in a handler, a zeroed `sigaction` is the default action, and all
+    // that is changed is put back.
     unsafe {
+        // On the spare stack the kernel takes the thread's signal stack to be free, and would start
+        // another handler on top of this one. So only the alarm may arrive.
+        let (mut blocked, mut mask) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut blocked);
+        libc::sigdelset(&mut blocked, libc::SIGALRM);
+        let mut on_alarm = std::mem::zeroed();
+        libc::sigaction(libc::SIGALRM, &std::mem::zeroed(), &mut on_alarm);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut mask);
+        let alarm = libc::alarm(MOST_SECONDS);
+        shared.crash.take(signal, shared.pulse.floor.load(Relaxed));
         libc::alarm(alarm);
-        libc::sigaction(libc::SIGALRM, &alarm_action, ptr::null_mut());
+        libc::sigaction(libc::SIGALRM, &on_alarm, ptr::null_mut());
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
     }
 }

@@ -52,9 +52,7 @@ impl CrashRecord {
     /// Called in a signal handler. Each frame is stored as it is found, since the unwinder may
     /// itself crash on a stack that was overwritten.
     pub(super) fn take(&self, signal: c_int, floor: usize) {
-        if self.taking.compare_exchange(0, signal, SeqCst, SeqCst).is_err() {
-            return;
-        }
+        self.taking.store(signal, SeqCst);
         self.length.store(0, Relaxed);
         self.paths_length.store(0, Relaxed);
         let mut walk = Walk { record: self, floor, last_base: None };
@@ -134,13 +132,4 @@ extern "C" fn visit(frame: *mut c_void, data: *mut c_void) -> c_int {
     };
     walk.last_base = Some(base);
     if walk.record.push(address) { GO_ON } else { END_OF_STACK }
-}
-
-/// The unwinder's first use binds its symbols, which takes more stack than a handler may have.
-pub(super) fn prepare_unwinder() {
-    extern "C" fn stop(_: *mut c_void, _: *mut c_void) -> c_int {
-        END_OF_STACK
-    }
-    // SAFETY: `stop` uses neither of its arguments.
-    unsafe { _Unwind_Backtrace(stop, std::ptr::null_mut()) };
 }
