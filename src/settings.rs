@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::allow::Allowance;
+use crate::render::shell_word;
 use crate::trace::Provenance;
 
 /// Called with what the search is doing, the random cases done, and their total.
@@ -183,13 +184,4 @@ pub fn parse_time(text: &str) -> Result<Duration, String> {
     seconds
         .or_else(|| humantime::parse_duration(text).ok())
         .ok_or_else(|| "expected a time such as 30s, 5m or 8h".into())
-}
-
-/// The text as one word of a shell's command line.
-pub fn shell_word(text: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "_-./:=,+@%".contains(c);
-    match !text.is_empty() && text.chars().all(is_plain) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
 }

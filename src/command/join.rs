@@ -1,6 +1,7 @@
 //! Makes one report of two for the same subject, such as those of two shards.
 
-use crate::report::{Coverage, Dimension, Finding, Note, Outcome, Report};
+use crate::identity::signature::is_same_reported;
+use crate::report::{Coverage, Dimension, Note, Outcome, Report};
 
 pub fn join(whole: &mut Report, part: Report, is_shard: bool) {
     let mut outcomes = vec![whole.outcome, part.outcome];
@@ -25,14 +26,14 @@ pub fn join(whole: &mut Report, part: Report, is_shard: bool) {
         (&mut whole.suspects, part.suspects),
         (&mut whole.allowed, part.allowed),
     ] {
-        union(kept, others, is_same_fault, |kept, other| {
+        union(kept, others, is_same_reported, |kept, other| {
             if other.calls < kept.calls {
                 *kept = other;
             }
         });
     }
     // What one part had no time to settle, another may have confirmed.
-    whole.suspects.retain(|suspect| !whole.findings.iter().any(|it| is_same_fault(it, suspect)));
+    whole.suspects.retain(|suspect| !whole.findings.iter().any(|it| is_same_reported(it, suspect)));
 
     union(&mut whole.reasons, part.reasons, String::eq, |_, _| {});
     union(&mut whole.warnings, part.warnings, String::eq, |_, _| {});
@@ -44,20 +45,6 @@ pub fn join(whole: &mut Report, part: Report, is_shard: bool) {
         }
     });
     join_coverage(&mut whole.coverage, part.coverage);
-}
-
-/// Routes that one check has merged may come out with either one first.
-fn is_same_fault(a: &Finding, b: &Finding) -> bool {
-    let is_route_of = |a: &Finding, b: &Finding| {
-        let operation = a.growth.as_ref().and_then(|growth| growth.head.operation.as_ref());
-        operation.zip(b.growth.as_ref()).is_some_and(|(name, it)| it.other_routes.contains(name))
-    };
-    let has_same_site = match (a.stack().first(), b.stack().first()) {
-        (Some(a), Some(b)) => (a.function(), a.place()) == (b.function(), b.place()),
-        (a, b) => a == b,
-    };
-    a.signature == b.signature
-        || a.kind == b.kind && has_same_site && (is_route_of(a, b) || is_route_of(b, a))
 }
 
 fn join_coverage(whole: &mut Coverage, part: Coverage) {

@@ -41,7 +41,7 @@ fn read(path: &Path) -> Result<Results, String> {
     for Report { findings, suspects, allowed, .. } in &mut results.checks {
         let all = findings.iter_mut().chain(suspects).chain(allowed);
         for finding in all.filter(|finding| finding.signature.is_empty()) {
-            finding.signature = identity::signature(finding);
+            finding.signature = identity::signature::of_reported(finding);
         }
     }
     Ok(results)

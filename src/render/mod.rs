@@ -40,7 +40,6 @@ pub(crate) use profile_html::profile_html;
 #[cfg(feature = "cli")]
 pub(crate) use toned::{Tone, Toned};
 pub(crate) use units::{bytes, count, number};
-#[cfg_attr(not(feature = "cli"), allow(unused_imports))]
 pub(crate) use words::{printable, shell_word};
 
 /// A kind of file that the command can write its results to.

@@ -14,6 +14,7 @@ mod reenacted;
 #[path = "../../src/bin/leakproof/reenactments/mod.rs"]
 mod reenactments;
 mod resources;
+mod searched;
 mod valgrind;
 
 use leakproof::{Api, Check, Finding, Kind, Outcome, Reachability, Report};

@@ -106,3 +106,20 @@ fn a_test_that_passes_still_shows_its_cautions() {
     assert!(note.starts_with("leakproof: note: plans: plan keeps up to "), "{errors}");
     assert!(note.ends_with("the end of its 64 values: with more it may grow on"), "{errors}");
 }
+
+#[test]
+fn a_long_check_says_what_it_is_doing() {
+    const NAME: &str = "reports::a_long_check_says_what_it_is_doing";
+    if std::env::var_os("IS_INNER_TEST").is_some() {
+        let check = quick().name("slow").deadline(std::time::Duration::from_secs(3));
+        let hour = std::time::Duration::from_secs(3600);
+        return drop(check.run(|api| _ = api.call("load", (), move |()| std::thread::sleep(hour))));
+    }
+    let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = test.args(["--exact", NAME]).env("IS_INNER_TEST", "1").output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        errors.contains("leakproof: slow: ") && errors.contains(" s: each operation"),
+        "{output:?}"
+    );
+}

@@ -26,3 +26,26 @@ fn a_trace_is_replayed_from_its_text() {
     assert_eq!(outcome("repeat {\n unlock(code: any)\n }"), Outcome::Clean);
     assert_eq!(outcome("knock()"), Outcome::Error);
 }
+
+#[test]
+fn a_trace_is_saved_under_its_test_file_too() {
+    const NAME: &str = "saved::a_trace_is_saved_under_its_test_file_too";
+    if std::env::var_os("IS_INNER_TEST").is_some() {
+        return drop(quick().save(true).run(|api| _ = api.call("run", (), |()| lose(8))));
+    }
+    // The same program under two names stands for two test files.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    for program in ["first", "second"].map(|name| folder.path().join(name)) {
+        std::fs::hard_link(std::env::current_exe().unwrap(), &program).unwrap();
+        let mut test = std::process::Command::new(program);
+        test.args(["--exact", NAME])
+            .env("IS_INNER_TEST", "1")
+            .env("CARGO_MANIFEST_DIR", folder.path());
+        assert!(test.output().unwrap().status.success());
+    }
+    for program in ["first", "second"] {
+        let name =
+            format!("proptest-regressions/leaks/{program}--{}.trace", NAME.replace("::", "-"));
+        assert!(folder.path().join(&name).exists(), "{name}");
+    }
+}

@@ -19,7 +19,10 @@ fn run_every_operation(runtime: impl Runtime, model: &str, sets: Vec<DataSet>) -
     let (runtime, bytes) = (Arc::new(runtime), std::fs::read(model).unwrap());
     let subject = Arc::new(Subject { runtime, path: "unused".into(), bytes, sets, feed });
     let schema = Api::declare(|api| operations::declare(api, &subject)).schema;
-    let sweeps = Systematic { schema: &schema, recipes: &Recipes::new(&schema) }.sweeps();
+    let sweeps = crate::trace::systematic::sweeps(Systematic {
+        schema: &schema,
+        recipes: &Recipes::new(&schema),
+    });
     let has_all = |trace: &&Trace| (0..schema.operations.len()).all(|o| trace.calls_operation(o));
 
     let mut report = Report::of_error(String::new(), None, String::new());

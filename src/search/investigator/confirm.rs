@@ -432,7 +432,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         let mut examples = BTreeMap::new();
         for id in before.iter().flat_map(|group| &group.sites) {
             let resource = self.run.readings.site(*id).resource;
-            if !resource.is_memory() && !examples.contains_key(&resource) {
+            if resource.has_examples() && !examples.contains_key(&resource) {
                 examples.insert(resource, self.run.examples(resource)?);
             }
         }
