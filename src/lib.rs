@@ -2,7 +2,7 @@
 //!
 //! You declare an API's create, copy, run and destroy operations. leakproof generates sequences
 //! of them, repeats each in a process of its own while it counts the Rust heap, the C heap,
-//! mappings, descriptors and threads, and reports whatever keeps growing: the shortest trace, the
+//! mappings, descriptors, threads and files, and reports whatever keeps growing: the shortest trace, the
 //! allocating stack, and whether the memory is lost or who holds it.
 //!
 //! # A first check

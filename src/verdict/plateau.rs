@@ -40,7 +40,10 @@ pub(crate) fn plateau(
     let mut grown = sites.to_vec();
     grown.retain(|id| grew_to_its_peak(readings.series(*id)).is_some());
     let sum = readings.sum(&grown);
-    let (peak_lap, bytes) = sum.peak(readings.laps)?;
+    let own = sum.peak(readings.laps)?;
+    // The first entries were made at sites of their own. Much more than that is something else.
+    let whole = readings.sum(sites).peak(readings.laps).filter(|(_, all)| *all / 2 <= own.1);
+    let (peak_lap, bytes) = whole.unwrap_or(own);
     // The window that the growth stopped in would give too low a rate.
     let lap = last_steady_lap(&sum, peak_lap).or_else(|| grew_to_its_peak(&sum))?;
     let per_lap = rate(&sum, lap).amount;
