@@ -78,7 +78,13 @@ pub(crate) fn for_each_child(parents: &[u32], mut visit: impl FnMut(Member)) {
     };
     if open(format_args!("/proc/thread-self/children")).is_none() {
         // This kernel keeps no lists of children, so every process must be looked at.
-        return for_each_number(format_args!("/proc"), consider);
+        return for_each_number(format_args!("/proc"), |id| {
+            // PERF: many are the kernel's own threads, which are in no group.
+            // SAFETY: `getpgid` takes only a number.
+            if unsafe { libc::getpgid(id as i32) } != 0 {
+                consider(id);
+            }
+        });
     }
     for parent in parents {
         for_each_number(format_args!("/proc/{parent}/task"), |thread| {

@@ -50,9 +50,9 @@ impl Object<'_> {
     fn remove(&self) {
         match *self {
             Self::Posix { path, .. } => _ = rustix::fs::unlink(path),
-            // SAFETY: `IPC_RMID` takes no buffer.
             Self::SystemV { id, .. } => {
-                _ = unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) }
+                // SAFETY: `IPC_RMID` takes no buffer.
+                unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
             }
         }
     }
