@@ -15,7 +15,9 @@ const ORDER: &[&str] = &[
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) => Vec::from_iter(path.extension().filter(|it| *it == "rs").map(|_| path.to_owned())),
+        Err(_) => {
+            Vec::from_iter(path.extension().filter(|it| *it == "rs").map(|_| path.to_owned()))
+        }
     }
 }
 
@@ -24,15 +26,21 @@ fn no_module_imports_one_from_a_later_layer() {
     let mut wrong = Vec::new();
     for path in sources(Path::new("src")) {
         let module = path.iter().nth(1).unwrap().to_str().unwrap().trim_end_matches(".rs");
-        if ["lib", "bin"].contains(&module) || path.iter().any(|it| it == "tests" || it == "tests.rs") {
+        if ["lib", "bin"].contains(&module)
+            || path.iter().any(|it| it == "tests" || it == "tests.rs")
+        {
             continue;
         }
         let rank = ORDER.iter().position(|it| *it == module).expect("every module has a layer");
         let text = fs::read_to_string(&path).unwrap();
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
-        for line in code.filter(|line| !line.trim_start().starts_with("//") && !line.contains("$crate")) {
+        for line in
+            code.filter(|line| !line.trim_start().starts_with("//") && !line.contains("$crate"))
+        {
             let is_named = |later: &&&str| line.contains(&format!("crate::{later}::"));
-            wrong.extend(ORDER[rank + 1..].iter().find(is_named).map(|it| format!("{path:?}: {it}")));
+            wrong.extend(
+                ORDER[rank + 1..].iter().find(is_named).map(|it| format!("{path:?}: {it}")),
+            );
         }
     }
     assert_eq!(wrong, [""; 0]);

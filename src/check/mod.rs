@@ -277,7 +277,7 @@ impl Check {
 }
 
 fn program_name() -> String {
-    let path = std::env::current_exe().unwrap_or_default();
+    let path = crate::meter::process::executable::path();
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     // Cargo ends a test program's name with a hash that changes from build to build.
     let is_hash = |end: &str| end.len() == 16 && end.chars().all(|c| c.is_ascii_hexdigit());

@@ -92,21 +92,24 @@ pub(crate) fn groups(
     groups
 }
 
-/// A descriptor joins the memory that accumulates one for one with it. A thread takes that with
-/// it too, and all that is still reachable, since threads hold so much.
+/// A descriptor or a child process joins the memory that accumulates one for one with it. A thread
+/// takes that with it too, and all that is still reachable, since threads hold so much.
 fn attach_counts(readings: &Readings, laps: u32, groups: &mut Vec<Group>) {
     let resource = |group: &Group| readings.site(group.head).resource;
     let per_lap = |group: &Group| {
         let rate = rate(readings.series(group.head), laps);
         if resource(group).is_memory() { rate.blocks } else { rate.amount }
     };
-    if let Some(descriptors) = groups.iter().position(|group| resource(group) == Resource::Fd) {
-        let count = per_lap(&groups[descriptors]);
+    for counted in [Resource::Fd, Resource::Process] {
+        let Some(items) = groups.iter().position(|group| resource(group) == counted) else {
+            continue;
+        };
+        let count = per_lap(&groups[items]);
         let is_owner = |group: &Group| resource(group).is_memory() && per_lap(group) == count;
         if let Some(owner) = groups.iter().position(is_owner) {
-            let site = groups[descriptors].head;
+            let site = groups[items].head;
             groups[owner].sites.push(site);
-            groups.remove(descriptors);
+            groups.remove(items);
         }
     }
     if let Some(position) = groups.iter().position(|group| resource(group) == Resource::Thread) {
@@ -114,7 +117,7 @@ fn attach_counts(readings: &Readings, laps: u32, groups: &mut Vec<Group>) {
         let count = per_lap(&threads);
         let goes_with_it = |group: &mut Group| match resource(group) {
             Resource::Gauge(_) => false,
-            Resource::Fd => per_lap(group) == count,
+            counted if !counted.is_memory() => per_lap(group) == count,
             _ => !group.is_lost || per_lap(group) == count,
         };
         threads.sites.extend(groups.extract_if(.., goes_with_it).flat_map(|group| group.sites));

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::feed::DataSet;
 use super::operations::{self, Subject};
 use super::{Dim, Format, HostTensor, Runtime, TensorInfo, probe, repro};
-use crate::subject::SystemClock;
+use crate::subject::{SystemClock, compute_within};
 use crate::trace::Provenance;
 use crate::{Api, Check, Profile, Report, worker};
 
@@ -194,7 +194,12 @@ impl Check {
         let find_inputs = || {
             probe::probe(&runtime, (&path, &bytes), (&dims, &sets), (most, settings.call_timeout))
         };
-        let feed = crate::subject::compute(call_site, settings.test_name.as_deref(), find_inputs)?;
+        let feed = compute_within(
+            call_site,
+            settings.test_name.as_deref(),
+            settings.deadline(),
+            find_inputs,
+        )?;
 
         let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, sets, feed });
         let api = Api::declare(|api| operations::declare(api, &subject));

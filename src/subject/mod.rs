@@ -18,7 +18,7 @@ pub(crate) use launch::Workers;
 pub(crate) use processes::Processes;
 pub(crate) use run::{Leg, Run, Runs};
 pub(crate) use timer::{Clock, FOREVER, SystemClock, Timer};
-pub(crate) use turn::{ParentTurn, Turn, compute, take_turn};
+pub(crate) use turn::{ParentTurn, Turn, compute_within, take_turn};
 pub(crate) use watchdog::Patience;
 
 use crate::readings::{Fault, Limit, Resource};

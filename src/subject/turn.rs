@@ -10,7 +10,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Workers;
-use super::launch::LONGEST_START;
 use crate::meter::process::executable;
 use crate::meter::rust_heap;
 use crate::worker::Declaration;
@@ -123,16 +122,9 @@ impl WorkerTurn {
 }
 
 /// Runs `body` once, in a worker, and gives every process its result.
-pub(crate) fn compute<T: Serialize + DeserializeOwned>(
-    call_site: &Location<'_>,
-    test_name: Option<&str>,
-    body: impl FnOnce() -> Result<T, String>,
-) -> Result<T, String> {
-    compute_within(call_site, test_name, LONGEST_START, body)
-}
-
-/// Like [`compute`], but gives an error if the worker has not answered within `limit`. The time
-/// includes that of the code before the check, which the worker runs again.
+///
+/// It gives an error if the worker has not answered within `limit`. That time includes the code
+/// before the check, which the worker runs again.
 pub(crate) fn compute_within<T: Serialize + DeserializeOwned>(
     call_site: &Location<'_>,
     test_name: Option<&str>,

@@ -51,7 +51,8 @@ pub(crate) fn closes_on_exec(descriptor: RawFd) -> Option<bool> {
 }
 
 /// Has the kernel kill the child when the thread that starts it ends.
-pub fn die_with_this_thread(command: &mut Command) {
+#[cfg(feature = "cli")]
+pub(crate) fn die_with_this_thread(command: &mut Command) {
     let parent = std::process::id();
     // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
     unsafe {
