@@ -19,13 +19,19 @@ ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "target/release/leakproof"
 MODELS = ROOT / "models"
 OPERATOR_MODELS = Path("/usr/share/libonnx-testdata/data/node")
-MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
+MINILM = "Xenova/all-MiniLM-L6-v2"
+# Each model's repository and file, and the bytes that a plain loop keeps for each new shape.
+PUBLIC_MODELS = [
+    (MINILM, "onnx/model_quantized.onnx", 6_850),
+    ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", 102_600),
+    ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx", 102_600),
+]
 
 
-def leakproof(folder: str, status: int, *arguments: object) -> Any:
+def leakproof(folder: str, status: int | None, *arguments: object) -> Any:
     command = [str(COMMAND), *map(str, arguments), "--json", "-"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    assert done.returncode == status, f"{command} exited {done.returncode}\n{done.stderr}"
+    assert status in (None, done.returncode), f"{command} exited {done.returncode}\n{done.stderr}"
     return json.loads(done.stdout)["results"][0]
 
 
@@ -64,17 +70,18 @@ def repro() -> None:
         assert subprocess.run(cargo, cwd=project, check=False).returncode == 0
 
 
-def download_minilm() -> Path:
-    model = ROOT / "target/all-MiniLM-L6-v2.onnx"
+def download(repository: str, file: str) -> Path:
+    model = ROOT / "target/models" / repository / file
     if not model.exists():
-        urllib.request.urlretrieve(MINILM, model.with_suffix(".part"))
+        model.parent.mkdir(parents=True, exist_ok=True)
+        urllib.request.urlretrieve(f"https://huggingface.co/{repository}/resolve/main/{file}", model.with_suffix(".part"))
         model.with_suffix(".part").rename(model)
     return model
 
 
 def baseline() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        profile = [str(COMMAND), "profile", str(download_minilm())]
+        profile = [str(COMMAND), "profile", str(download(MINILM, "onnx/model.onnx"))]
         subprocess.run([*profile, "--save", "base.json"], cwd=folder, check=True)
         for _ in range(10):
             done = subprocess.run([*profile, "--baseline", "base.json"], cwd=folder, capture_output=True, text=True)
@@ -83,7 +90,7 @@ def baseline() -> None:
 
 
 def minilm() -> None:
-    model = download_minilm()
+    model = download(MINILM, "onnx/model.onnx")
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         coverage = leakproof(folder, 0, "check", model, "--time", "60s")["coverage"]
@@ -107,6 +114,22 @@ def onnxruntime() -> None:
                 assert (found["kind"], found["holder"]["root"], found["calls"]) == ("growth", "session0", 3), found
                 assert "n: any" in found["trace"], found
                 print(f"seed {seed}: {found['headline']}", flush=True)
+
+
+def public() -> None:
+    """Three public models on ONNX Runtime, with no flags. Each must show its growth per shape."""
+    for repository, file, plain in PUBLIC_MODELS:
+        with tempfile.TemporaryDirectory() as folder:
+            result = leakproof(folder, None, "check", download(repository, file), "--runtime", "onnxruntime")
+        shown = [(kind, it) for kind in ("findings", "suspects", "notes") for it in result[kind]]
+        per_shape = [(it["per_lap"], kind) for kind, it in shown if ": any" in (it["trace"] or "")]
+        seconds = result["coverage"]["seconds"]
+        print(f"{repository}: {result['outcome']} in {seconds:.0f} s; per shape: {per_shape}", flush=True)
+        assert seconds <= 180 and any(plain / 2 <= rate <= plain * 2 for rate, _ in per_shape), result["text"]
+    with tempfile.TemporaryDirectory() as folder:
+        fixed = ["--runtime", "onnxruntime", "--dim", "batch_size=1", "--dim", "sequence_length=16"]
+        seconds = leakproof(folder, 0, "check", download(*PUBLIC_MODELS[0][:2]), *fixed)["coverage"]["seconds"]
+        print(f"{MINILM}, with one shape: clean in {seconds:.0f} s")
 
 
 def sweep() -> None:
@@ -143,4 +166,4 @@ def soak() -> None:
 
 
 if __name__ == "__main__":
-    {part.__name__: part for part in (models, repro, minilm, baseline, onnxruntime, sweep, soak)}[sys.argv[1]]()
+    {part.__name__: part for part in (models, repro, minilm, baseline, onnxruntime, public, sweep, soak)}[sys.argv[1]]()

@@ -1,7 +1,7 @@
 //! Kinds of leak, each with a fixed twin, and things that only look like leaks.
 //!
 //! Each subject declares ordinary operations and leaves the search to find the fault. Every test
-//! runs seed 1, or seeds 1 to `CORPUS_SEEDS`, with one job or `CORPUS_JOBS`.
+//! runs seed 1, or `CORPUS_SEEDS` seeds from `CORPUS_FIRST_SEED`, with one job or `CORPUS_JOBS`.
 
 mod bounded;
 mod elusive;
@@ -22,7 +22,9 @@ use leakproof::{Api, Check, Finding, Kind, Outcome, Reachability, Report};
 leakproof::install!();
 
 fn seeds() -> std::ops::RangeInclusive<u64> {
-    1..=std::env::var("CORPUS_SEEDS").map_or(1, |count| count.parse().unwrap())
+    let number = |name| std::env::var(name).map_or(1, |text| text.parse::<u64>().unwrap());
+    let first = number("CORPUS_FIRST_SEED");
+    first..=first + number("CORPUS_SEEDS") - 1
 }
 
 fn run(seed: u64, declare: impl FnOnce(&mut Api)) -> Report {

@@ -197,3 +197,20 @@ fn a_very_large_subject_is_reported_on_by_the_deadline() {
     assert_eq!(report.outcome(), Outcome::Inconclusive, "{report}");
     assert!(report.to_string().contains("the deadline came"), "{report}");
 }
+
+#[test]
+fn a_leak_is_not_hidden_by_a_lease_that_expires_on_the_moved_clock() {
+    use std::time::Instant;
+    static LOG: Mutex<LinkedList<u64>> = Mutex::new(LinkedList::new());
+    let report = Check::new().seed(1).save(false).cases(0).laps(256).run(|api| {
+        let lease = api.handle::<Instant>("lease");
+        api.create("acquire", lease, (), |()| Instant::now());
+        api.call("run", lease.read(), |since| {
+            (since.elapsed().as_secs() < 150)
+                .then(|| LOG.lock().unwrap().push_back(1))
+                .ok_or("expired")
+        });
+    });
+    let [found] = report.findings() else { panic!("{report}") };
+    assert_eq!(one_line(found), "lease0 = acquire() repeat { run(lease0) }");
+}

@@ -1,11 +1,13 @@
 //! A close run: a fresh subject with stacks, watched until [`decide`] has a verdict.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::clock::SubjectsClock;
+use super::rising::{History, Rising};
 use super::{Lead, explain};
 use crate::explain::groups;
-use crate::identity::{Group, Known, Leak, Origin};
+use crate::identity::{Group, Known, Leak};
 use crate::meter::{Detail, Stacks};
 use crate::readings::{Cause, Fault, Limit, Readings, Resource, Site, SiteScan};
 use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
@@ -13,10 +15,9 @@ use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::Trace;
 use crate::verdict::{
-    Decision, End, FEWEST_LAPS, Question, Rise, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
-    clock_step, decide, late_sites, outlives_teardown, replaces_older_blocks, rises, whole_window,
+    Decision, End, FEWEST_LAPS, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints, decide,
+    outlives_teardown, replaces_older_blocks, whole_window,
 };
-use crate::worker::Tally;
 
 /// The share of the time until the deadline that a first run may take, and a last run.
 const FIRST_SHARE: f64 = 0.65;
@@ -29,9 +30,6 @@ pub(super) const DEAREST_WITH_STACKS: Duration = Duration::from_millis(250);
 /// Hangs are found by screens. A close run is slower than those, so its calls get this many times
 /// as long.
 const PATIENCE: u32 = 4;
-
-/// The subject's clock is left alone for these laps, since most rises are a warm-up.
-const LAPS_ON_THE_REAL_CLOCK: u32 = 32;
 
 pub(super) enum Verdict {
     Growing(Evidence),
@@ -84,33 +82,8 @@ pub(super) struct Confirmation<'a, 'b> {
     lead: Lead,
     /// The leak that a last run is about. A first run is about anything that is not yet known.
     leak: Option<&'b Leak>,
-    /// Sites that have risen at some checkpoint, and those that were steady at the horizon or
-    /// beyond. An amortised buffer may dip afterwards.
-    have_risen: HashSet<u32>,
-    were_steady: HashSet<u32>,
-    /// For sites with the origin of a known cache, whether a scan found their blocks reachable.
-    is_held: HashMap<u32, bool>,
+    history: History,
     clock: SubjectsClock,
-}
-
-enum SubjectsClock {
-    LeftAlone,
-    MayMove,
-    /// By this much in each lap, since the calls were at these tallies.
-    Moving(Duration, Vec<Tally>),
-}
-
-/// What rises at one checkpoint.
-struct Rising {
-    laps: u32,
-    /// What this run is about.
-    open: Vec<Rise>,
-    /// That and the rest, since what is known may be what holds it.
-    all: Vec<Rise>,
-    late: Vec<u32>,
-    /// The sites of known caches that are within their bounds.
-    bounded: HashSet<Site>,
-    is_fading: bool,
 }
 
 impl<'a, 'b> Confirmation<'a, 'b> {
@@ -138,9 +111,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 run: lab.runs.start(&job, seed, Patience { call, ..lab.patience() })?,
                 lead,
                 leak,
-                have_risen: HashSet::new(),
-                were_steady: HashSet::new(),
-                is_held: HashMap::new(),
+                history: History::default(),
                 clock: if may_move_clock {
                     SubjectsClock::MayMove
                 } else {
@@ -154,7 +125,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 Err(_) => Verdict::Undecided(this.run.readings.laps, None),
             };
             this.run.end();
-            if this.clock_has_broken_it(&verdict) {
+            if this.clock.has_broken(&this.run, matches!(verdict, Verdict::Fault(..))) {
                 may_move_clock = false;
             } else if has_early_stacks
                 && matches!(&verdict, Verdict::Fault(it, _) if it.cause == Cause::Hang)
@@ -165,8 +136,11 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                     coverage.record(&this.run, trace);
                 }
                 if let Verdict::Cleared(laps) = verdict {
-                    this.learn_bounds(laps);
-                    let was_moved = matches!(this.clock, SubjectsClock::Moving(..));
+                    // A cheap cache is quick to follow again, and is then judged afresh in each trace.
+                    if leak.is_some() || this.run.effort.own > BENEFIT_WITH_A_KNOWN_CACHE {
+                        this.history.learn_bounds(lab, this.findings, &this.run.readings, laps);
+                    }
+                    let was_moved = this.clock.step().is_some();
                     this.findings.notes.record(&this.run, trace, &this.findings.known, was_moved);
                 }
                 return Ok(verdict);
@@ -207,7 +181,13 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             };
             judged =
                 if end.is_some() { whole_window(self.run.readings.laps).max(judged) } else { to };
-            let rising = self.rising(judged, end.is_some())?;
+            let rising = self.history.rising(
+                self.lab,
+                self.findings,
+                &mut self.run,
+                self.leak,
+                (judged, end.is_some()),
+            )?;
             let mut sight = self.sight(&rising, end);
             let mut scans = None;
             let decision = loop {
@@ -228,7 +208,9 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             is_open = judged < self.lead.seen_at
                 || sight.trend != Trend::Level
                 || sight.is_lost == Some(true);
-            self.move_clock_if(sight.trend != Trend::Level);
+            if sight.trend != Trend::Level {
+                self.clock.start_moving(&self.run, horizon);
+            }
             let limit = if let Some(End::Limit(limit)) = end { Some(limit) } else { None };
             match decision {
                 Decision::GoOn(next) => to = next,
@@ -259,101 +241,8 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             Some(first) if self.run.readings.laps < SCREEN_LAPS => first,
             _ => self.lead.allowance,
         };
-        let clock_step = match self.clock {
-            SubjectsClock::Moving(step, _) => Some(step),
-            _ => is_open.then_some(Duration::ZERO),
-        };
+        let clock_step = self.clock.step().or(is_open.then_some(Duration::ZERO));
         Leg { to, allowance, until, clock_step }
-    }
-
-    /// Memory that is bounded by time levels off only once that time has passed.
-    fn move_clock_if(&mut self, is_rising: bool) {
-        let Run { readings, effort, tallies, uses_clock, .. } = &self.run;
-        let is_due = is_rising
-            && *uses_clock
-            && readings.laps >= LAPS_ON_THE_REAL_CLOCK.min(self.lab.horizon());
-        if is_due && matches!(self.clock, SubjectsClock::MayMove) {
-            let step = clock_step(self.lab.horizon(), readings.laps, effort.own);
-            self.clock = SubjectsClock::Moving(step, tallies.clone());
-        }
-    }
-
-    /// Whether calls that worked began to fail once the clock was moved, as when a lease expires.
-    /// Growth that stopped then has not been shown to be bounded.
-    fn clock_has_broken_it(&self, verdict: &Verdict) -> bool {
-        let SubjectsClock::Moving(_, before) = &self.clock else { return false };
-        let began_to_fail = |(before, now): (&Tally, &Tally)| {
-            before.successes * 2 > before.calls
-                && (now.successes - before.successes) * 2 < now.calls - before.calls
-        };
-        matches!(verdict, Verdict::Fault(..))
-            || before.iter().zip(&self.run.tallies).any(began_to_fail)
-    }
-
-    fn rising(&mut self, laps: u32, has_ended: bool) -> Halted<Rising> {
-        let mut all = rises(&self.run.readings, laps, |_| true);
-        self.have_risen.extend(all.iter().flat_map(|rise| &rise.sites));
-        let bounded = self.bounded(laps >= self.lab.horizon() || has_ended)?;
-        let readings = &self.run.readings;
-        if !bounded.is_empty() {
-            all = rises(readings, laps, |site| !bounded.contains(site));
-        }
-        let is_unknown = self.findings.known.filter(readings);
-        let is_open = |site: &Site| {
-            !bounded.contains(site)
-                && self.leak.map_or_else(|| is_unknown(site), |leak| leak.is_root(site))
-        };
-        let mut open = rises(readings, laps, is_open);
-        // A leak has not levelled off while anything that grew with it goes on.
-        let is_with_it = |rise: &&Rise| {
-            self.leak
-                .is_some_and(|leak| rise.sites.iter().any(|id| leak.covers(readings.site(*id))))
-        };
-        open.extend(all.iter().filter(is_with_it).cloned());
-        let is_fading = open.iter().all(|rise| rise.trend != Trend::Steady);
-        for rise in all.iter_mut().chain(&mut open).filter(|_| laps >= self.lab.horizon()) {
-            if rise.trend == Trend::Steady {
-                self.were_steady.extend(&rise.sites);
-            } else if rise.sites.iter().all(|site| self.were_steady.contains(site)) {
-                rise.trend = Trend::Steady;
-            }
-        }
-        let late = late_sites(readings, is_open);
-        Ok(Rising { laps, open, all, late, bounded, is_fading })
-    }
-
-    /// The sites that have risen, but are reachable and within the bound of a known cache. A cheap
-    /// run is spared this until it must end, so that its own laps decide.
-    fn bounded(&mut self, must_end: bool) -> Halted<HashSet<Site>> {
-        if self.findings.bounds.is_empty()
-            || !must_end && self.run.effort.own < BENEFIT_WITH_A_KNOWN_CACHE
-        {
-            return Ok(HashSet::new());
-        }
-        let risen: Vec<u32> = self.have_risen.iter().copied().collect();
-        let within = within_bounds(self.lab, self.findings, &self.run.readings, &risen);
-        let unscanned: Vec<u32> =
-            within.iter().copied().filter(|id| !self.is_held.contains_key(id)).collect();
-        let scans = self.run.scan(&unscanned, 1)?;
-        self.is_held.extend(
-            unscanned.iter().map(|id| (*id, !scans.get(id).is_some_and(SiteScan::is_lost))),
-        );
-        let held = within.iter().filter(|id| self.is_held[id]);
-        Ok(held.map(|id| self.run.readings.site(*id).clone()).collect())
-    }
-
-    fn learn_bounds(&mut self, laps: u32) {
-        let readings = &self.run.readings;
-        let still_rising: Vec<u32> =
-            rises(readings, laps, |_| true).into_iter().flat_map(|it| it.sites).collect();
-        // A cheap cache is quick to follow again, and is then judged afresh in every trace.
-        if self.leak.is_some() || self.run.effort.own > BENEFIT_WITH_A_KNOWN_CACHE {
-            let levelled: Vec<u32> =
-                self.have_risen.iter().copied().filter(|id| !still_rising.contains(id)).collect();
-            for (origin, (_, peak)) in by_origin(self.lab, readings, &levelled) {
-                self.findings.lessons += usize::from(self.findings.bounds.raise(origin, peak));
-            }
-        }
     }
 
     fn sight(&self, rising: &Rising, end: Option<End>) -> Sight {
@@ -465,36 +354,4 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             is_suspect,
         }))
     }
-}
-
-/// The memory sites among `ids`, by the code that allocates, with the most that they held together.
-fn by_origin(lab: &Lab<'_>, readings: &Readings, ids: &[u32]) -> HashMap<Origin, (Vec<u32>, i64)> {
-    let mut origins: HashMap<Origin, (Vec<u32>, i64)> = HashMap::new();
-    for (id, site) in ids.iter().map(|id| (*id, readings.site(*id))).filter(|(_, site)| !site.early)
-    {
-        if let Some(origin) = Origin::new(site.resource, &lab.symbols().stack(&site.stack)) {
-            origins.entry(origin).or_default().0.push(id);
-        }
-    }
-    for (ids, peak) in origins.values_mut() {
-        *peak = readings.sum(ids).peak(readings.laps).map_or(0, |(_, bytes)| bytes);
-    }
-    origins
-}
-
-/// Those of the sites that hold no more than a known cache of the same origin levelled off at.
-pub(super) fn within_bounds(
-    lab: &Lab<'_>,
-    findings: &Findings,
-    readings: &Readings,
-    ids: &[u32],
-) -> Vec<u32> {
-    if findings.bounds.is_empty() {
-        return Vec::new();
-    }
-    let origins = by_origin(lab, readings, ids).into_iter();
-    origins
-        .filter(|(origin, (_, peak))| findings.bounds.holds(origin, *peak))
-        .flat_map(|(_, (ids, _))| ids)
-        .collect()
 }

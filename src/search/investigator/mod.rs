@@ -5,10 +5,12 @@
 //! evidence for the report ([`explain`]). Every step gets a share of the time that is left until the
 //! deadline, and if the last one runs out of it, the evidence of the first is reported.
 
+mod clock;
 mod confirm;
 mod explain;
 mod faults;
 mod minimise;
+mod rising;
 
 use std::time::Duration;
 
@@ -109,7 +111,7 @@ impl Investigator<'_, '_> {
     fn is_new(&self, evidence: &Evidence, group: &Group) -> bool {
         let is_open = self.findings.known.filter(&evidence.readings);
         let within =
-            confirm::within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
+            rising::within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
         let is_bounded = |id: &u32| !group.is_lost && within.contains(id);
         group.roots.iter().any(|id| is_open(evidence.readings.site(*id)) && !is_bounded(id))
     }
