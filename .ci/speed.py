@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 
-from models import COMMAND, MODELS, ROOT, download_minilm
+from models import COMMAND, MINILM, MODELS, ROOT, download
 
 PROGRAMS = ROOT / "target/release"
 NO_METER = str(PROGRAMS / "no_meter")
@@ -70,7 +70,7 @@ def meter() -> None:
                 name = f"{heap_name} heap, {sizes}, {threads} thread{'s' * (threads - 1)}"
                 compare(name, ["churn", heap, largest, threads])
     compare("tract, `mlp.onnx`", ["run", MODELS / "mlp.onnx"])
-    compare("tract, MiniLM", ["run", download_minilm()])
+    compare("tract, MiniLM", ["run", download(MINILM, "onnx/model.onnx")])
 
 
 def corpus(name: str, jobs: int, *flags: str) -> None:

@@ -3,8 +3,6 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -52,7 +50,9 @@ pub(crate) fn closes_on_exec(descriptor: RawFd) -> Option<bool> {
 
 /// Has the kernel kill the child when the thread that starts it ends.
 #[cfg(feature = "cli")]
-pub(crate) fn die_with_this_thread(command: &mut Command) {
+pub(crate) fn die_with_this_thread(command: &mut std::process::Command) {
+    use std::os::unix::process::CommandExt;
+
     let parent = std::process::id();
     // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
     unsafe {
