@@ -69,9 +69,19 @@ impl Leak {
     }
 
     pub fn is_root(&self, site: &Site) -> bool {
-        let is_regrown =
-            |places: &HashSet<Address>| site.stack.iter().any(|at| places.contains(at));
-        self.roots.contains(site) || !site.early && self.regrown_at.as_ref().is_some_and(is_regrown)
+        self.roots.contains(site) || self.regrows(site)
+    }
+
+    fn regrows(&self, site: &Site) -> bool {
+        let is_there = |places: &HashSet<Address>| site.stack.iter().any(|at| places.contains(at));
+        !site.early && self.regrown_at.as_ref().is_some_and(is_there)
+    }
+
+    /// The sites that the buffer had moved on from by this lap. A shorter run ends with it there.
+    pub fn former_roots(&self, readings: &Readings, laps: u32) -> HashSet<Site> {
+        let mut ids = readings.select(|site| self.regrows(site));
+        ids.retain(|id| readings.series(*id).at(laps).blocks == 0);
+        sites_of(readings, &ids)
     }
 
     pub fn covers(&self, site: &Site) -> bool {

@@ -16,10 +16,10 @@ const FEWEST_LAPS_LOST: u32 = 32;
 /// horizons. A cache of half as many entries has levelled off by then.
 const FURTHEST: u32 = 32;
 
-/// The run doubles only while the subject's own time is under this much for each lap of the
-/// horizon. That is 20 s by default, in which a call of 1 ms fills a cache of 16,000 entries.
-const TIME_PER_LAP: Duration = Duration::from_millis(5);
-const LEAST_TIME: Duration = Duration::from_secs(2);
+/// The run doubles only if the subject's own time will then be under this much for each lap of the
+/// horizon. That is 40 s by default, in half of which a call of 1 ms fills a cache of 16,000 entries.
+const TIME_PER_LAP: Duration = Duration::from_millis(10);
+const LEAST_TIME: Duration = Duration::from_secs(4);
 
 /// A first run that has cost this much hands its trace to the shrinker. The long run is then made
 /// only once, with the minimal trace, whose laps are the cheapest.
@@ -59,6 +59,8 @@ pub(crate) struct Sight {
     pub laps: u32,
     /// The subject's CPU time, and what its calls asked to sleep.
     pub own_time: Duration,
+    /// The same at the checkpoint before, after half as many laps.
+    pub earlier_own_time: Duration,
     pub end: Option<End>,
     /// The steepest trend among the sites that no finding accounts for.
     pub trend: Trend,
@@ -70,6 +72,14 @@ pub(crate) struct Sight {
     pub has_new_values: bool,
     /// Whether the blocks that grow, or else the late ones, are lost. `None` before a scan.
     pub is_lost: Option<bool>,
+}
+
+impl Sight {
+    /// How many times as long the run will have taken after twice the laps. A call that walks
+    /// through all that has piled up makes that four, and not two.
+    pub fn cost_of_doubling(&self) -> u32 {
+        if self.laps > SCREEN_LAPS && self.own_time > self.earlier_own_time * 3 { 4 } else { 2 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,7 +169,8 @@ fn is_worth_doubling(question: &Question, sight: &Sight) -> bool {
     // What is already slowing down gets one more doubling, in which to stop.
     let more = if is_steady && !sight.is_fading { 1 } else { 2 };
     sight.laps / (FURTHEST * more) < question.horizon
-        && sight.own_time < (TIME_PER_LAP * question.horizon).max(LEAST_TIME) * more
+        && sight.own_time * sight.cost_of_doubling()
+            < (TIME_PER_LAP * question.horizon).max(LEAST_TIME) * more
         && (!is_steady || question.stage == Stage::Last && sight.has_new_values)
 }
 
@@ -179,6 +190,7 @@ mod tests {
         Sight {
             laps,
             own_time: Duration::from_millis(milliseconds),
+            earlier_own_time: Duration::from_millis(milliseconds) / 2,
             end: None,
             trend,
             is_fading: false,
@@ -199,6 +211,7 @@ mod tests {
         let late = |sight| Sight { has_late_blocks: true, ..sight };
         let fading = |sight| Sight { is_fading: true, ..sight };
         let spent = |sight| Sight { has_new_values: false, ..sight };
+        let slowing = |sight: Sight| Sight { earlier_own_time: sight.own_time / 4, ..sight };
         for (name, stage, sight, expected) in [
             ("level before the lap of the lead", First, level(32, 1), GoOn(64)),
             ("level at the lap of the lead", First, level(64, 1), Clear),
@@ -225,8 +238,11 @@ mod tests {
             ("a cache of 8,000 at 1 ms", Last, held(steady(8192, 9000)), GoOn(16_384)),
             ("a cache of 50,000", Last, held(steady(65_536, 900)), GoOn(131_072)),
             ("steady to the very end", Last, steady(131_072, 1800), Finding),
-            ("slowing at the very end", Last, held(fading(steady(131_072, 900))), GoOn(1 << 18)),
+            ("fading at the very end", Last, held(fading(steady(131_072, 900))), GoOn(1 << 18)),
             ("too dear to follow further", Last, steady(4096, 21_000), Finding),
+            ("just cheap enough", Last, held(steady(8192, 19_000)), GoOn(16_384)),
+            ("as dear, and ever slower", Last, slowing(steady(8192, 19_000)), Finding),
+            ("cheap, though ever slower", Last, held(slowing(steady(8192, 9000))), GoOn(16_384)),
             ("about to run out of values", Last, spent(steady(4096, 50)), Finding),
             ("steady until memory is full", Last, full(steady(64, 5)), Finding),
             ("held when time is up", Last, cut(held(steady(512, 90_000))), Suspect),

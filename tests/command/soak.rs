@@ -23,7 +23,8 @@ fn an_interrupt_still_writes_the_report() {
     };
     while !children(&soak.id().to_string())
         .iter()
-        .flat_map(|worker| children(worker))
+        .flat_map(|keeper| children(keeper))
+        .flat_map(|worker| children(&worker))
         .any(has_worked)
     {
         assert!(soak.try_wait().unwrap().is_none());

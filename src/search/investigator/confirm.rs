@@ -171,6 +171,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         let mut to = early.or(checkpoints(horizon).next()).unwrap_or(horizon);
         let (mut judged, mut is_open) = (0, self.lead.seen_at > 0);
         loop {
+            let earlier_own_time = self.run.effort.own;
             let halt = self.run.advance(self.leg(to, is_open, until)).err();
             let is_spent = matches!(halt, Some(Halt::Spent));
             let end = match halt {
@@ -188,7 +189,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 self.leak,
                 (judged, end.is_some()),
             )?;
-            let mut sight = self.sight(&rising, end);
+            let mut sight = self.sight(&rising, earlier_own_time, end);
             let mut scans = None;
             let decision = loop {
                 match decide(&question, &sight) {
@@ -245,7 +246,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         Leg { to, allowance, until, clock_step }
     }
 
-    fn sight(&self, rising: &Rising, end: Option<End>) -> Sight {
+    fn sight(&self, rising: &Rising, earlier_own_time: Duration, end: Option<End>) -> Sight {
         let (laps, draws) = (rising.laps, &self.run.draws);
         let trend = rising.open.iter().map(|rise| rise.trend).max().unwrap_or(Trend::Level);
         // PERF: finding out whether values will run out can take as long as drawing them.
@@ -254,6 +255,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         Sight {
             laps,
             own_time: self.run.effort.own,
+            earlier_own_time,
             end,
             trend,
             is_fading: rising.is_fading,

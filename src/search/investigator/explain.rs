@@ -113,6 +113,7 @@ pub(super) fn growth(
         cures: cures.iter().copied().map(as_actor).collect(),
     };
     cures.retain(|_| findings.known.cures_of(&roots).is_empty());
+    roots.extend(leak.former_roots(readings, *laps));
     findings.known.add(roots, members, cures);
 
     let finding = Finding {
