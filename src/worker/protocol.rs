@@ -95,6 +95,10 @@ pub(crate) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "replies are never stored, and most are the large one"
+)]
 pub(crate) enum Reply {
     Progress(Progress),
     Scans(Vec<SiteScan>),

@@ -97,7 +97,8 @@ fn an_allowance_for_one_list_of_an_object_does_not_hide_the_other() {
     fn log_time(times: &mut Vec<[u64; 4]>) {
         times.push([1; 4]);
     }
-    static LOG: Mutex<Option<Box<(Vec<[u64; 4]>, Vec<u64>)>>> = Mutex::new(None);
+    type Lists = (Vec<[u64; 4]>, Vec<u64>);
+    static LOG: Mutex<Option<Box<Lists>>> = Mutex::new(None);
     let check = Check::new().seed(1).save(false).cases(0).laps(256);
     let report = check.allow(Allowance::frame("log_time", "known")).run(|api| {
         api.call("run", (), |()| {
@@ -130,13 +131,14 @@ fn a_finding_leads_with_its_largest_site() {
 #[test]
 fn of_two_loops_with_one_fault_the_one_on_a_kept_handle_leads() {
     #[inline(never)]
-    fn stage() {
+    fn stage() -> u8 {
         std::hint::black_box(CBlock::new(80));
+        std::hint::black_box(0)
     }
     let report = run(1, |api| {
         let model = api.handle::<()>("model");
-        api.create("load", model, (), |()| std::hint::black_box(stage()));
-        api.call("run", model.read(), |()| (0..2).for_each(|_| std::hint::black_box(stage())));
+        api.create("load", model, (), |()| _ = std::hint::black_box(stage()));
+        api.call("run", model.read(), |()| (0..2).for_each(|_| _ = std::hint::black_box(stage())));
     });
     let [found] = report.findings() else { panic!("{report}") };
     assert_eq!(

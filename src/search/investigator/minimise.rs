@@ -56,7 +56,7 @@ pub(super) fn minimise(
             laps >= leak.confirmed_at.max(lab.horizon())
                 || laps / 4 >= shows_at && run.effort.own > NEXT_TO_NOTHING
         };
-        match try_trace(lab, candidate, leak, (shows_at, &is_enough), until) {
+        match try_trace(lab, candidate, leak, shows_at, is_enough, until) {
             Ok((Shown::Growth(laps), _)) => {
                 shows_at = laps;
                 return true;
@@ -105,7 +105,7 @@ pub(super) fn releasers(
             continue;
         }
         let (shown, run) =
-            try_trace(lab, &longer, &leak, (leak.shows_at, &|_, laps| laps >= horizon), until)?;
+            try_trace(lab, &longer, &leak, leak.shows_at, |_, laps| laps >= horizon, until)?;
         let laps = run.readings.laps;
         // An operation that makes the others fail stops the growth too, but is no cure.
         let still_works = |operation: usize| {
@@ -129,7 +129,8 @@ fn try_trace<'a>(
     lab: &Lab<'a>,
     trace: &Trace,
     leak: &Leak,
-    (first, is_enough): (u32, &dyn Fn(&Run<'_>, u32) -> bool),
+    first: u32,
+    is_enough: impl Fn(&Run<'_>, u32) -> bool,
     until: Duration,
 ) -> Result<(Shown, Run<'a>)> {
     let mut run = lab.start(trace, Detail { stacks: Stacks::Survivors, for_scan: false })?;
