@@ -129,6 +129,38 @@ fn a_finding_leads_with_its_largest_site() {
 }
 
 #[test]
+fn the_largest_site_leads_though_its_owner_is_on_the_other_heap() {
+    #[inline(never)]
+    fn native_tensor() -> CBlock {
+        std::hint::black_box(CBlock::new(9000))
+    }
+    let report = run(1, |api| {
+        api.call("wrap", (), |()| {
+            std::mem::forget(std::hint::black_box(Box::new((buffer(64), native_tensor()))));
+        });
+    });
+    let [found] = report.findings() else { panic!("{report}") };
+    let is_native = |frame: &leakproof::Frame| frame.to_string().contains("native_tensor");
+    assert!(found.stack().iter().any(is_native), "{report}");
+    assert_eq!((found.resource(), found.per_lap()), (Some("c-heap"), Some(9000.0)));
+}
+
+#[test]
+fn a_lost_reference_leads_and_not_the_object_that_it_keeps_alive() {
+    let trace = "repeat {\n tensor0 = zeros()\n wrap(tensor0)\n }";
+    let report = Check::new().save(false).replay(trace).run(|api| {
+        let tensor = api.handle::<std::sync::Arc<Vec<u8>>>("tensor");
+        api.create("zeros", tensor, (), |()| buffer(9000).into());
+        api.call("wrap", tensor.read(), |tensor| {
+            std::mem::forget(std::hint::black_box(Box::new(tensor.clone())));
+        });
+    });
+    let found = &json(&report)["findings"][0];
+    assert_eq!(found["operation"], "wrap", "{report}");
+    assert_eq!(found["parts"][0]["per_lap"], 9000.0, "{report}");
+}
+
+#[test]
 fn of_two_loops_with_one_fault_the_one_on_a_kept_handle_leads() {
     #[inline(never)]
     fn stage() -> u8 {

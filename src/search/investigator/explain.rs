@@ -126,11 +126,16 @@ pub(super) fn growth(
     Ok(Found { finding, trace: shrunk.trace, is_suspect: evidence.is_suspect, identity })
 }
 
-/// The group's head, unless another site with a stack takes more of the same resource.
+/// The group's head, unless another site with a stack takes more of the same resource. The two
+/// heaps count as one: a binding's small handle often owns a library's large object. What another
+/// operation made, and a lost block only keeps alive, would point away from the fault.
 fn largest_site(Evidence { readings, laps, .. }: &Evidence, group: &Group) -> u32 {
-    let resource = readings.site(group.head).resource;
+    let root = readings.site(group.head);
     let is_alike = |id: &&u32| {
-        readings.site(**id).resource == resource && !readings.site(**id).stack.is_empty()
+        let site = readings.site(**id);
+        let are_heaps = site.resource.is_heap() && root.resource.is_heap();
+        let is_only_kept = group.is_lost && site.actor != root.actor;
+        (are_heaps || site.resource == root.resource) && !site.stack.is_empty() && !is_only_kept
     };
     let size = |id: u32| rate(readings.series(id), *laps).amount;
     group
