@@ -146,13 +146,13 @@ fn the_largest_site_leads_though_its_owner_is_on_the_other_heap() {
 }
 
 #[test]
-fn a_lost_reference_leads_and_not_the_object_that_it_keeps_alive() {
+fn a_lost_wrapper_leads_and_not_the_object_that_it_keeps_alive() {
     let trace = "repeat {\n tensor0 = zeros()\n wrap(tensor0)\n }";
     let report = Check::new().save(false).replay(trace).run(|api| {
-        let tensor = api.handle::<std::sync::Arc<Vec<u8>>>("tensor");
-        api.create("zeros", tensor, (), |()| std::sync::Arc::new(buffer(9000)));
-        api.call("wrap", tensor.read(), |tensor| {
-            std::mem::forget(std::hint::black_box(Box::new(tensor.clone())));
+        let tensor = api.handle::<Vec<u8>>("tensor");
+        api.create("zeros", tensor, (), |()| buffer(9000));
+        api.call("wrap", tensor.take(), |tensor| {
+            std::mem::forget(std::hint::black_box(Box::new(tensor)));
         });
     });
     let found = &json(&report)["findings"][0];
