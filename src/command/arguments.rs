@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::output::ReportFiles;
-use super::values::{parse_dim, parse_input, parse_mebibytes, parse_shape, parse_shard};
+use super::values::{
+    parse_dim, parse_input, parse_mebibytes, parse_option, parse_shape, parse_shard,
+};
 use crate::inference::TensorInfo;
 use crate::report::Shard;
 use crate::settings::parse_time;
@@ -110,6 +112,10 @@ pub enum RuntimeName {
     Tract,
     Onnxruntime,
     Tvm,
+    Litert,
+    Openvino,
+    #[value(name = "llama.cpp")]
+    LlamaCpp,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -133,6 +139,9 @@ pub struct ModelOptions {
     /// Real data for an input [default: test_data_set_* beside the model, or else made up]
     #[arg(long = "input", value_name = "NAME=FILE.npy", value_parser = parse_input)]
     pub inputs: Vec<(String, PathBuf)>,
+    /// A setting of the runtime's own, under its name for it
+    #[arg(long = "option", value_name = "KEY=VALUE", value_parser = parse_option)]
+    pub options: Vec<(String, String)>,
     /// TVM: the type and shape of an input, such as 'x=f32[n,16]'
     #[arg(long = "shape", value_name = "NAME=TYPE[..]", value_parser = parse_shape)]
     pub shapes: Vec<(String, TensorInfo)>,

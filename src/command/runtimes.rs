@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::arguments::{Allocator, ModelOptions, RuntimeName};
 use super::npy;
-use crate::inference::{Model, OnnxRuntime, Runtime, Tract, Tvm};
+use crate::inference::{LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm};
 
 const EMBEDDED_NAME: &str = "embedded-mlp.onnx";
 const EMBEDDED_MODEL: &[u8] = include_bytes!("../../models/mlp.onnx");
@@ -23,7 +23,11 @@ impl ModelOptions {
         let (onnxruntime, tvm) =
             (self.runtime == RuntimeName::Onnxruntime, self.runtime == RuntimeName::Tvm);
         let misplaced = [
-            ("--library", self.library.is_some() && !onnxruntime && !tvm, "onnxruntime or tvm"),
+            (
+                "--library",
+                self.library.is_some() && self.runtime == RuntimeName::Tract,
+                "onnxruntime or tvm",
+            ),
             ("--threads", self.threads.is_some() && !onnxruntime, "onnxruntime"),
             ("--no-arena", self.no_arena && !onnxruntime, "onnxruntime"),
             ("--no-memory-pattern", self.no_memory_pattern && !onnxruntime, "onnxruntime"),
@@ -46,6 +50,14 @@ impl ModelOptions {
                 let runtime = self.threads.into_iter().fold(runtime, OnnxRuntime::threads);
                 task.run(self.model(self.library.iter().fold(runtime, OnnxRuntime::library), path)?)
             }
+            RuntimeName::Litert => task
+                .run(self.model(self.library.iter().fold(LiteRt::new(), LiteRt::library), path)?),
+            RuntimeName::Openvino => task.run(
+                self.model(self.library.iter().fold(OpenVino::new(), OpenVino::library), path)?,
+            ),
+            RuntimeName::LlamaCpp => task.run(
+                self.model(self.library.iter().fold(LlamaCpp::new(), LlamaCpp::library), path)?,
+            ),
             RuntimeName::Tvm => {
                 let path =
                     path.ok_or("TVM has no embedded model: give the path of a compiled module")?;
@@ -57,7 +69,10 @@ impl ModelOptions {
         })
     }
 
-    fn model<R: Runtime>(&self, runtime: R, path: Option<&Path>) -> Result<Model<R>, String> {
+    fn model<R: Runtime>(&self, mut runtime: R, path: Option<&Path>) -> Result<Model<R>, String> {
+        for (key, value) in &self.options {
+            runtime = runtime.with_option(key, value).map_err(|why| why.to_string())?;
+        }
         let mut model = match path {
             Some(path) => Model::file(runtime, path),
             None => Model::bytes(runtime, EMBEDDED_NAME, EMBEDDED_MODEL),

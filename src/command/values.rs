@@ -39,6 +39,11 @@ pub fn parse_input(text: &str) -> Result<(String, PathBuf), String> {
     Ok((name.to_owned(), path.into()))
 }
 
+pub fn parse_option(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
 /// The text is kept, to be written back.
 pub fn parse_shape(text: &str) -> Result<(String, TensorInfo), String> {
     use Element::{Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
@@ -92,6 +97,7 @@ impl Words {
         .flag("--library", &options.library)
         .flag("--dim", options.dims.iter().map(dim))
         .flag("--input", options.inputs.iter().map(|(name, at)| format!("{name}={}", at.display())))
+        .flag("--option", options.options.iter().map(|(key, value)| format!("{key}={value}")))
         .flag("--shape", options.shapes.iter().map(|(text, _)| text))
         .flag("--allocator", options.allocator.and_then(name))
         .flag("--threads", options.threads.map(|threads| threads.to_string()))

@@ -181,7 +181,10 @@ fn positions(signature: &[TensorInfo], set: &DataSet) -> Result<Vec<Option<usize
     Ok(positions)
 }
 
-fn check_fit(TensorInfo { name, element, shape }: &TensorInfo, given: &HostTensor) -> Result<()> {
+fn check_fit(
+    TensorInfo { name, element, shape, .. }: &TensorInfo,
+    given: &HostTensor,
+) -> Result<()> {
     if *element != given.element() {
         let (wanted, given) = (element, given.element());
         let types = format!("{wanted:?}, and the data is {given:?}").to_lowercase();

@@ -15,6 +15,12 @@ pub enum Format {
     SharedLibrary,
     /// Anything else.
     Other,
+    /// LiteRT's flatbuffer, `.tflite`.
+    TfLite,
+    /// llama.cpp's `.gguf`.
+    Gguf,
+    /// What OpenVINO reads: its own `.xml` with a `.bin` beside it, ONNX or `.tflite`.
+    OpenVino,
 }
 
 const HEAD_BYTES: u64 = 512;

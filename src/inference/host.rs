@@ -22,13 +22,17 @@ pub enum Element {
     F32,
     F64,
     String,
+    BF16,
 }
 
-/// In the order of ONNX's numbers for them, from 1.
+/// Each with ONNX's number for it.
 #[rustfmt::skip]
-const ONNX_ELEMENTS: [Element; 13] = {
+const ONNX_ELEMENTS: [(Element, i32); 14] = {
     use Element::*;
-    [F32, U8, I8, U16, I16, I32, I64, String, Bool, F16, F64, U32, U64]
+    [
+        (F32, 1), (U8, 2), (I8, 3), (U16, 4), (I16, 5), (I32, 6), (I64, 7), (String, 8), (Bool, 9),
+        (F16, 10), (F64, 11), (U32, 12), (U64, 13), (BF16, 16),
+    ]
 };
 
 impl Element {
@@ -39,12 +43,14 @@ impl Element {
 
     fn one(self) -> Option<Vec<u8>> {
         const F16_ONE: u16 = 0x3c00;
+        const BF16_ONE: u16 = 0x3f80;
         Some(match self {
             Self::Bool | Self::U8 | Self::I8 => vec![1],
             Self::U16 | Self::I16 => 1u16.to_ne_bytes().into(),
             Self::U32 | Self::I32 => 1u32.to_ne_bytes().into(),
             Self::U64 | Self::I64 => 1u64.to_ne_bytes().into(),
             Self::F16 => F16_ONE.to_ne_bytes().into(),
+            Self::BF16 => BF16_ONE.to_ne_bytes().into(),
             Self::F32 => 1f32.to_ne_bytes().into(),
             Self::F64 => 1f64.to_ne_bytes().into(),
             Self::String => return None,
@@ -54,15 +60,14 @@ impl Element {
     /// Its number in ONNX.
     #[cfg_attr(not(feature = "onnxruntime"), allow(dead_code))]
     pub(super) fn onnx(self) -> i32 {
-        ONNX_ELEMENTS.iter().position(|known| *known == self).map_or(0, |index| index as i32 + 1)
+        ONNX_ELEMENTS.iter().find(|(known, _)| *known == self).map_or(0, |(_, number)| *number)
     }
 
-    #[cfg_attr(not(any(feature = "onnxruntime", feature = "tract")), allow(dead_code))]
+    #[cfg_attr(not(feature = "_onnx"), allow(dead_code))]
     pub(super) fn from_onnx(number: i32) -> Result<Self> {
-        let found = ONNX_ELEMENTS.into_iter().find(|element| element.onnx() == number);
+        let found = ONNX_ELEMENTS.into_iter().find(|(_, known)| *known == number).map(|it| it.0);
         let name = match number {
             14 | 15 => " (complex)",
-            16 => " (bfloat16)",
             17..=20 => " (8-bit float)",
             21..=23 => " (4 bits)",
             _ => "",
@@ -71,7 +76,7 @@ impl Element {
     }
 
     pub(super) fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 }
 
@@ -99,12 +104,20 @@ pub struct TensorInfo {
     pub element: Element,
     /// Its axes.
     pub shape: Vec<Dim>,
+    /// Whether the model leaves even the number of axes open. `shape` is then empty.
+    #[serde(default)]
+    pub(super) is_of_any_rank: bool,
 }
 
 impl TensorInfo {
     /// Describes a tensor.
     pub fn new(name: impl Into<String>, element: Element, shape: Vec<Dim>) -> Self {
-        Self { name: name.into(), element, shape }
+        Self { name: name.into(), element, shape, is_of_any_rank: false }
+    }
+
+    /// Describes a tensor whose number of axes the model does not give.
+    pub fn of_any_rank(name: impl Into<String>, element: Element) -> Self {
+        Self { is_of_any_rank: true, ..Self::new(name, element, Vec::new()) }
     }
 }
 

@@ -16,7 +16,8 @@ pub(super) struct Whereabouts {
     pub variable: &'static str,
     /// The Python package that holds it, and the folder in that.
     pub package: (&'static str, &'static str),
-    pub pip_name: &'static str,
+    /// The command that installs it.
+    pub install: &'static str,
 }
 
 /// A library that is opened when it is first needed, and then stays open.
@@ -57,11 +58,16 @@ impl<L> Clone for Lazy<L> {
 
 /// `given`, or else the variable, or else Python's package, or else the system's library.
 pub(super) fn locate(runtime: &Whereabouts, given: Option<&Path>) -> Result<PathBuf, String> {
-    let Whereabouts { name, file, variable, package, pip_name } = runtime;
+    let Whereabouts { name, file, variable, package, install } = runtime;
     let from_variable = env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
     let source = if given.is_some() { String::new() } else { format!(", from {variable}") };
     if let Some(path) = given.or(from_variable.as_deref()) {
         let found = if path.is_file() { Some(path.to_owned()) } else { find_in(path, file) };
+        // A bare name is for the dynamic loader to find, as the `ort` crate has it do.
+        let is_bare = path.parent() == Some(Path::new(""));
+        let among_system =
+            || system_folders().iter().map(|at| at.join(path)).find(|it| it.is_file());
+        let found = found.or_else(|| is_bare.then(among_system).flatten());
         let found = found.and_then(|path| std::path::absolute(path).ok());
         return found
             .ok_or_else(|| format!("there is no {name} library at {}{source}", path.display()));
@@ -70,7 +76,7 @@ pub(super) fn locate(runtime: &Whereabouts, given: Option<&Path>) -> Result<Path
     in_package.or_else(|| system_folders().iter().find_map(|at| find_in(at, file))).ok_or_else(|| {
         format!(
             "{name} was not found: give the path of {file} with --library or {variable}, or run \
-             `pip install {pip_name}`"
+             `{install}`"
         )
     })
 }

@@ -18,13 +18,21 @@
 mod feed;
 mod format;
 mod host;
-#[cfg(any(feature = "onnxruntime", feature = "tvm"))]
+#[cfg(feature = "litert")]
+mod litert;
+#[cfg(feature = "llama-cpp")]
+mod llama_cpp;
+#[cfg(feature = "_native")]
 mod locate;
 mod model;
-#[cfg(any(feature = "onnxruntime", feature = "tract"))]
+#[cfg(feature = "_native")]
+mod native;
+#[cfg(feature = "_onnx")]
 mod onnx;
 #[cfg(feature = "onnxruntime")]
 mod onnxruntime;
+#[cfg(feature = "openvino")]
+mod openvino;
 mod operations;
 mod probe;
 mod repro;
@@ -38,9 +46,15 @@ use std::sync::Arc;
 
 pub use format::Format;
 pub use host::{Dim, Element, HostTensor, TensorInfo};
+#[cfg(feature = "litert")]
+pub use litert::LiteRt;
+#[cfg(feature = "llama-cpp")]
+pub use llama_cpp::LlamaCpp;
 pub use model::Model;
 #[cfg(feature = "onnxruntime")]
 pub use onnxruntime::OnnxRuntime;
+#[cfg(feature = "openvino")]
+pub use openvino::OpenVino;
 #[cfg(feature = "tract")]
 pub use tract::Tract;
 #[cfg(feature = "tvm")]
@@ -73,6 +87,18 @@ pub trait Runtime: Sized + Send + Sync + 'static {
     /// calls it before the first trace, so that what it does is not done again for each.
     fn start(&self) -> Result<Option<String>> {
         Ok(None)
+    }
+
+    /// The same runtime with one of its own settings changed. The key is the runtime's name for the
+    /// setting. By default there are none.
+    fn with_option(&self, key: &str, _value: &str) -> Result<Self> {
+        Err(format!("there is no option `{key}`: this runtime has none").into())
+    }
+
+    /// The options that are worth trying when memory is kept. No part of the public API.
+    #[doc(hidden)]
+    fn memory_settings(&self) -> &'static [MemorySetting] {
+        &[]
     }
 
     /// Hears of an input whose data the user gave, for a runtime whose models have no signature.
@@ -137,6 +163,19 @@ pub trait Runtime: Sized + Send + Sync + 'static {
     fn project(&self, _: &repro::Script<'_>) -> Option<repro::Project> {
         None
     }
+}
+
+/// A setting that may lower a runtime's use of memory. A report shows it only if it did.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct MemorySetting {
+    /// As [`Runtime::with_option`] takes it.
+    option: (&'static str, &'static str),
+    /// What it does, to follow "to": "turn the arena off".
+    purpose: &'static str,
+    /// The lines that do the same in the user's own code. They are empty if there is no such API.
+    python: &'static str,
+    c: &'static str,
 }
 
 /// The kinds of handle that the standard operations use.

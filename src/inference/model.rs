@@ -101,14 +101,14 @@ impl Source {
 }
 
 /// Vets an ONNX file, and reads the test data beside it if that is wanted.
-#[cfg(any(feature = "onnxruntime", feature = "tract"))]
+#[cfg(feature = "_onnx")]
 fn read_onnx(path: &Path, bytes: &[u8], wants_data: bool) -> Result<Vec<DataSet>, String> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     super::onnx::vet(bytes, folder)?;
     if wants_data { super::onnx::test_data(folder) } else { Ok(Vec::new()) }
 }
 
-#[cfg(not(any(feature = "onnxruntime", feature = "tract")))]
+#[cfg(not(feature = "_onnx"))]
 fn read_onnx(_: &Path, _: &[u8], _: bool) -> Result<Vec<DataSet>, String> {
     Ok(Vec::new())
 }

@@ -2,9 +2,12 @@
 
 mod bad_input;
 mod inputs;
+mod litert;
+mod llama_cpp;
 mod many;
 mod native;
 mod onnx;
+mod openvino;
 mod reports;
 mod settings;
 mod soak;

@@ -12,7 +12,7 @@ const ORT: &str = "--runtime onnxruntime";
 const SEARCH: &str = "--seed 1 --cases 2 --laps 64 --time 10m";
 const TVM: &str = "mlp.so --runtime tvm --shape x=f32[n,16]";
 
-fn assert_repro_shows_it(folder: &Folder, found: &Value) {
+pub fn assert_repro_shows_it(folder: &Folder, found: &Value) {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
         "run",

@@ -2,7 +2,9 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::Path;
+use std::sync::OnceLock;
 
+pub use super::options::Options;
 use super::table::{API_VERSION, Object, Owned, Table};
 use crate::inference::Result;
 
@@ -11,7 +13,7 @@ pub const NO_TELEMETRY: &str = "ORT_DISABLE_TELEMETRY";
 
 const LOG_ONLY_FATAL: c_int = 4;
 const DEVICE_ALLOCATOR: c_int = 0;
-const DEFAULT_MEMORY: c_int = 0;
+pub const DEFAULT_MEMORY: c_int = 0;
 
 #[repr(C)]
 struct ApiBase {
@@ -28,6 +30,8 @@ pub struct Library {
     /// The runtime's own, which nobody releases.
     pub allocator: Object,
     pub cpu: Owned,
+    /// The outcome of giving the environment an arena for sessions to share, which is done once.
+    pub shared_arena: OnceLock<std::result::Result<(), String>>,
 }
 
 // SAFETY: the environment and the allocator may be used from any thread.
@@ -64,7 +68,15 @@ impl Library {
             let cpu =
                 api.get(|out| api.CreateCpuMemoryInfo()(DEVICE_ALLOCATOR, DEFAULT_MEMORY, out))?;
             let cpu = Owned(cpu, api.ReleaseMemoryInfo());
-            Ok(Box::leak(Box::new(Self { api, version, environment, allocator, cpu })))
+            let shared_arena = OnceLock::new();
+            Ok(Box::leak(Box::new(Self {
+                api,
+                version,
+                environment,
+                allocator,
+                cpu,
+                shared_arena,
+            })))
         }
     }
 

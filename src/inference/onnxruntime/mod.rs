@@ -1,26 +1,27 @@
 //! ONNX Runtime, opened at run time.
 //!
-//! `table`, `library`, `value` and `session` are the binding. They use nothing of this crate but
-//! the host's tensors, since a repro is given a copy of them.
+//! `table`, `library`, `options`, `value` and `session` are the [binding](super::native).
 
 #![allow(unsafe_code)]
 
+mod cures;
 mod library;
+mod options;
 mod program;
 mod session;
 mod table;
 mod telemetry;
 mod value;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::locate::{Lazy, Whereabouts};
+use super::locate::Whereabouts;
+use super::native::{forward_to_binding, runtime_type};
 use super::repro::{Project, Script};
-use super::{Format, Handles, HostTensor, Result, Runtime, TensorInfo};
+use super::{Format, Handles, MemorySetting, Result, Runtime};
 use crate::Api;
-use library::Library;
-use session::{Binding, Options, Session};
+use library::{Library, Options};
+use session::{Binding, Session};
 use value::Value;
 
 const WHEREABOUTS: Whereabouts = Whereabouts {
@@ -28,65 +29,43 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     file: "libonnxruntime.so",
     variable: "ORT_DYLIB_PATH",
     package: ("onnxruntime", "capi"),
-    pip_name: "onnxruntime",
+    install: "pip install onnxruntime",
 };
 
-/// [ONNX Runtime](https://onnxruntime.ai) 1.15 or later, on the CPU. Needs the `onnxruntime` feature.
-///
-/// The library is opened at run time, with its telemetry off. It is looked for at
-/// [`library`](Self::library), then `ORT_DYLIB_PATH`, then in Python's `onnxruntime` package and
-/// among the system's libraries.
-///
-/// To turn the telemetry off, a program with this feature sets `ORT_DISABLE_TELEMETRY=1` in its
-/// own environment before `main`. The library is never opened without that.
-#[derive(Clone, Debug)]
-pub struct OnnxRuntime {
-    library: Lazy<Library>,
-    options: Options,
-}
-
-impl Default for OnnxRuntime {
-    fn default() -> Self {
-        let options = Options { threads: 1, arena: true, memory_pattern: true };
-        Self { library: Lazy::default(), options }
-    }
+runtime_type! {
+    /// [ONNX Runtime](https://onnxruntime.ai) 1.15 or later, on the CPU. Needs the `onnxruntime`
+    /// feature. By default it uses one thread, and otherwise has its own defaults.
+    ///
+    /// The library is opened at run time, with its telemetry off. It is looked for at
+    /// [`library`](Self::library), then `ORT_DYLIB_PATH`, then in Python's `onnxruntime` package and
+    /// among the system's libraries.
+    ///
+    /// To turn the telemetry off, a program with this feature sets `ORT_DISABLE_TELEMETRY=1` in its
+    /// own environment before `main`. The library is never opened without that.
+    OnnxRuntime
 }
 
 impl OnnxRuntime {
-    /// With one thread, and otherwise the runtime's own defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The shared library, or the folder that holds it.
-    #[must_use]
-    pub fn library(self, path: impl Into<PathBuf>) -> Self {
-        Self { library: Lazy::at(path.into()), ..self }
-    }
-
     /// The threads that work on one operator. With 0 the runtime chooses.
     #[must_use]
-    pub fn threads(mut self, threads: u16) -> Self {
-        self.options.threads = threads;
-        self
+    pub fn threads(self, threads: u16) -> Self {
+        self.set_valid(options::THREADS, threads)
     }
 
     /// Whether a session keeps freed memory in an arena, which hides the size of a leaked tensor.
     #[must_use]
-    pub fn arena(mut self, is_on: bool) -> Self {
-        self.options.arena = is_on;
-        self
+    pub fn arena(self, is_on: bool) -> Self {
+        self.set_valid(options::ARENA, is_on)
     }
 
     /// Whether a session keeps a plan of its allocations for each shape of the inputs.
     #[must_use]
-    pub fn memory_pattern(mut self, is_on: bool) -> Self {
-        self.options.memory_pattern = is_on;
-        self
+    pub fn memory_pattern(self, is_on: bool) -> Self {
+        self.set_valid(options::MEMORY_PATTERN, is_on)
     }
 
-    fn opened(&self) -> Result<&'static Library> {
-        self.library.get(&WHEREABOUTS, Library::open)
+    fn set_valid(self, key: &str, value: impl ToString) -> Self {
+        self.set(key, &value.to_string()).expect("the option takes every value of this type")
     }
 }
 
@@ -98,44 +77,10 @@ impl Runtime for OnnxRuntime {
     const FORMAT: Format = Format::Onnx;
     const MODEL_IS_SESSION: bool = true;
 
-    fn start(&self) -> Result<Option<String>> {
-        Ok(Some(format!("ONNX Runtime {}", self.opened()?.version)))
-    }
+    forward_to_binding!();
 
-    fn load(&self, path: &Path) -> Result<Session> {
-        self.opened()?.load(path, self.options)
-    }
-
-    fn load_bytes(&self, bytes: &[u8]) -> Result<Session> {
-        self.opened()?.load_bytes(bytes, self.options)
-    }
-
-    fn inputs(&self, session: &Session) -> Result<Vec<TensorInfo>> {
-        session.inputs()
-    }
-
-    fn outputs(&self, session: &Session) -> Result<Vec<TensorInfo>> {
-        session.outputs()
-    }
-
-    fn open(&self, session: &Session) -> Result<Session> {
-        Ok(session.clone())
-    }
-
-    fn tensor(&self, host: &HostTensor) -> Result<Value> {
-        self.opened()?.tensor(host)
-    }
-
-    fn copy_to_host(&self, tensor: &Value) -> Result<HostTensor> {
-        tensor.to_host()
-    }
-
-    fn copy_from_host(&self, tensor: &mut Value, host: &HostTensor) -> Result<()> {
-        tensor.fill(host)
-    }
-
-    fn run(&self, session: &mut Session, inputs: &[&Value]) -> Result<Vec<Value>> {
-        session.run(inputs)
+    fn memory_settings(&self) -> &'static [MemorySetting] {
+        cures::MEMORY_SETTINGS
     }
 
     fn declare(self: &Arc<Self>, api: &mut Api, handles: &Handles<Self>) {

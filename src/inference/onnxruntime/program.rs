@@ -11,23 +11,16 @@ pub(super) fn project(runtime: &OnnxRuntime, script: &Script<'_>) -> Option<Proj
         library: runtime.library.path.as_deref(),
         binding: &[
             ("library", include_str!("library.rs")),
+            ("options", include_str!("options.rs")),
             ("session", include_str!("session.rs")),
             ("table", include_str!("table.rs")),
             ("value", include_str!("value.rs")),
         ],
         tensor: "value::Value",
-        settings: format!("const OPTIONS: session::Options = session::{:?};", runtime.options),
+        options: &runtime.given,
         environment: Some((NO_TELEMETRY, "1")),
         own_statement: |name, a, b| {
             Some(match name {
-                "load" => "library.load(path.as_ref(), OPTIONS)?".into(),
-                "load_bytes" => "library.load_bytes(&bytes, OPTIONS)?".into(),
-                "load_damaged" => format!(
-                    "let mut damaged = bytes.clone();\ndamaged[{a}] = {b};\n\
-                     let _ = library.load_bytes(&damaged, OPTIONS)"
-                ),
-                "load_cut_off" => format!("let _ = library.load_bytes(&bytes[..{a}], OPTIONS)"),
-                "describe" => format!("let _ = ({a}.inputs()?, {a}.outputs()?)"),
                 "read_metadata" | "new_binding" => format!("{a}.{name}()?"),
                 "borrow_inputs" => {
                     format!("each(&{a}, |x| library.borrowed_tensor(&x.to_host()?))?")

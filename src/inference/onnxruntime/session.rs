@@ -6,17 +6,10 @@ use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::library::Library;
+use super::library::{Library, Options};
 use super::table::{Object, Owned, Status};
 use super::value::{Buffer, TENSOR, Value};
 use crate::inference::{Result, TensorInfo};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    pub threads: u16,
-    pub arena: bool,
-    pub memory_pattern: bool,
-}
 
 /// A clone is the same session.
 #[derive(Clone, Debug)]
@@ -26,6 +19,7 @@ pub struct Session(Arc<Shared>);
 struct Shared {
     library: &'static Library,
     object: Owned,
+    run_options: Option<Owned>,
     inputs: Vec<CString>,
     outputs: Vec<CString>,
 }
@@ -38,7 +32,7 @@ type Side = (
 );
 
 impl Library {
-    pub fn load(&'static self, path: &Path, options: Options) -> Result<Session> {
+    pub fn load(&'static self, path: &Path, options: &Options) -> Result<Session> {
         let (path, create) = (CString::new(path.as_os_str().as_bytes())?, self.api.CreateSession());
         // SAFETY: the path is a C string, and the options are live.
         self.session(options, |with, out| unsafe {
@@ -46,7 +40,7 @@ impl Library {
         })
     }
 
-    pub fn load_bytes(&'static self, bytes: &[u8], options: Options) -> Result<Session> {
+    pub fn load_bytes(&'static self, bytes: &[u8], options: &Options) -> Result<Session> {
         let (data, len, create) = (bytes.as_ptr(), bytes.len(), self.api.CreateSessionFromArray());
         // SAFETY: by default the runtime copies what it needs of the bytes.
         self.session(options, |with, out| unsafe { create(self.environment, data, len, with, out) })
@@ -54,26 +48,16 @@ impl Library {
 
     fn session(
         &'static self,
-        Options { threads, arena, memory_pattern }: Options,
+        options: &Options,
         create: impl FnOnce(Object, *mut Object) -> Status,
     ) -> Result<Session> {
         let api = self.api;
+        let (with, run_options) = (options.for_session(self)?, options.for_run(self)?);
         // SAFETY: a session copies its options, so they may be released before it.
-        let object = unsafe {
-            let with = api.get(|out| api.CreateSessionOptions()(out))?;
-            let with = Owned(with, api.ReleaseSessionOptions());
-            api.check(api.SetIntraOpNumThreads()(with.0, threads.into()))?;
-            if !arena {
-                api.check(api.DisableCpuMemArena()(with.0))?;
-            }
-            if !memory_pattern {
-                api.check(api.DisableMemPattern()(with.0))?;
-            }
-            Owned(api.get(|out| create(with.0, out))?, api.ReleaseSession())
-        };
+        let object = Owned(unsafe { api.get(|out| create(with.0, out)) }?, api.ReleaseSession());
         let (inputs, outputs) =
             (self.names(&object, self.inputs())?, self.names(&object, self.outputs())?);
-        Ok(Session(Arc::new(Shared { library: self, object, inputs, outputs })))
+        Ok(Session(Arc::new(Shared { library: self, object, run_options, inputs, outputs })))
     }
 
     fn inputs(&self) -> Side {
@@ -101,6 +85,15 @@ fn pointers(names: &[CString]) -> Vec<*const c_char> {
 }
 
 impl Session {
+    /// The model is the session.
+    pub fn open(&self, _: &Options) -> Result<Self> {
+        Ok(self.clone())
+    }
+
+    fn run_options(&self) -> Object {
+        self.0.run_options.as_ref().map_or(null_mut(), |options| options.0)
+    }
+
     pub fn inputs(&self) -> Result<Vec<TensorInfo>> {
         self.describe(self.0.library.inputs())?.into_iter().collect()
     }
@@ -177,7 +170,7 @@ impl Session {
         unsafe {
             library.api.check(library.api.Run()(
                 object.0,
-                null_mut(),
+                self.run_options(),
                 names.as_ptr(),
                 inputs.as_ptr(),
                 inputs.len(),
@@ -240,7 +233,7 @@ impl Binding {
             for name in outputs {
                 api.check(api.BindOutputToDevice()(binding, name.as_ptr(), library.cpu.0))?;
             }
-            api.check(api.RunWithBinding()(session.0, null_mut(), binding))?;
+            api.check(api.RunWithBinding()(session.0, self.session.run_options(), binding))?;
             let get = api.GetBoundOutputValues();
             let count = api.get(|out| get(binding, library.allocator, &mut values, out))?;
             Ok(library.take_list(values, count)?.into_iter().map(|y| library.adopt(y)).collect())

@@ -52,15 +52,19 @@ functions! {
     8 CreateSessionFromArray(Object, *const u8, usize, Object, Out) -> Status;
     9 Run(Object, Object, *const Text, *const Object, usize, *const Text, usize, Out) -> Status;
     10 CreateSessionOptions(Out) -> Status;
+    13 SetSessionExecutionMode(Object, c_int) -> Status;
     17 DisableMemPattern(Object) -> Status;
     19 DisableCpuMemArena(Object) -> Status;
+    23 SetSessionGraphOptimizationLevel(Object, c_int) -> Status;
     24 SetIntraOpNumThreads(Object, c_int) -> Status;
+    25 SetInterOpNumThreads(Object, c_int) -> Status;
     30 SessionGetInputCount(Object, *mut usize) -> Status;
     31 SessionGetOutputCount(Object, *mut usize) -> Status;
     33 SessionGetInputTypeInfo(Object, usize, Out) -> Status;
     34 SessionGetOutputTypeInfo(Object, usize, Out) -> Status;
     36 SessionGetInputName(Object, usize, Object, Out) -> Status;
     37 SessionGetOutputName(Object, usize, Object, Out) -> Status;
+    39 CreateRunOptions(Out) -> Status;
     48 CreateTensorAsOrtValue(Object, *const i64, usize, c_int, Out) -> Status;
     49 CreateTensorWithDataAsOrtValue(Object, *mut u8, usize, *const i64, usize, c_int, Out) -> Status;
     51 GetTensorMutableData(Object, Out) -> Status;
@@ -84,6 +88,7 @@ functions! {
     94 ReleaseMemoryInfo(Object);
     95 ReleaseSession(Object);
     96 ReleaseValue(Object);
+    97 ReleaseRunOptions(Object);
     98 ReleaseTypeInfo(Object);
     99 ReleaseTensorTypeAndShapeInfo(Object);
     100 ReleaseSessionOptions(Object);
@@ -94,6 +99,7 @@ functions! {
     116 ModelMetadataLookupCustomMetadataMap(Object, Object, Text, Out) -> Status;
     118 ReleaseModelMetadata(Object);
     123 ModelMetadataGetCustomMetadataMapKeys(Object, Object, *mut Out, *mut i64) -> Status;
+    130 AddSessionConfigEntry(Object, Text, Text) -> Status;
     133 RunWithBinding(Object, Object, Object) -> Status;
     134 CreateIoBinding(Object, Out) -> Status;
     135 ReleaseIoBinding(Object);
@@ -102,6 +108,10 @@ functions! {
     140 GetBoundOutputValues(Object, Object, *mut Out, *mut usize) -> Status;
     141 ClearBoundInputs(Object);
     142 ClearBoundOutputs(Object);
+    144 CreateAndRegisterAllocator(Object, Object, Object) -> Status;
+    157 ReleaseArenaCfg(Object);
+    164 CreateArenaCfgV2(*const Text, *const usize, usize, Out) -> Status;
+    165 AddRunConfigEntry(Object, Text, Text) -> Status;
     192 HasValue(Object, *mut c_int) -> Status;
 }
 

@@ -1,18 +1,15 @@
 //! Writes, for each finding and suspect, a project that shows it without leakproof.
 
 // Only a built-in runtime reads a script, and only those features bring the templates.
-#![cfg_attr(
-    not(any(feature = "onnxruntime", feature = "tract", feature = "tvm")),
-    allow(dead_code)
-)]
+#![cfg_attr(not(feature = "_built-in"), allow(dead_code))]
 
-#[cfg(any(feature = "onnxruntime", feature = "tvm"))]
+#[cfg(feature = "_native")]
 pub(super) mod native;
-#[cfg(any(feature = "onnxruntime", feature = "tract", feature = "tvm"))]
+#[cfg(feature = "_built-in")]
 mod project;
 #[cfg(all(test, feature = "cli"))]
 mod tests;
-#[cfg(any(feature = "onnxruntime", feature = "tract", feature = "tvm"))]
+#[cfg(feature = "_built-in")]
 pub(super) mod writer;
 
 use std::io;
@@ -93,7 +90,7 @@ pub(super) fn write_all<R: Runtime>(
 }
 
 /// Returns the project's folder, or `None` if the runtime cannot write this program.
-#[cfg(any(feature = "onnxruntime", feature = "tract", feature = "tvm"))]
+#[cfg(feature = "_built-in")]
 fn write_one(
     folder: &Path,
     runtime: &impl Runtime,
@@ -102,7 +99,7 @@ fn write_one(
     runtime.project(script).map(|program| project::write(folder, &program, script))
 }
 
-#[cfg(not(any(feature = "onnxruntime", feature = "tract", feature = "tvm")))]
+#[cfg(not(feature = "_built-in"))]
 fn write_one(_: &Path, _: &impl Runtime, _: &Script<'_>) -> Option<io::Result<PathBuf>> {
     None
 }

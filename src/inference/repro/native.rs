@@ -20,11 +20,12 @@ pub(in crate::inference) struct Native<'a> {
     pub binding: &'a [(&'a str, &'a str)],
     /// The type of its tensors.
     pub tensor: &'a str,
-    /// Constants for the statements.
-    pub settings: String,
+    /// The keys and values of its options.
+    pub options: &'a [(String, String)],
     /// A variable, and the value that it must have before the library is loaded.
     pub environment: Option<(&'a str, &'a str)>,
-    /// The operations that are not the same for every binding.
+    /// The operations that are not the same for every binding: a name and two arguments give a
+    /// statement, which may use `library`, `options`, `path` and `bytes`.
     pub own_statement: fn(&str, &str, &str) -> Option<String>,
 }
 
@@ -59,6 +60,15 @@ impl Dialect for Native<'_> {
     fn statement(&self, name: &str, a: &str, b: &str) -> Option<String> {
         (self.own_statement)(name, a, b).or_else(|| {
             Some(match name {
+                "load" => "library.load(path.as_ref(), &options)?".into(),
+                "load_bytes" => "library.load_bytes(&bytes, &options)?".into(),
+                "load_damaged" => format!(
+                    "let mut damaged = bytes.clone();\ndamaged[{a}] = {b};\n\
+                     let _ = library.load_bytes(&damaged, &options)"
+                ),
+                "load_cut_off" => format!("let _ = library.load_bytes(&bytes[..{a}], &options)"),
+                "describe" => format!("let _ = ({a}.inputs()?, {a}.outputs()?)"),
+                "open" => format!("{a}.open(&options)?"),
                 "clone_inputs" => format!("each(&{a}, |x| library.tensor(&x.to_host()?))?"),
                 "copy_to_host" | "read_outputs" => format!("each(&{a}, Tensor::to_host)?"),
                 "copy_from_host" => {

@@ -12,12 +12,33 @@ use crate::inference::{Element, HostTensor, Result};
 const NAIVE: i64 = 1;
 const POOLED: i64 = 2;
 
+/// The name of the allocator among the arguments of Python's `VirtualMachine`.
+pub const ALLOCATOR: &str = "memory_cfg";
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    is_naive: bool,
+}
+
+impl Options {
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.is_naive = match (key, value) {
+            (ALLOCATOR, "naive" | "pooled") => value == "naive",
+            (ALLOCATOR, _) => {
+                return Err(format!("`{key}` is naive or pooled, not `{value}`").into());
+            }
+            _ => return Err(format!("TVM has no option `{key}`; it has {ALLOCATOR}").into()),
+        };
+        Ok(())
+    }
+}
+
 /// Each element type with DLPack's code for it.
 #[rustfmt::skip]
-const ELEMENTS: [(Element, u8); 12] = [
+const ELEMENTS: [(Element, u8); 13] = [
     (Element::I8, 0), (Element::I16, 0), (Element::I32, 0), (Element::I64, 0),
     (Element::U8, 1), (Element::U16, 1), (Element::U32, 1), (Element::U64, 1),
-    (Element::F16, 2), (Element::F32, 2), (Element::F64, 2), (Element::Bool, 6),
+    (Element::F16, 2), (Element::F32, 2), (Element::F64, 2), (Element::BF16, 4), (Element::Bool, 6),
 ];
 
 /// The first fields of a `DLTensor`.
@@ -146,8 +167,8 @@ impl Module {
             .collect()
     }
 
-    pub fn open(&self, is_pooled: bool) -> Result<Vm> {
-        let (module, allocator) = (self.new_vm()?, if is_pooled { POOLED } else { NAIVE });
+    pub fn open(&self, options: &Options) -> Result<Vm> {
+        let (module, allocator) = (self.new_vm()?, if options.is_naive { NAIVE } else { POOLED });
         module.function(c"vm_initialization")?.call(&[CPU, 0, allocator].map(Any::int))?;
         Ok(Vm { main: module.function(c"main")?, module })
     }

@@ -1,22 +1,22 @@
 //! Apache TVM's Relax virtual machine, opened at run time.
 //!
-//! `ffi` and `library` are the binding. They use nothing of this crate but the host's tensors,
-//! since a repro is given a copy of them.
+//! `ffi` and `library` are the [binding](super::native).
 
 #![allow(unsafe_code)]
 
 mod ffi;
 mod library;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use super::locate::{Lazy, Whereabouts};
+use super::locate::Whereabouts;
+use super::native::runtime_type;
 use super::repro::native::Native;
 use super::repro::{Project, Script};
-use super::{Format, Handles, HostTensor, Result, Runtime, TensorInfo};
+use super::{Format, Handles, HostTensor, MemorySetting, Result, Runtime, TensorInfo};
 use crate::Api;
-use library::{Library, Module, Tensor, Vm};
+use library::{ALLOCATOR, Library, Module, Options, Tensor, Vm};
 
 const MISSING: &str = "/no/such/module.so";
 const WHEREABOUTS: Whereabouts = Whereabouts {
@@ -24,40 +24,27 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     file: "libtvm_runtime.so",
     variable: "TVM_LIBRARY_PATH",
     package: ("tvm", "lib"),
-    pip_name: "apache-tvm",
+    install: "pip install apache-tvm",
 };
 
-/// [Apache TVM](https://tvm.apache.org), on the function `main` of a compiled Relax module, on the
-/// CPU. Needs the `tvm` feature.
-///
-/// `libtvm_runtime.so` is opened at run time. It is looked for at [`library`](Self::library), then
-/// `TVM_LIBRARY_PATH`, then in Python's `tvm` package and among the system's libraries.
-///
-/// A module does not tell the types or shapes of its inputs. Give each with
-/// [`input`](Self::input), or give its data with [`Model::input`](super::Model::input).
-#[derive(Clone, Debug, Default)]
-pub struct Tvm {
-    library: Lazy<Library>,
-    is_naive: bool,
-    inputs: Vec<TensorInfo>,
+runtime_type! {
+    /// [Apache TVM](https://tvm.apache.org), on the function `main` of a compiled Relax module, on the
+    /// CPU. Needs the `tvm` feature. By default it uses the pooled allocator, as TVM does.
+    ///
+    /// `libtvm_runtime.so` is opened at run time. It is looked for at [`library`](Self::library), then
+    /// `TVM_LIBRARY_PATH`, then in Python's `tvm` package and among the system's libraries.
+    ///
+    /// A module does not tell the types or shapes of its inputs. Give each with
+    /// [`input`](Self::input), or give its data with [`Model::input`](super::Model::input).
+    Tvm { inputs: Vec<TensorInfo> }
 }
 
 impl Tvm {
-    /// With the pooled allocator, which is TVM's default.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// `libtvm_runtime.so`, or the folder that holds it.
-    #[must_use]
-    pub fn library(self, path: impl Into<PathBuf>) -> Self {
-        Self { library: Lazy::at(path.into()), ..self }
-    }
-
     /// Whether a virtual machine uses the pooled allocator, or else the naive one.
     #[must_use]
     pub fn pooled(self, is_pooled: bool) -> Self {
-        Self { is_naive: !is_pooled, ..self }
+        let allocator = if is_pooled { "pooled" } else { "naive" };
+        self.set(ALLOCATOR, allocator).expect("the option takes both values")
     }
 
     /// The type and shape of the parameter of `main` that has this name.
@@ -65,10 +52,6 @@ impl Tvm {
     pub fn input(mut self, input: TensorInfo) -> Self {
         self.inputs.push(input);
         self
-    }
-
-    fn opened(&self) -> Result<&'static Library> {
-        self.library.get(&WHEREABOUTS, Library::open)
     }
 }
 
@@ -84,6 +67,19 @@ impl Runtime for Tvm {
         // PERF: the first error reads the program's debug information, which can take a second.
         _ = self.load(Path::new(MISSING));
         Ok(Some(format!("TVM with tvm-ffi {major}.{minor}.{patch}")))
+    }
+
+    fn with_option(&self, key: &str, value: &str) -> Result<Self> {
+        self.clone().set(key, value)
+    }
+
+    fn memory_settings(&self) -> &'static [MemorySetting] {
+        &[MemorySetting {
+            option: (ALLOCATOR, "naive"),
+            purpose: "free each buffer, and keep no pool",
+            python: r#"vm = tvm.relax.VirtualMachine(module, tvm.cpu(), memory_cfg="naive")"#,
+            c: r#"vm->GetFunction("vm_initialization").value()(kDLCPU, 0, /* kNaive */ 1);"#,
+        }]
     }
 
     fn assume_input(&mut self, input: TensorInfo) {
@@ -121,7 +117,7 @@ impl Runtime for Tvm {
     }
 
     fn open(&self, module: &Module) -> Result<Vm> {
-        module.open(!self.is_naive)
+        module.open(&self.options)
     }
 
     fn tensor(&self, host: &HostTensor) -> Result<Tensor> {
@@ -160,7 +156,7 @@ impl Runtime for Tvm {
             library: self.library.path.as_deref(),
             binding: &[("ffi", include_str!("ffi.rs")), ("library", include_str!("library.rs"))],
             tensor: "library::Tensor",
-            settings: format!("const IS_POOLED: bool = {};", !self.is_naive),
+            options: &self.given,
             environment: None,
             own_statement: |name, a, b| {
                 Some(match name {
@@ -170,7 +166,6 @@ impl Runtime for Tvm {
                     }
                     "find_missing" => format!("let _ = {a}.function(c\"no_such_function\")"),
                     "describe" => format!("{a}.parameters()?"),
-                    "open" => format!("{a}.open(IS_POOLED)?"),
                     "copy_over" => format!(
                         "overwrite(library, &mut {a}, &{b}, |to, from| to.copy_from(from))?"
                     ),
