@@ -10,6 +10,8 @@ const FALLBACK: &str = "0.23.10";
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(c_hooks)");
+    // The files that a repro is given copies of leave serde out under this feature of the repro's.
+    println!("cargo::rustc-check-cfg=cfg(feature, values(\"repro\"))");
     let target = |key: &str| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
     if ["OS", "ENV", "POINTER_WIDTH"].map(target) == ["linux", "gnu", "64"]
         && !target("FEATURE").contains("crt-static")

@@ -41,6 +41,7 @@ pub(crate) struct Settings {
     pub deadline: Option<Duration>,
     pub call_timeout: Duration,
     pub memory_limit: u64,
+    pub max_retained: Option<u64>,
     pub jobs: usize,
     pub save: bool,
     /// Empty unless the operations are a model's, and not of the user's declaring.
@@ -57,6 +58,8 @@ pub(crate) struct Settings {
     pub soak: Option<Option<u64>>,
     /// For a model, the operation that runs it. A slow subject's time goes to this one first.
     pub main_operation: Option<&'static str>,
+    /// Whether the user gave a model's sizes or its requests.
+    pub has_given_sizes: bool,
     pub top_stacks: usize,
     pub along: Option<String>,
 }
@@ -71,6 +74,7 @@ impl Default for Settings {
             deadline: None,
             call_timeout: Duration::from_secs(30),
             memory_limit: 512 << 20,
+            max_retained: None,
             jobs: 1,
             save: true,
             provenance: Provenance::default(),
@@ -83,6 +87,7 @@ impl Default for Settings {
             command: None,
             soak: None,
             main_operation: None,
+            has_given_sizes: false,
             top_stacks: 0,
             along: None,
         }

@@ -26,6 +26,11 @@ pub fn read_up_to(path: &Path, mebibytes: u64) -> Result<String, String> {
     Ok(text.into_owned())
 }
 
+/// The number of the line that has the byte at `offset`.
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
 /// The lines that are neither blank nor a comment, trimmed, each with its number.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.trim_start_matches('\u{feff}').split('\n').map(str::trim);

@@ -48,8 +48,7 @@ fn parse(text: &str, name: &str) -> Result<Vec<Allowance>, String> {
         return parse_suppressions(text, name);
     }
     let at_line = |offset: usize, why: &str| {
-        let line =
-            1 + text.as_bytes()[..offset.min(text.len())].iter().filter(|b| **b == b'\n').count();
+        let line = crate::text_file::line_at(text, offset);
         format!("line {line}: {}", why.trim().replace('\n', ": "))
     };
     let explain = |error: toml::de::Error| {

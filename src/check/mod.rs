@@ -133,6 +133,14 @@ impl Check {
         self
     }
 
+    /// The most bytes that the subject may keep between calls, beyond what its handles held when
+    /// they were made. More is a finding of the kind [`Retained`](crate::Kind::Retained), even if
+    /// it is bounded, as an arena or a cache is. By default there is no limit.
+    pub fn max_retained(mut self, bytes: u64) -> Self {
+        self.settings.max_retained = Some(bytes);
+        self
+    }
+
     /// How many traces run side by side, each in a process of its own. One by default, since a
     /// subject may use a fixed file, port or device. The cases and their order stay the same.
     pub fn jobs(mut self, jobs: usize) -> Self {

@@ -11,7 +11,7 @@ use super::values::{
 use crate::inference::TensorInfo;
 use crate::report::Shard;
 use crate::settings::parse_time;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 /// Finds memory leaks in inference runtimes, and shrinks each to a minimal trace of calls.
 #[derive(Parser)]
@@ -25,21 +25,19 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// Reads the command line, or ends the process with a message.
+    /// The parser of the command line.
     ///
     /// A variable that is set but empty counts as unset. CI systems set one so for an input that
     /// was left out.
-    pub fn read() -> Self {
+    pub fn parser() -> clap::Command {
         let is_blank = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
         let without_blanks =
             |flag: clap::Arg| match flag.get_env().map(ToOwned::to_owned).is_some_and(is_blank) {
                 true => flag.env(None),
                 false => flag,
             };
-        let mut command = <Self as CommandFactory>::command()
-            .mut_subcommands(|subcommand| subcommand.mut_args(without_blanks));
-        Self::from_arg_matches(&command.get_matches_mut())
-            .unwrap_or_else(|error| error.format(&mut command).exit())
+        <Self as CommandFactory>::command()
+            .mut_subcommands(|subcommand| subcommand.mut_args(without_blanks))
     }
 }
 
@@ -51,7 +49,8 @@ pub enum Command {
     /// Search for leaks in a runtime while it loads and runs a model
     #[command(after_help = EXIT_STATUSES)]
     Check {
-        /// Models, or folders to search for them [default: a small embedded model]
+        /// Models, or folders to search for them [default: those in leakproof.toml, or else a small
+        /// embedded model]
         #[arg(value_name = "MODEL|DIR")]
         models: Vec<PathBuf>,
         /// Check share I of N, from 1: of the models, or of the cases if there is one model
@@ -103,8 +102,36 @@ pub enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
+    /// List what is new, gone and changed between two JSON reports
+    #[command(
+        after_help = "Exit status: 0 nothing is worse, 1 something is new or larger, 2 bad usage or bad input."
+    )]
+    Compare {
+        #[arg(value_name = "OLD.json")]
+        old: PathBuf,
+        #[arg(value_name = "NEW.json")]
+        new: PathBuf,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub fn model_options(&mut self) -> Option<&mut ModelOptions> {
+        match self {
+            Self::Profile { model_options, .. } => Some(model_options),
+            other => Some(&mut other.check_options()?.model),
+        }
+    }
+
+    pub fn check_options(&mut self) -> Option<&mut CheckOptions> {
+        match self {
+            Self::Check { options, .. }
+            | Self::Replay { options, .. }
+            | Self::Soak { options, .. } => Some(options),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -124,13 +151,20 @@ pub enum Allocator {
     Naive,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "The model and its runtime")]
 pub struct ModelOptions {
-    /// The runtime to check
-    #[arg(long, default_value = "tract")]
-    pub runtime: RuntimeName,
-    /// The shared library of ONNX Runtime or TVM [default: found by looking]
+    /// A file of defaults, with a section for each model [default: leakproof.toml, if it is there]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Do not read leakproof.toml
+    #[arg(long, conflicts_with = "config")]
+    pub no_config: bool,
+    /// The runtime to check [default: that of --library, or the one that reads the model; tract for
+    /// ONNX]
+    #[arg(long)]
+    pub runtime: Option<RuntimeName>,
+    /// The runtime's shared library, or its folder [default: found by looking]
     #[arg(long, value_name = "PATH")]
     pub library: Option<PathBuf>,
     /// The sizes for a free dimension, both ends included [default: found by trying]
@@ -139,6 +173,9 @@ pub struct ModelOptions {
     /// Real data for an input [default: test_data_set_* beside the model, or else made up]
     #[arg(long = "input", value_name = "NAME=FILE.npy", value_parser = parse_input)]
     pub inputs: Vec<(String, PathBuf)>,
+    /// Recorded requests: .npz files with an array for each input, by name
+    #[arg(long = "inputs", value_name = "DIR|FILE.npz", conflicts_with = "inputs")]
+    pub requests: Option<PathBuf>,
     /// A setting of the runtime's own, under its name for it
     #[arg(long = "option", value_name = "KEY=VALUE", value_parser = parse_option)]
     pub options: Vec<(String, String)>,
@@ -159,12 +196,18 @@ pub struct ModelOptions {
     pub no_memory_pattern: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct CheckOptions {
     #[command(flatten)]
     pub model: ModelOptions,
     #[command(flatten)]
     pub search: SearchOptions,
+    /// Search only these operations, and those that make what they need
+    #[arg(long, value_name = "OPERATION,..", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Fail if more than this many MiB are kept between calls, beyond what loading took
+    #[arg(long, value_name = "MIB", value_parser = parse_mebibytes)]
+    pub max_retained: Option<u32>,
     /// Write, for each finding and suspect, a Cargo project that shows it without leakproof
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
@@ -196,7 +239,7 @@ pub struct ProfileOptions {
     pub html: Option<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "The search")]
 pub struct SearchOptions {
     /// Fix the cases and their order [default: a new seed]

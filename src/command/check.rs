@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::arguments::{CheckOptions, SearchOptions};
+use super::given::Given;
 use super::output::{self, Output};
 use super::runtimes::Task;
 use super::values::Words;
@@ -62,7 +63,7 @@ impl Task for Run<'_> {
     type Output = Report;
 
     fn run<R: Runtime>(self, model: Model<R>) -> Report {
-        let model = self.1.repro.iter().fold(model, Model::repro);
+        let model = self.1.repro.iter().fold(model.only(&self.1.only), Model::repro);
         progress::shown(self.0, |check| check.run_model(model))
     }
 }
@@ -70,32 +71,30 @@ impl Task for Run<'_> {
 /// Fails now, and not after the search, if something could not be written.
 pub fn open_output(options: &CheckOptions, models: &[PathBuf]) -> Result<Output, String> {
     options.repro.iter().try_for_each(|folder| output::test_folder(folder))?;
-    let inputs = options.model.inputs.iter().map(|(_, path)| path);
+    let inputs = options.model.inputs.iter().map(|(_, path)| path).chain(&options.model.requests);
     let read: Vec<&PathBuf> = models.iter().chain(inputs).chain(&options.search.allow).collect();
     Output::for_reports(&options.search.files, &read)
 }
 
-pub fn check(
-    paths: &[PathBuf],
-    shard: Option<Shard>,
-    options: &CheckOptions,
-) -> Result<u8, String> {
-    match paths {
-        [] => one(None, options, Verb::Check(shard)),
-        [path] if !path.is_dir() => one(Some(path), options, Verb::Check(shard)),
-        _ => many::check(paths, shard, options),
+pub fn check(given: &Given, paths: Vec<PathBuf>, shard: Option<Shard>) -> Result<u8, String> {
+    let paths = if paths.is_empty() { given.listed_models()? } else { paths };
+    match &paths[..] {
+        [] => one(given, None, Verb::Check(shard)),
+        [path] if !path.is_dir() => one(given, Some(path), Verb::Check(shard)),
+        _ => many::check(given, &paths, shard),
     }
 }
 
-pub fn replay(trace: &Path, model: Option<PathBuf>, options: &CheckOptions) -> Result<u8, String> {
+pub fn replay(given: &Given, trace: &Path, model: Option<PathBuf>) -> Result<u8, String> {
     let read = text_file::read(trace)
         .and_then(|text| Ok((TraceFile::read(&text)?.provenance.model, text)));
     let (recorded, text) =
         read.map_err(|why| format!("the trace {} cannot be read: {why}", trace.display()))?;
-    one(model.or(recorded.map(PathBuf::from)).as_deref(), options, Verb::Replay(trace, &text))
+    one(given, model.or(recorded.map(PathBuf::from)).as_deref(), Verb::Replay(trace, &text))
 }
 
-pub fn one(path: Option<&Path>, options: &CheckOptions, verb: Verb<'_>) -> Result<u8, String> {
+pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, String> {
+    let options = &given.for_model(path, false)?.check_options();
     let output = open_output(options, path.map(Path::to_owned).as_slice())?;
     let (name, shard) = match verb {
         Verb::Check(shard) => ("check".into(), shard),
@@ -104,8 +103,13 @@ pub fn one(path: Option<&Path>, options: &CheckOptions, verb: Verb<'_>) -> Resul
         }
         Verb::Soak => ("soak".into(), None),
     };
-    let model = Words(path.iter().map(Into::into).collect()).model(&options.model);
+    let model = Words(path.iter().map(Into::into).collect()).checked(options);
     let check = options.search.to_check(name, model, shard);
+    let check = options
+        .max_retained
+        .iter()
+        .map(|most| u64::from(*most) << 20)
+        .fold(check, Check::max_retained);
     let check = match verb {
         Verb::Check(_) => check,
         Verb::Replay(_, text) => check.replay(text),

@@ -19,6 +19,8 @@ pub fn join(whole: &mut Report, part: Report, is_shard: bool) {
     whole.is_model |= part.is_model;
     whole.error = whole.error.take().or(part.error);
     whole.runtime = whole.runtime.take().or(part.runtime);
+    whole.memory =
+        [whole.memory.take(), part.memory].into_iter().flatten().max_by_key(|it| it.retained_bytes);
     whole.soak = whole.soak.take().or(part.soak);
 
     for (kept, others) in [

@@ -7,32 +7,40 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 
 use crate::Outcome;
-use walkdir::{DirEntry, WalkDir};
 
-use super::arguments::{CheckOptions, RuntimeName};
+use super::arguments::CheckOptions;
+use super::folder::find_models;
+use super::given::{Given, Settled};
 use super::values::Words;
+use crate::render::count;
 use crate::report::{Report, Results, Shard};
 use crate::worker::os::die_with_this_thread;
 
-pub fn check(
-    paths: &[PathBuf],
-    shard: Option<Shard>,
-    options: &CheckOptions,
-) -> Result<u8, String> {
-    options.model.validate()?;
-    let extension = if options.model.runtime == RuntimeName::Tvm { "so" } else { "onnx" };
-    let models = find_models(paths, extension)?;
+pub fn check(given: &Given, paths: &[PathBuf], shard: Option<Shard>) -> Result<u8, String> {
+    let (mut models, mut passed_over) = (Vec::new(), 0);
+    for path in paths {
+        let found =
+            find_models(path, given.laid_over(Some(path))?.model_options().chosen_runtime())?;
+        // A model may have a section of its own, and be in a folder that has one too.
+        let new: Vec<_> = found.models.into_iter().filter(|it| !models.contains(it)).collect();
+        models.extend(new);
+        passed_over += found.passed_over;
+    }
+    let options = &given.laid_over(None)?.check_options();
     let output = super::check::open_output(options, &models)?;
+    let each = settle(given, &models)?;
     let Shard { index, of } = shard.unwrap_or(Shard { index: 1, of: 1 });
-    let models: Vec<&PathBuf> =
-        models.iter().skip(usize::from(index) - 1).step_by(of.into()).collect();
+    let models: Vec<_> =
+        models.iter().zip(each).skip(usize::from(index) - 1).step_by(of.into()).collect();
 
     let lanes = options.search.jobs().min(models.len()).max(1);
-    let words = (Words(vec!["check".into()]).model(&options.model).search(&options.search))
-        .flag("--seed", options.search.seed.map(|seed| seed.to_string()))
-        .flag("--repro", &options.repro)
-        .flag("--jobs", [(options.search.jobs() / lanes).to_string()])
-        .flag("--json", ["-"]);
+    let words = |own: &CheckOptions| {
+        (Words(vec!["check".into()]).checked(own).search(&own.search))
+            .flag("--seed", own.search.seed.map(|seed| seed.to_string()))
+            .flag("--repro", &own.repro)
+            .flag("--jobs", [(options.search.jobs() / lanes).to_string()])
+            .flag("--json", ["-"])
+    };
     let is_brief = paths.iter().any(|path| path.is_dir());
     let (next, (sender, finished)) = (AtomicUsize::new(0), mpsc::channel());
     let mut checks = Vec::new();
@@ -41,8 +49,8 @@ pub fn check(
             let (next, models, words) = (&next, &models, &words);
             scope.spawn(move || {
                 let taken = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-                for (position, model) in taken.map_while(|at| Some((at, models.get(at)?))) {
-                    _ = sender.send((position, check_apart(model, words)));
+                for (position, (model, own)) in taken.map_while(|at| Some((at, models.get(at)?))) {
+                    _ = sender.send((position, check_apart(model, &words(own))));
                 }
             });
         }
@@ -65,42 +73,32 @@ pub fn check(
     });
     let results = Results { checks, shard };
     output.say_toned(&results.summary());
+    if passed_over > 0 {
+        let others = count(passed_over as f64, "model");
+        output.say(&format!(
+            "\npassed over: {others} of other formats than ONNX; pass --runtime to check those\n"
+        ));
+    }
     output.finish_reports(&results)
 }
 
-/// In an order that is the same on every machine, so that shards agree on it.
-fn find_models(paths: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>, String> {
-    let is_hidden = |entry: &DirEntry| {
-        entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let is_model =
-        |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension));
-    let mut models = Vec::new();
-    for path in paths {
-        if !path.is_dir() {
-            models.push(path.clone());
-            continue;
-        }
-        let before = models.len();
-        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-        for entry in walk.filter_entry(|entry| !is_hidden(entry)) {
-            match entry {
-                Ok(entry) if entry.file_type().is_dir() || !is_model(entry.path()) => {}
-                Ok(entry) => models.push(entry.into_path()),
-                // A model or a folder that cannot be read gets a result that says so.
-                Err(error) if error.loop_ancestor().is_none() => {
-                    models.extend(
-                        error.path().filter(|at| is_model(at) || at.is_dir()).map(Path::to_owned),
-                    );
-                }
-                Err(_) => {}
-            }
-        }
-        if models.len() == before {
-            return Err(format!("there is no .{extension} file in {}", path.display()));
+/// The options of each model, whole, so that its process need not read the file again.
+fn settle(given: &Given, models: &[PathBuf]) -> Result<Vec<CheckOptions>, String> {
+    let mut each = models
+        .iter()
+        .map(|model| given.for_model(Some(model), true))
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut options: Vec<CheckOptions> = each.iter_mut().map(Settled::check_options).collect();
+    let is_used =
+        |name: &String| options.iter().flat_map(|it| &it.model.dims).any(|dim| dim.0 == *name);
+    for settled in &each {
+        if let Some(name) = settled.foreign_dimensions.iter().find(|name| !is_used(name)) {
+            let why = format!("none of the models has a free dimension `{name}`");
+            return Err(settled.blame(("dim", Some(name)), &why));
         }
     }
-    Ok(models)
+    options.iter_mut().for_each(|it| it.model.no_config |= given.has_config());
+    Ok(options)
 }
 
 fn check_apart(model: &Path, words: &Words) -> Report {

@@ -14,8 +14,7 @@ pub fn run(paths: &[PathBuf], files: &ReportFiles) -> Result<u8, String> {
     let output = Output::for_reports(files, &[])?;
     let (mut checks, mut shards) = (Vec::<Report>::new(), Vec::new());
     for path in paths {
-        let results = read(path)
-            .map_err(|why| format!("the report {} cannot be read: {why}", path.display()))?;
+        let results = read(path)?;
         shards.extend(results.shard);
         for report in results.checks {
             match checks.iter_mut().find(|other| is_same_subject(other, &report)) {
@@ -36,8 +35,11 @@ pub fn run(paths: &[PathBuf], files: &ReportFiles) -> Result<u8, String> {
     output.finish_reports(&results)
 }
 
-fn read(path: &Path) -> Result<Results, String> {
-    let mut results = Results::from_json(&text_file::read_up_to(path, MOST_MEBIBYTES)?)?;
+pub fn read(path: &Path) -> Result<Results, String> {
+    let read =
+        text_file::read_up_to(path, MOST_MEBIBYTES).and_then(|text| Results::from_json(&text));
+    let mut results =
+        read.map_err(|why| format!("the report {} cannot be read: {why}", path.display()))?;
     for Report { findings, suspects, allowed, .. } in &mut results.checks {
         let all = findings.iter_mut().chain(suspects).chain(allowed);
         for finding in all.filter(|finding| finding.signature.is_empty()) {

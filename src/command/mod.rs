@@ -6,7 +6,11 @@
 mod arguments;
 mod check;
 mod colour;
+mod compare;
+mod config;
 mod demo;
+mod folder;
+mod given;
 mod join;
 mod many;
 mod merge;
@@ -14,6 +18,7 @@ mod npy;
 mod output;
 mod profile;
 mod progress;
+mod requests;
 mod runtimes;
 mod values;
 
@@ -27,39 +32,50 @@ use crate::render::printable;
 use arguments::{Arguments, Command};
 use check::Verb;
 use demo::Demo;
+use given::Given;
 
 const BAD_INPUT: u8 = 2;
 const ERROR_PREFIX: &str = "leakproof: error: ";
 
 /// Runs the command with the arguments of this process.
 pub fn main(demos: &[Demo]) -> ExitCode {
-    let print = |text: &str| {
-        _ = std::io::stdout().write_all(text.as_bytes());
-        Ok(0)
-    };
-    let status = match Arguments::read().command {
-        // Without a command, only `--version` gets this far.
-        None => print(&runtimes::versions()),
-        Some(Command::Check { models, shard, options }) => check::check(&models, shard, &options),
-        Some(Command::Replay { trace, model, options }) => check::replay(&trace, model, &options),
-        Some(Command::Soak { model, options }) => {
-            check::one(model.as_deref(), &options, Verb::Soak)
-        }
-        Some(Command::Profile { model, model_options, options }) => {
-            profile::run(model.as_deref(), &model_options, &options)
-        }
-        Some(Command::Demo { search }) => demo::run(demos, &search),
-        Some(Command::Merge { reports, files }) => merge::run(&reports, &files),
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "leakproof", &mut script);
-            print(&String::from_utf8_lossy(&script))
-        }
-    };
-    ExitCode::from(status.unwrap_or_else(|error| {
+    ExitCode::from(run(demos).unwrap_or_else(|error| {
         eprintln!("{ERROR_PREFIX}{}", printable(&error));
         BAD_INPUT
     }))
+}
+
+fn run(demos: &[Demo]) -> Result<u8, String> {
+    let (mut given, mut command) = Given::read();
+    if let Some(options) = command.as_mut().and_then(Command::model_options) {
+        given.read_config(options)?;
+    }
+    match command {
+        // Without a command, only `--version` gets this far.
+        None => Ok(print(&runtimes::versions(), 0)),
+        Some(Command::Check { models, shard, .. }) => check::check(&given, models, shard),
+        Some(Command::Replay { trace, model, .. }) => check::replay(&given, &trace, model),
+        Some(Command::Soak { model, .. }) => check::one(&given, model.as_deref(), Verb::Soak),
+        Some(Command::Profile { model, options, .. }) => profile::run(
+            model.as_deref(),
+            given.for_model(model.as_deref(), false)?.model_options(),
+            &options,
+        ),
+        Some(Command::Demo { search }) => demo::run(demos, &search),
+        Some(Command::Merge { reports, files }) => merge::run(&reports, &files),
+        Some(Command::Compare { old, new }) => compare::run(&old, &new),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "leakproof", &mut script);
+            Ok(print(&String::from_utf8_lossy(&script), 0))
+        }
+    }
+}
+
+/// Returns `status`. A reader that has gone, as `head` does, is no reason to lose that.
+fn print(text: &str, status: u8) -> u8 {
+    _ = std::io::stdout().write_all(text.as_bytes());
+    status
 }
 
 fn exit_status(outcome: Outcome) -> u8 {

@@ -62,7 +62,7 @@ fn split(file: &[u8]) -> Result<(NpyHeader, &[u8]), String> {
     Ok((header, data))
 }
 
-fn parse(file: &[u8]) -> Result<HostTensor, String> {
+pub fn parse(file: &[u8]) -> Result<HostTensor, String> {
     let (header, data) = split(file)?;
     let shape: Result<Vec<usize>, _> = header.shape().iter().map(|n| usize::try_from(*n)).collect();
     let shape = shape.map_err(|_| CUT_OFF)?;
@@ -70,6 +70,9 @@ fn parse(file: &[u8]) -> Result<HostTensor, String> {
         return Err(format!("it has over {MOST_AXES} axes"));
     }
     let DType::Plain(description) = header.dtype() else { return Err(unsupported("a record")) };
+    if description.type_char() == TypeChar::Object {
+        return Err(format!("{}; it holds pickled objects", unsupported(&description.to_string())));
+    }
     let layout = Layout::of(&description).ok_or_else(|| unsupported(&description.to_string()))?;
 
     let count = shape.iter().try_fold(1usize, |count, size| count.checked_mul(*size));

@@ -12,11 +12,13 @@ use crate::render::{RENDERERS, Tone, Toned};
 use crate::report::{Outcome, Report, Results};
 
 /// A flag whose own file name was forgotten takes the next word, which is often one of these.
-const NEVER_REPORTS: [&str; 3] = ["onnx", "so", "trace"];
+const NEVER_REPORTS: [&str; 9] =
+    ["onnx", "ort", "so", "tflite", "gguf", "npy", "npz", "toml", "trace"];
 
 pub type Render<T> = fn(&T) -> String;
 
 /// The reports that the command line asks for. Each renderer has a flag.
+#[derive(Clone)]
 pub struct ReportFiles(Vec<(PathBuf, Render<Results>)>);
 
 impl Args for ReportFiles {

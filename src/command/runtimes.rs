@@ -3,9 +3,13 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use clap::ValueEnum;
+
 use super::arguments::{Allocator, ModelOptions, RuntimeName};
-use super::npy;
-use crate::inference::{LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm};
+use super::{npy, requests};
+use crate::inference::{
+    Format, LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm,
+};
 
 const EMBEDDED_NAME: &str = "embedded-mlp.onnx";
 const EMBEDDED_MODEL: &[u8] = include_bytes!("../../models/mlp.onnx");
@@ -17,56 +21,144 @@ pub trait Task {
     fn run<R: Runtime>(self, model: Model<R>) -> Self::Output;
 }
 
+/// Evaluates `$body` with `$runtime` as the runtime of this name, set up by the flags.
+macro_rules! with_runtime {
+    ($name:expr, $flags:expr, |$runtime:ident| $body:expr) => {{
+        let flags: &ModelOptions = $flags;
+        let library = flags.library.iter();
+        match $name {
+            RuntimeName::Tract => {
+                let $runtime = Tract;
+                $body
+            }
+            RuntimeName::Onnxruntime => {
+                let $runtime = library.fold(flags.onnxruntime(), OnnxRuntime::library);
+                $body
+            }
+            RuntimeName::Tvm => {
+                let $runtime = library.fold(flags.tvm(), Tvm::library);
+                $body
+            }
+            RuntimeName::Litert => {
+                let $runtime = library.fold(LiteRt::new(), LiteRt::library);
+                $body
+            }
+            RuntimeName::Openvino => {
+                let $runtime = library.fold(OpenVino::new(), OpenVino::library);
+                $body
+            }
+            RuntimeName::LlamaCpp => {
+                let $runtime = library.fold(LlamaCpp::new(), LlamaCpp::library);
+                $body
+            }
+        }
+    }};
+}
+
+impl RuntimeName {
+    /// The extensions of the files that it reads, and how the name of its library begins.
+    fn files(self) -> (&'static [&'static str], Option<&'static str>) {
+        match self {
+            Self::Tract => (&["onnx"], None),
+            Self::Onnxruntime => (&["onnx", "ort"], Some("libonnxruntime")),
+            Self::Tvm => (&["so"], Some("libtvm_runtime")),
+            Self::Litert => (&["tflite"], Some("libLiteRt")),
+            Self::Openvino => (&["onnx", "xml", "tflite"], Some("libopenvino")),
+            Self::LlamaCpp => (&["gguf"], Some("libllama")),
+        }
+    }
+
+    pub fn extensions(self) -> &'static [&'static str] {
+        self.files().0
+    }
+
+    /// The one runtime whose library this is, or is in this folder.
+    fn of_library(library: &Path) -> Option<Self> {
+        let inside = std::fs::read_dir(library).into_iter().flatten().flatten();
+        let names: Vec<_> = inside
+            .map(|entry| entry.file_name())
+            .chain(library.file_name().map(Into::into))
+            .collect();
+        let is_there =
+            |start: &str| names.iter().any(|name| name.to_string_lossy().starts_with(start));
+        let mut found =
+            Self::value_variants().iter().filter(|it| it.files().1.is_some_and(is_there));
+        found.next().copied().filter(|_| found.next().is_none())
+    }
+
+    /// The first runtime that reads files with this one's extension.
+    fn of_model(path: &Path) -> Option<Self> {
+        let reads = |runtime: &Self| {
+            runtime.extensions().iter().any(|extension| has_extension(path, extension))
+                && (*runtime != Self::Tvm || Format::SharedLibrary.vet(path).is_ok())
+        };
+        Self::value_variants().iter().copied().find(reads)
+    }
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+}
+
 impl ModelOptions {
-    /// Refuses a flag that the runtime would pass over.
-    pub fn validate(&self) -> Result<(), String> {
-        let (onnxruntime, tvm) =
-            (self.runtime == RuntimeName::Onnxruntime, self.runtime == RuntimeName::Tvm);
+    /// The runtime that the flags choose, whatever the model.
+    pub fn chosen_runtime(&self) -> Option<RuntimeName> {
+        self.runtime.or_else(|| RuntimeName::of_library(self.library.as_ref()?))
+    }
+
+    fn runtime_for(&self, path: Option<&Path>) -> RuntimeName {
+        self.chosen_runtime().or_else(|| RuntimeName::of_model(path?)).unwrap_or(RuntimeName::Tract)
+    }
+
+    /// Refuses a flag that the model's runtime would pass over. The error has that flag's name and
+    /// key, such as `option` and `enable_mem_pattern`, and a message.
+    pub fn validate(
+        &self,
+        path: Option<&Path>,
+    ) -> Result<(), ((&'static str, Option<&str>), String)> {
+        let name = self.runtime_for(path);
+        let (onnxruntime, tvm) = (name == RuntimeName::Onnxruntime, name == RuntimeName::Tvm);
         let misplaced = [
             (
-                "--library",
-                self.library.is_some() && self.runtime == RuntimeName::Tract,
-                "onnxruntime or tvm",
+                "library",
+                self.library.is_some() && name == RuntimeName::Tract,
+                "onnxruntime, or another that has a library",
             ),
-            ("--threads", self.threads.is_some() && !onnxruntime, "onnxruntime"),
-            ("--no-arena", self.no_arena && !onnxruntime, "onnxruntime"),
-            ("--no-memory-pattern", self.no_memory_pattern && !onnxruntime, "onnxruntime"),
-            ("--shape", !self.shapes.is_empty() && !tvm, "tvm"),
-            ("--allocator", self.allocator.is_some() && !tvm, "tvm"),
+            ("threads", self.threads.is_some() && !onnxruntime, "onnxruntime"),
+            ("no-arena", self.no_arena && !onnxruntime, "onnxruntime"),
+            ("no-memory-pattern", self.no_memory_pattern && !onnxruntime, "onnxruntime"),
+            ("shape", !self.shapes.is_empty() && !tvm, "tvm"),
+            ("allocator", self.allocator.is_some() && !tvm, "tvm"),
         ];
-        let first = misplaced.into_iter().find(|(_, is_misplaced, _)| *is_misplaced);
-        first.map_or(Ok(()), |(flag, _, runtime)| Err(format!("{flag} needs --runtime {runtime}")))
+        if let Some((flag, _, runtime)) = misplaced.into_iter().find(|it| it.1) {
+            return Err(((flag, None), format!("--{flag} needs --runtime {runtime}")));
+        }
+        self.options.iter().try_for_each(|(key, value)| {
+            with_runtime!(name, self, |runtime| runtime.with_option(key, value).map(drop))
+                .map_err(|why| (("option", Some(key.as_str())), why.to_string()))
+        })
     }
 
     /// With no path, the embedded model.
     pub fn with_model<T: Task>(&self, path: Option<&Path>, task: T) -> Result<T::Output, String> {
-        self.validate()?;
-        Ok(match self.runtime {
-            RuntimeName::Tract => task.run(self.model(Tract, path)?),
-            RuntimeName::Onnxruntime => {
-                let runtime = OnnxRuntime::new()
-                    .arena(!self.no_arena)
-                    .memory_pattern(!self.no_memory_pattern);
-                let runtime = self.threads.into_iter().fold(runtime, OnnxRuntime::threads);
-                task.run(self.model(self.library.iter().fold(runtime, OnnxRuntime::library), path)?)
-            }
-            RuntimeName::Litert => task
-                .run(self.model(self.library.iter().fold(LiteRt::new(), LiteRt::library), path)?),
-            RuntimeName::Openvino => task.run(
-                self.model(self.library.iter().fold(OpenVino::new(), OpenVino::library), path)?,
-            ),
-            RuntimeName::LlamaCpp => task.run(
-                self.model(self.library.iter().fold(LlamaCpp::new(), LlamaCpp::library), path)?,
-            ),
-            RuntimeName::Tvm => {
-                let path =
-                    path.ok_or("TVM has no embedded model: give the path of a compiled module")?;
-                let runtime = Tvm::new().pooled(self.allocator != Some(Allocator::Naive));
-                let runtime =
-                    self.shapes.iter().map(|(_, info)| info.clone()).fold(runtime, Tvm::input);
-                task.run(self.model(self.library.iter().fold(runtime, Tvm::library), Some(path))?)
-            }
-        })
+        let name = self.runtime_for(path);
+        if path.is_none() && !name.extensions().contains(&"onnx") {
+            let name = if name == RuntimeName::Tvm { "TVM" } else { "this runtime" };
+            return Err(format!("{name} has no embedded model: give the path of one"));
+        }
+        Ok(with_runtime!(name, self, |runtime| task.run(self.model(runtime, path)?)))
+    }
+
+    fn onnxruntime(&self) -> OnnxRuntime {
+        let runtime = self.threads.into_iter().fold(OnnxRuntime::new(), OnnxRuntime::threads);
+        let runtime = if self.no_arena { runtime.arena(false) } else { runtime };
+        if self.no_memory_pattern { runtime.memory_pattern(false) } else { runtime }
+    }
+
+    fn tvm(&self) -> Tvm {
+        let runtime =
+            self.allocator.iter().map(|it| *it == Allocator::Pooled).fold(Tvm::new(), Tvm::pooled);
+        self.shapes.iter().map(|(_, info)| info.clone()).fold(runtime, Tvm::input)
     }
 
     fn model<R: Runtime>(&self, mut runtime: R, path: Option<&Path>) -> Result<Model<R>, String> {
@@ -82,6 +174,9 @@ impl ModelOptions {
                 .map_err(|why| format!("the input {} cannot be read: {why}", path.display()))?;
             model = model.input(name, data);
         }
+        if let Some(path) = &self.requests {
+            model = model.requests(requests::read(path)?);
+        }
         Ok(self.dims.iter().fold(model, |model, (name, sizes)| model.dim(name, sizes.clone())))
     }
 }
@@ -89,7 +184,8 @@ impl ModelOptions {
 /// What `--version` prints.
 pub fn versions() -> String {
     let mut text = format!("leakproof {}\n", env!("CARGO_PKG_VERSION"));
-    for version in [Tract.start(), OnnxRuntime::new().start(), Tvm::new().start()] {
+    for name in RuntimeName::value_variants() {
+        let version = with_runtime!(name, &ModelOptions::default(), |runtime| runtime.start());
         let line = version.map_or_else(|why| why.to_string(), Option::unwrap_or_default);
         _ = writeln!(text, "  {line}");
     }

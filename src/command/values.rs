@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use super::arguments::{ModelOptions, RuntimeName, SearchOptions};
+use super::arguments::{CheckOptions, ModelOptions, SearchOptions};
 use crate::inference::{Dim, Element, TensorInfo};
 use crate::render::shell_word;
 use crate::report::Shard;
@@ -83,26 +83,35 @@ impl Words {
         self
     }
 
-    pub fn model(self, options: &ModelOptions) -> Self {
+    /// The model's flags, and those that say what is checked of it.
+    pub fn checked(self, options: &CheckOptions) -> Self {
+        self.model(&options.model)
+            .flag("--only", Some(options.only.join(",")).filter(|names| !names.is_empty()))
+            .flag("--max-retained", options.max_retained.map(|most| most.to_string()))
+    }
+
+    fn model(self, options: &ModelOptions) -> Self {
         fn name(value: impl ValueEnum) -> Option<String> {
             value.to_possible_value().map(|value| value.get_name().to_owned())
         }
         let dim = |(name, sizes): &(String, RangeInclusive<usize>)| {
             format!("{name}={}..{}", sizes.start(), sizes.end())
         };
-        self.flag(
-            "--runtime",
-            name(options.runtime).filter(|_| options.runtime != RuntimeName::Tract),
-        )
-        .flag("--library", &options.library)
-        .flag("--dim", options.dims.iter().map(dim))
-        .flag("--input", options.inputs.iter().map(|(name, at)| format!("{name}={}", at.display())))
-        .flag("--option", options.options.iter().map(|(key, value)| format!("{key}={value}")))
-        .flag("--shape", options.shapes.iter().map(|(text, _)| text))
-        .flag("--allocator", options.allocator.and_then(name))
-        .flag("--threads", options.threads.map(|threads| threads.to_string()))
-        .switch("--no-arena", options.no_arena)
-        .switch("--no-memory-pattern", options.no_memory_pattern)
+        self.switch("--no-config", options.no_config)
+            .flag("--runtime", options.runtime.and_then(name))
+            .flag("--library", &options.library)
+            .flag("--dim", options.dims.iter().map(dim))
+            .flag(
+                "--input",
+                options.inputs.iter().map(|(name, at)| format!("{name}={}", at.display())),
+            )
+            .flag("--inputs", &options.requests)
+            .flag("--option", options.options.iter().map(|(key, value)| format!("{key}={value}")))
+            .flag("--shape", options.shapes.iter().map(|(text, _)| text))
+            .flag("--allocator", options.allocator.and_then(name))
+            .flag("--threads", options.threads.map(|threads| threads.to_string()))
+            .switch("--no-arena", options.no_arena)
+            .switch("--no-memory-pattern", options.no_memory_pattern)
     }
 
     /// All that decides what is searched, but the seed.

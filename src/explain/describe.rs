@@ -77,6 +77,7 @@ pub(crate) fn describe(
         head,
         parts,
         laps,
+        values: None,
         examples: Vec::new(),
         released_by: Vec::new(),
         other_routes: Vec::new(),

@@ -15,6 +15,8 @@ mod known;
 mod leak;
 mod routes;
 pub(crate) mod signature;
+#[cfg(feature = "cli")]
+pub(crate) mod versions;
 
 pub(crate) use bounds::{Bounds, Origin};
 pub(crate) use known::{Known, sites_of};

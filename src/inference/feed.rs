@@ -4,32 +4,31 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dim, Element, HostTensor, Result, TensorInfo};
+use super::data::Data;
+use super::expression::Expression;
+use super::fill::Fill;
+use super::operations::{borrowed, each};
+use super::{Dim, Element, HostTensor, Result, Runtime, TensorInfo};
+use crate::meter::as_harness;
 use crate::report::Dimension;
 use crate::schema::sanitise_name;
 
-/// The argument that picks one of several sets of real inputs.
-const DATA_SET: &str = "data_set";
-
-/// Real inputs, each with the name of the input that it is for, or else in the model's order.
-pub(super) type DataSet = Vec<(Option<String>, HostTensor)>;
-
-/// One input, with each axis as a constant and multiples of the free dimensions, by index.
+/// One input. Its axes know the free dimensions by their positions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Input {
     pub element: Element,
-    pub axes: Vec<(i64, Vec<(usize, i64)>)>,
+    pub axes: Vec<Expression<usize>>,
     /// Its position in each set of real inputs. Empty if it is made up.
     pub given: Vec<usize>,
+    pub fill: Fill,
 }
 
 /// How to make inputs that the model accepts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Feed {
     pub inputs: Vec<Input>,
     pub dimensions: Vec<Dimension>,
-    /// Whether integer inputs hold 0, and not 1.
-    pub zeros: bool,
+    pub cache: Option<Cache>,
     /// A model with weights in other files does not load from its bytes alone.
     pub loads_from_bytes: bool,
     /// The runtime's name and version.
@@ -38,59 +37,105 @@ pub(super) struct Feed {
     pub footprint: u64,
 }
 
-impl Feed {
-    /// A real input fixes the free dimensions that it has. Several sets must each be whole.
-    pub fn of(signature: &[TensorInfo], sets: &[DataSet]) -> Result<Self> {
-        let positions =
-            sets.iter().map(|set| positions(signature, set)).collect::<Result<Vec<_>>>()?;
-        let mut dimensions: Vec<Dimension> = Vec::new();
-        if sets.len() > 1 {
-            if positions.iter().flatten().any(Option::is_none) {
-                return Err("a set of test data lacks an input".into());
+/// The inputs of a decoder that are the outputs of its last run: its key-value cache.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Cache {
+    /// The dimension that is its length.
+    pub past: usize,
+    /// The dimension by which a run lengthens it. With none, it gains one entry.
+    pub step: Option<usize>,
+    /// Each such input, and its output.
+    pub pairs: Vec<(usize, usize)>,
+}
+
+impl Cache {
+    /// The runs that follow the first. Two show that a cache which was fed back can be again.
+    pub const STEPS: usize = 2;
+
+    /// Goes on from the `outputs` of a run at these sizes, with as few new tokens as it can.
+    pub fn generate<R: Runtime>(
+        &self,
+        (runtime, session): (&R, &mut R::Session),
+        (feed, data): (&Feed, &Data),
+        sizes: &[usize],
+        mut outputs: Vec<R::Tensor>,
+    ) -> Result<Vec<R::Tensor>> {
+        let mut sizes = as_harness(|| sizes.to_vec());
+        for _ in 0..Self::STEPS {
+            let added =
+                |step: usize| std::mem::replace(&mut sizes[step], feed.dimensions[step].low);
+            let added = self.step.map_or(1, added);
+            sizes[self.past] += added;
+            let mut inputs = feed.tensors(runtime, data, &sizes)?;
+            for &(input, output) in &self.pairs {
+                std::mem::swap(
+                    &mut inputs[input],
+                    outputs.get_mut(output).ok_or("an output is missing")?,
+                );
             }
-            dimensions.push(Dimension { name: DATA_SET.into(), low: 0, high: sets.len() - 1 });
+            outputs = runtime.run(session, &borrowed(&inputs))?;
         }
-        let first = |index: usize| Some(&sets.first()?[positions[0][index]?].1);
+        Ok(outputs)
+    }
+}
+
+impl Feed {
+    /// A real input fixes the free dimensions that it has.
+    pub fn of(signature: &[TensorInfo], data: &Data) -> Result<Self> {
+        let (positions, shapes) = (data.positions(signature)?, expressions(signature));
+        let picker = data.argument().map(|name| Dimension {
+            name: name.into(),
+            low: 0,
+            high: data.sets.len() - 1,
+        });
+        let mut dimensions = Vec::from_iter(picker);
+        let first = |index: usize| Some(&data.sets.first()?[positions[0][index]?].1);
         let mut fixed = BTreeMap::new();
-        for (index, info) in signature.iter().enumerate() {
-            let sizes = first(index).into_iter().flat_map(HostTensor::shape);
-            for ((axis, dim), size) in info.shape.iter().enumerate().zip(sizes) {
-                if let (constant, [(name, 1)]) = (dim.terms(axis).0, &dim.terms(axis).1[..]) {
-                    fixed.entry(name.clone()).or_insert(*size as i64 - constant);
+        for (index, axes) in shapes.iter().enumerate() {
+            for (axis, size) in
+                axes.iter().zip(first(index).into_iter().flat_map(HostTensor::shape))
+            {
+                // Only a dimension plus a constant is solved for.
+                let (at_zero, at_one) = (axis.value(&|_| 0), axis.value(&|_| 1));
+                if let ([name], 1.0) = (&axis.dimensions()[..], at_one - at_zero) {
+                    fixed.entry((*name).clone()).or_insert(*size as i64 - at_zero as i64);
                 }
             }
         }
+        let mut resolve = |name: &String| match fixed.get(name) {
+            Some(size) => Expression::Number(*size),
+            None => Expression::Dimension(
+                dimensions.iter().position(|it| it.name == *name).unwrap_or_else(|| {
+                    dimensions.push(Dimension { name: name.clone(), low: 1, high: 1 });
+                    dimensions.len() - 1
+                }),
+            ),
+        };
         let mut inputs = Vec::new();
         for (index, info) in signature.iter().enumerate() {
-            let mut axis = |(axis, dim): (usize, &Dim)| {
-                let ((mut constant, terms), mut free) = (dim.terms(axis), Vec::new());
-                for (name, times) in terms {
-                    if let Some(size) = fixed.get(&name) {
-                        constant = constant.saturating_add(size.saturating_mul(times));
-                    } else if let Some(known) = dimensions.iter().position(|d| d.name == name) {
-                        free.push((known, times));
-                    } else {
-                        free.push((dimensions.len(), times));
-                        dimensions.push(Dimension { name, low: 1, high: 1 });
-                    }
-                }
-                (constant, free)
-            };
             let axes = match first(index) {
-                Some(data) => data.shape().iter().map(|size| (*size as i64, Vec::new())).collect(),
-                None => info.shape.iter().enumerate().map(&mut axis).collect(),
+                Some(real) => {
+                    real.shape().iter().map(|size| Expression::Number(*size as i64)).collect()
+                }
+                None => shapes[index].iter().map(|axis| axis.replace(&mut resolve)).collect(),
             };
             let given = positions.iter().filter_map(|set| set[index]).collect();
-            inputs.push(Input { element: info.element, axes, given });
+            inputs.push(Input { element: info.element, axes, given, fill: Fill::Constant(1) });
         }
-        Ok(Self {
-            inputs,
-            dimensions,
-            zeros: false,
-            loads_from_bytes: true,
-            runtime: None,
-            footprint: 0,
-        })
+        Ok(Self { inputs, dimensions, loads_from_bytes: true, ..Self::default() })
+    }
+
+    /// Replaces the dimension `sum` by the sum of two others.
+    pub fn make_a_sum(&mut self, sum: usize, (a, b): (usize, usize)) {
+        let moved = |index: usize| Expression::Dimension(index - usize::from(index > sum));
+        let mut replace = |index: &usize| match *index == sum {
+            true => Expression::binary('+', moved(a), moved(b)),
+            false => moved(*index),
+        };
+        for axis in self.inputs.iter_mut().flat_map(|input| &mut input.axes) {
+            *axis = axis.replace(&mut replace);
+        }
+        self.dimensions.remove(sum);
     }
 
     /// How many loaded models a trace may hold, if they are so large that it matters.
@@ -108,20 +153,38 @@ impl Feed {
     /// Whether a dimension is only ever the first axis of an input, as a batch is.
     pub fn is_outermost(&self, dimension: usize) -> bool {
         let mut inner = self.inputs.iter().flat_map(|input| input.axes.iter().skip(1));
-        !inner.any(|(_, terms)| terms.iter().any(|(index, _)| *index == dimension))
+        !inner.any(|axis| axis.dimensions().contains(&&dimension))
+    }
+
+    /// An input, and an axis of it that is this dimension and nothing more.
+    pub fn place_of(&self, dimension: usize) -> Option<(usize, usize)> {
+        let is_it = |axis: &Expression<usize>| *axis == Expression::Dimension(dimension);
+        self.inputs
+            .iter()
+            .enumerate()
+            .find_map(|(index, input)| Some((index, input.axes.iter().position(is_it)?)))
     }
 
     pub fn smallest(&self) -> Vec<usize> {
         self.dimensions.iter().map(|dimension| dimension.low).collect()
     }
 
-    pub fn host_inputs(&self, sets: &[DataSet], sizes: &[usize]) -> Result<Vec<HostTensor>> {
-        let set = if sets.len() > 1 { sizes[0].min(sets.len() - 1) } else { 0 };
+    pub fn host_inputs(&self, data: &Data, sizes: &[usize]) -> Result<Vec<HostTensor>> {
+        let set = data.pick(sizes);
         let make = |input: &Input| match input.given.get(set) {
-            Some(position) => Ok(sets[set][*position].1.clone()),
-            None => HostTensor::filled(input.element, &input.shape(sizes), self.zeros),
+            Some(position) => Ok(data.sets[set][*position].1.clone()),
+            None => input.fill.tensor(input.element, &input.shape(sizes), 0),
         };
-        self.inputs.iter().map(make).collect()
+        as_harness(|| self.inputs.iter().map(make).collect())
+    }
+
+    pub fn tensors<R: Runtime>(
+        &self,
+        runtime: &R,
+        data: &Data,
+        sizes: &[usize],
+    ) -> Result<Vec<R::Tensor>> {
+        each(&self.host_inputs(data, sizes)?, |host| runtime.tensor(host))
     }
 
     /// How many elements all the inputs have.
@@ -129,84 +192,47 @@ impl Feed {
         let volume = |input: &Input| input.shape(sizes).iter().map(|n| *n as f64).product::<f64>();
         self.inputs.iter().map(volume).sum()
     }
-
-    pub fn describe(&self, sizes: &[usize]) -> String {
-        let each = self.dimensions.iter().zip(sizes).map(|(d, size)| format!("{}={size}", d.name));
-        each.collect::<Vec<_>>().join(", ")
-    }
 }
 
 impl Input {
     pub fn shape(&self, sizes: &[usize]) -> Vec<usize> {
-        let size = |(constant, terms): &(i64, Vec<(usize, i64)>)| {
-            let terms =
-                terms.iter().map(|&(index, times)| sizes[index] as i128 * i128::from(times));
-            usize::try_from(terms.fold(i128::from(*constant), i128::saturating_add).max(0))
-                .unwrap_or(usize::MAX)
-        };
-        self.axes.iter().map(size).collect()
+        self.axes.iter().map(|axis| axis.value(&|index| sizes[*index]) as usize).collect()
+    }
+
+    /// Whether one of its axes is this dimension and nothing more.
+    pub fn has_axis(&self, dimension: usize) -> bool {
+        self.axes.contains(&Expression::Dimension(dimension))
+    }
+
+    pub fn is_varied(&self) -> bool {
+        matches!(self.fill, Fill::Varied(_))
     }
 }
 
-impl Dim {
-    /// As a constant and multiples of named dimensions.
-    fn terms(&self, axis: usize) -> (i64, Vec<(String, i64)>) {
-        let (constant, terms) = match self {
-            Self::Fixed(size) => (*size as i64, Vec::new()),
-            Self::Free(name) if !name.is_empty() => (0, vec![(name.clone(), 1)]),
-            Self::Sum(constant, terms) => (*constant, terms.clone()),
-            Self::Free(_) | Self::Unknown => (0, vec![(format!("axis{axis}"), 1)]),
-        };
-        (constant, terms.into_iter().map(|(name, times)| (sanitise_name(&name), times)).collect())
-    }
-}
-
-/// For each of the model's inputs, its position in the set.
-fn positions(signature: &[TensorInfo], set: &DataSet) -> Result<Vec<Option<usize>>> {
-    let mut positions = vec![None; signature.len()];
-    for (position, (name, tensor)) in set.iter().enumerate() {
-        let is_it = |(index, info): &(usize, &TensorInfo)| {
-            name.as_ref().map_or(*index == position, |name| *name == info.name)
-        };
-        let (index, info) = signature.iter().enumerate().find(is_it).ok_or_else(|| {
-            let names: Vec<&str> = signature.iter().map(|info| info.name.as_str()).collect();
-            let name = name.clone().unwrap_or_else(|| format!("number {position}"));
-            format!("it has no input `{name}`; it has {}", names.join(", "))
-        })?;
-        check_fit(info, tensor)?;
-        if positions[index].replace(position).is_some() {
-            return Err(format!("the input `{}` is given twice", info.name).into());
+/// The axes of each input, over the names that the dimensions have in a trace.
+fn expressions(signature: &[TensorInfo]) -> Vec<Vec<Expression<String>>> {
+    let all = || signature.iter().flat_map(|info| &info.shape);
+    let is_an_axis = |name: &&String| all().any(|dim| *dim == Dim::Free((*name).clone()));
+    let named = |name: &str| Expression::Dimension(sanitise_name(name));
+    let expression = |(axis, dim): (usize, &Dim)| match dim {
+        Dim::Fixed(size) => Expression::Number(*size as i64),
+        // A name such as `batch-size` is no subtraction, unless `batch` or `size` is an axis too.
+        Dim::Free(name) if !["", "?"].contains(&name.as_str()) => Expression::parse(name)
+            .filter(|it| name.contains(['+', '*']) || it.dimensions().iter().any(is_an_axis))
+            .map_or_else(|| named(name), |it| it.replace(&mut |name| named(name))),
+        Dim::Sum(constant, terms) => {
+            let terms = terms.iter().map(|(name, times)| match times {
+                1 => named(name),
+                _ => Expression::binary('*', Expression::Number(*times), named(name)),
+            });
+            let terms = terms.chain((*constant != 0).then_some(Expression::Number(*constant)));
+            terms
+                .reduce(|sum, term| Expression::binary('+', sum, term))
+                .unwrap_or(Expression::Number(0))
         }
-    }
-    Ok(positions)
-}
-
-fn check_fit(
-    TensorInfo { name, element, shape, .. }: &TensorInfo,
-    given: &HostTensor,
-) -> Result<()> {
-    if *element != given.element() {
-        let (wanted, given) = (element, given.element());
-        let types = format!("{wanted:?}, and the data is {given:?}").to_lowercase();
-        return Err(format!("the input `{name}` takes {types}: convert it").into());
-    }
-    let fits = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
-    // A model that gives no shape for an input looks as if it took a scalar.
-    if shape.is_empty()
-        || shape.len() == given.shape().len() && shape.iter().zip(given.shape()).all(fits)
-    {
-        return Ok(());
-    }
-    let axes = shape.iter().map(|dim| match dim {
-        Dim::Fixed(size) => size.to_string(),
-        Dim::Free(name) if !name.is_empty() => name.clone(),
-        _ => "?".into(),
-    });
-    let (wanted, given) = (axes.collect::<Vec<_>>().join(", "), given.shape());
-    Err(format!(
-        "the input `{name}` takes the shape [{wanted}], and the data has {given:?}: reshape it"
-    )
-    .into())
+        Dim::Free(_) | Dim::Unknown => named(&format!("axis{axis}")),
+    };
+    signature.iter().map(|info| info.shape.iter().enumerate().map(expression).collect()).collect()
 }
 
 #[cfg(test)]
@@ -217,9 +243,25 @@ mod tests {
     fn large_models_get_fewer_handles_and_jobs() {
         for (mebibytes, models, jobs) in [(100, Some(10), 4), (600, Some(3), 2), (6000, Some(3), 1)]
         {
-            let feed = Feed { footprint: mebibytes << 20, ..Feed::of(&[], &[]).unwrap() };
+            let feed = Feed { footprint: mebibytes << 20, ..Feed::default() };
             assert_eq!((feed.most_models(), feed.most_jobs(8 << 30)), (models, jobs));
         }
-        assert_eq!(Feed::of(&[], &[]).unwrap().most_models(), None);
+        assert_eq!(Feed::default().most_models(), None);
+    }
+
+    #[test]
+    fn names_are_solved_where_they_are_arithmetic() {
+        for (axes, names, shape) in [
+            (vec!["past", "seq", "past + seq"], "past seq", vec![2, 3, 5]),
+            (vec!["h", "h//2", "h-1"], "h", vec![2, 1, 1]),
+            (vec!["batch-size", "a/b", "2*n"], "batch-size a/b n", vec![2, 3, 8]),
+            (vec!["?", "?", "batch size"], "axis0 axis1 batch_size", vec![2, 3, 4]),
+        ] {
+            let axes = axes.into_iter().map(|name| Dim::Free(name.into())).collect();
+            let feed =
+                Feed::of(&[TensorInfo::new("x", Element::F32, axes)], &Data::default()).unwrap();
+            let found: Vec<&str> = feed.dimensions.iter().map(|it| it.name.as_str()).collect();
+            assert_eq!((found.join(" "), feed.inputs[0].shape(&[2, 3, 4])), (names.into(), shape));
+        }
     }
 }

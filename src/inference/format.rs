@@ -23,13 +23,27 @@ pub enum Format {
     OpenVino,
 }
 
+const GGUF: &str = "a GGUF file";
+const TFLITE: &str = "a TFLite file";
+
 const HEAD_BYTES: u64 = 512;
 /// Protocol Buffers allow no more.
 const LARGEST_ONNX: u64 = 2 << 30;
 
 impl Format {
+    /// What a file must be, for a runtime that reads several formats.
+    pub(super) fn of_file(self, path: &Path) -> Self {
+        let is =
+            |extension: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension));
+        match self {
+            Self::OpenVino if is("onnx") => Self::Onnx,
+            Self::OpenVino if is("tflite") => Self::TfLite,
+            _ => self,
+        }
+    }
+
     /// Looks only at the start of the file, since it may be very large.
-    pub(super) fn vet(self, path: &Path) -> Result<(), String> {
+    pub(crate) fn vet(self, path: &Path) -> Result<(), String> {
         let mut head = Vec::new();
         let read = File::open(path).and_then(|file| {
             (&file).take(HEAD_BYTES).read_to_end(&mut head).and_then(|_| file.metadata())
@@ -47,11 +61,25 @@ impl Format {
                 "it is a Git LFS pointer, not the model: run `git lfs pull`"
             }
             (Self::Other, _) => return Ok(()),
+            // OpenVINO's own format is XML, which may begin with a comment.
+            (Self::OpenVino, _) if text.starts_with("<!--") => return Ok(()),
             _ if ["<!doctype html", "<html", "<head", "<!--"]
                 .iter()
                 .any(|tag| text.starts_with(tag)) =>
             {
                 "it is a web page, not the model: download the raw file"
+            }
+            (Self::Onnx, Some(name @ (GGUF | TFLITE))) => {
+                let runtime = if name == GGUF { "llama.cpp" } else { "litert" };
+                return Err(format!("it is {name}, not an ONNX model: pass --runtime {runtime}"));
+            }
+            (Self::Gguf, Some(GGUF)) | (Self::TfLite, Some(TFLITE)) => return Ok(()),
+            (Self::Gguf | Self::TfLite, name) => {
+                let wanted = if self == Self::Gguf { GGUF } else { TFLITE };
+                let what = name.map(|name| format!("{name}, ")).unwrap_or_default();
+                return Err(format!(
+                    "it is {what}not {wanted}: convert the model, or pass another --runtime"
+                ));
             }
             (Self::Onnx, Some(name)) => {
                 return Err(format!("it is {name}, not an ONNX model: export the model to ONNX"));
@@ -80,8 +108,8 @@ impl Format {
 fn other_format(head: &[u8]) -> Option<&'static str> {
     let has = |part: &[u8]| head.windows(part.len()).any(|window| window == part);
     Some(match head {
-        [b'G', b'G', b'U', b'F', ..] => "a GGUF file",
-        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => "a TFLite file",
+        [b'G', b'G', b'U', b'F', ..] => GGUF,
+        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => TFLITE,
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "a safetensors file",
         [b'P', b'K', 3, 4, ..] if has(b".pkl") || has(b"/data/") => "a PyTorch file",
         [b'P', b'K', 3, 4, ..] => "a zip archive, as a PyTorch file is",

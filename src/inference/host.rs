@@ -1,11 +1,10 @@
-//! Tensors and their descriptions, in no runtime's terms.
-
-use serde::{Deserialize, Serialize};
+//! Tensors and their descriptions, in no runtime's terms. A repro is given a copy of this file.
 
 use crate::inference::Result;
 
 /// The type of a tensor's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Element {
@@ -38,21 +37,11 @@ const ONNX_ELEMENTS: [(Element, i32); 14] = {
 impl Element {
     /// The bytes in one element; `None` for strings.
     pub fn size(self) -> Option<usize> {
-        self.one().map(|one| one.len())
-    }
-
-    fn one(self) -> Option<Vec<u8>> {
-        const F16_ONE: u16 = 0x3c00;
-        const BF16_ONE: u16 = 0x3f80;
         Some(match self {
-            Self::Bool | Self::U8 | Self::I8 => vec![1],
-            Self::U16 | Self::I16 => 1u16.to_ne_bytes().into(),
-            Self::U32 | Self::I32 => 1u32.to_ne_bytes().into(),
-            Self::U64 | Self::I64 => 1u64.to_ne_bytes().into(),
-            Self::F16 => F16_ONE.to_ne_bytes().into(),
-            Self::BF16 => BF16_ONE.to_ne_bytes().into(),
-            Self::F32 => 1f32.to_ne_bytes().into(),
-            Self::F64 => 1f64.to_ne_bytes().into(),
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
             Self::String => return None,
         })
     }
@@ -78,10 +67,15 @@ impl Element {
     pub(super) fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
+
+    pub(super) fn is_integer(self) -> bool {
+        !self.is_float() && !matches!(self, Self::Bool | Self::String)
+    }
 }
 
 /// The size of one axis.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Dim {
     /// Always this size.
@@ -95,7 +89,8 @@ pub enum Dim {
 }
 
 /// One input or output of a model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct TensorInfo {
     /// Its name in the model.
@@ -105,7 +100,7 @@ pub struct TensorInfo {
     /// Its axes.
     pub shape: Vec<Dim>,
     /// Whether the model leaves even the number of axes open. `shape` is then empty.
-    #[serde(default)]
+    #[cfg_attr(not(feature = "repro"), serde(default))]
     pub(super) is_of_any_rank: bool,
 }
 
@@ -154,23 +149,6 @@ impl HostTensor {
             return Err(format!("{} strings do not fill the shape {shape:?}", strings.len()).into());
         }
         Ok(Self { element: Element::String, shape: shape.to_vec(), bytes: Vec::new(), strings })
-    }
-
-    /// All ones, or for integers and booleans all zeros if `zeros` is set.
-    pub(super) fn filled(element: Element, shape: &[usize], zeros: bool) -> Result<Self> {
-        const MOST_BYTES: usize = 4 << 30;
-        let size = element.size().unwrap_or(size_of::<String>());
-        let fits = |volume: &usize| *volume <= MOST_BYTES / size;
-        let volume = volume(shape)
-            .filter(fits)
-            .ok_or_else(|| format!("an input of shape {shape:?} is larger than 4 GiB"))?;
-        match element.one() {
-            None => Self::from_strings(shape, vec!["1".to_owned(); volume]),
-            Some(_) if zeros && !element.is_float() => {
-                Self::from_bytes(element, shape, vec![0; volume * size])
-            }
-            Some(one) => Self::from_bytes(element, shape, one.repeat(volume)),
-        }
     }
 
     /// The type of its elements.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::{env, fs};
 
-use super::probe::explain;
+use super::explain;
 
 /// Where a runtime may be.
 #[derive(Debug)]
@@ -25,7 +25,8 @@ pub(super) struct Whereabouts {
 pub(super) struct Lazy<L: 'static> {
     /// Where the user says that it is.
     pub path: Option<PathBuf>,
-    opened: OnceLock<Result<&'static L, String>>,
+    /// Clones share it.
+    opened: Arc<OnceLock<Result<&'static L, String>>>,
 }
 
 impl<L> Lazy<L> {
@@ -46,7 +47,7 @@ impl<L> Lazy<L> {
 // A derive would ask the same of `L`.
 impl<L> Default for Lazy<L> {
     fn default() -> Self {
-        Self { path: None, opened: OnceLock::new() }
+        Self { path: None, opened: Arc::default() }
     }
 }
 

@@ -15,7 +15,10 @@
 //! # leakproof::install!();
 //! ```
 
+mod data;
+mod expression;
 mod feed;
+mod fill;
 mod format;
 mod host;
 #[cfg(feature = "litert")]
@@ -34,8 +37,10 @@ mod onnxruntime;
 #[cfg(feature = "openvino")]
 mod openvino;
 mod operations;
+mod outline;
 mod probe;
 mod repro;
+mod source;
 #[cfg(feature = "tract")]
 mod tract;
 #[cfg(feature = "tvm")]
@@ -44,6 +49,8 @@ mod tvm;
 use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(feature = "cli")]
+pub(crate) use data::DataSet;
 pub use format::Format;
 pub use host::{Dim, Element, HostTensor, TensorInfo};
 #[cfg(feature = "litert")]
@@ -55,6 +62,7 @@ pub use model::Model;
 pub use onnxruntime::OnnxRuntime;
 #[cfg(feature = "openvino")]
 pub use openvino::OpenVino;
+pub(crate) use outline::Outline;
 #[cfg(feature = "tract")]
 pub use tract::Tract;
 #[cfg(feature = "tvm")]
@@ -65,6 +73,17 @@ use crate::{Api, Handle};
 
 /// What a runtime's methods return.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// An error and its causes, on one line.
+fn explain(error: &dyn std::error::Error) -> String {
+    const LONGEST: usize = 200;
+    let chain = std::iter::successors(Some(error), |error| error.source()).map(|error| {
+        let text = error.to_string();
+        let line = text.lines().next().unwrap_or_default();
+        line[..line.floor_char_boundary(LONGEST)].to_owned()
+    });
+    chain.collect::<Vec<_>>().join(": ")
+}
 
 /// An inference runtime. Its methods are called in workers only, and its handles are destroyed by
 /// `Drop`.

@@ -1,20 +1,20 @@
 //! A model to check, and the check itself.
 
 use std::any::{TypeId, type_name};
-use std::fs::{self, File};
-use std::io::Write;
 use std::ops::RangeInclusive;
-use std::os::fd::AsRawFd;
 use std::panic::Location;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::feed::DataSet;
+use super::data::Data;
 use super::operations::{self, Subject};
-use super::{Dim, Format, HostTensor, Runtime, TensorInfo, probe, repro};
+use super::source::Source;
+use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, probe, repro};
+use crate::schema::{Schema, Setting};
 use crate::subject::{SystemClock, compute_within};
-use crate::trace::Provenance;
-use crate::{Api, Check, Profile, Report, worker};
+use crate::trace::{Provenance, Recipes};
+use crate::worker::Declaration;
+use crate::{Api, Check, Profile, Report};
 
 /// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
 #[derive(Debug)]
@@ -24,14 +24,10 @@ pub struct Model<R> {
     name: String,
     source: Source,
     dims: Vec<(String, RangeInclusive<usize>)>,
-    inputs: DataSet,
+    data: Data,
+    /// The operations to search, or none for all.
+    only: Vec<String>,
     repro: Option<PathBuf>,
-}
-
-#[derive(Debug)]
-enum Source {
-    File(PathBuf),
-    Bytes(Vec<u8>),
 }
 
 impl<R: Runtime> Model<R> {
@@ -47,7 +43,15 @@ impl<R: Runtime> Model<R> {
     }
 
     fn new(runtime: R, name: String, source: Source) -> Self {
-        Self { runtime, name, source, dims: Vec::new(), inputs: Vec::new(), repro: None }
+        Self {
+            runtime,
+            name,
+            source,
+            dims: Vec::new(),
+            data: Data::default(),
+            only: Vec::new(),
+            repro: None,
+        }
     }
 
     /// The sizes for one free dimension. Without this, its range is found by trying: enough sizes
@@ -63,8 +67,25 @@ impl<R: Runtime> Model<R> {
     pub fn input(mut self, name: &str, data: HostTensor) -> Self {
         let shape = data.shape().iter().copied().map(Dim::Fixed).collect();
         self.runtime.assume_input(TensorInfo::new(name, data.element(), shape));
-        self.inputs.push((Some(name.to_owned()), data));
+        self.data.sets.resize_with(1, Vec::new);
+        self.data.sets[0].push((Some(name.to_owned()), data));
         self
+    }
+
+    /// Recorded requests, each with the name of its file, in place of all other inputs.
+    #[cfg(feature = "cli")]
+    pub(crate) fn requests(mut self, requests: Vec<(String, super::DataSet)>) -> Self {
+        for (name, data) in requests.iter().take(1).flat_map(|(_, set)| set) {
+            let name = name.clone().unwrap_or_default();
+            self.runtime.assume_input(TensorInfo::of_any_rank(name, data.element()));
+        }
+        Self { data: Data::of_requests(requests), ..self }
+    }
+
+    /// Searches only these operations, and those that they need.
+    #[cfg(feature = "cli")]
+    pub(crate) fn only(self, operations: &[String]) -> Self {
+        Self { only: operations.to_vec(), ..self }
     }
 
     /// For each finding in a built-in runtime, writes a Cargo project into this folder that shows
@@ -73,44 +94,6 @@ impl<R: Runtime> Model<R> {
         self.repro = Some(folder.into());
         self
     }
-}
-
-impl Source {
-    /// Its path and bytes, and the nameless file behind the path if there was none.
-    fn open(self, format: Format) -> Result<(PathBuf, Vec<u8>, Option<File>), String> {
-        match self {
-            Self::File(path) => match fs::metadata(&path) {
-                Ok(found) if found.is_dir() => Err("it is a folder, not a model".into()),
-                Ok(found) if !found.is_file() => Err("it is not a regular file".into()),
-                _ => match format.vet(&path).map(|()| fs::read(&path))? {
-                    Ok(bytes) => Ok((path, bytes, None)),
-                    Err(error) => Err(format!("it cannot be read: {error}")),
-                },
-            },
-            Self::Bytes(bytes) if bytes.is_empty() => Err("it is empty".into()),
-            Self::Bytes(bytes) => {
-                let file =
-                    tempfile::tempfile().and_then(|mut file| file.write_all(&bytes).map(|()| file));
-                let file =
-                    file.map_err(|error| format!("no temporary file can be written: {error}"))?;
-                worker::os::keep_open_in_children(&file);
-                Ok((format!("/dev/fd/{}", file.as_raw_fd()).into(), bytes, Some(file)))
-            }
-        }
-    }
-}
-
-/// Vets an ONNX file, and reads the test data beside it if that is wanted.
-#[cfg(feature = "_onnx")]
-fn read_onnx(path: &Path, bytes: &[u8], wants_data: bool) -> Result<Vec<DataSet>, String> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    super::onnx::vet(bytes, folder)?;
-    if wants_data { super::onnx::test_data(folder) } else { Ok(Vec::new()) }
-}
-
-#[cfg(not(feature = "_onnx"))]
-fn read_onnx(_: &Path, _: &[u8], _: bool) -> Result<Vec<DataSet>, String> {
-    Ok(Vec::new())
 }
 
 /// The type's own name, in lower case, which for a built-in one is its name in `--runtime`.
@@ -122,9 +105,7 @@ fn runtime_name<R>() -> String {
 /// A model whose inputs are known, with its operations declared.
 struct Prepared<R> {
     subject: Arc<Subject<R>>,
-    api: worker::Declaration,
-    /// Keeps the path of a model from memory alive.
-    nameless: Option<File>,
+    api: Declaration,
 }
 
 impl Check {
@@ -134,19 +115,25 @@ impl Check {
         let clock = SystemClock::start();
         let (mut check, name, repro) =
             (self.named_after(&model), model.name.clone(), model.repro.take());
-        let Prepared { subject, api, nameless } = match check.prepare(Location::caller(), model) {
+        check.settings.has_given_sizes = !model.dims.is_empty() || !model.data.sets.is_empty();
+        let Prepared { subject, api } = match check.prepare(Location::caller(), model) {
             Ok(prepared) => prepared,
             Err(error) => return check.error(error),
         };
         if let Some(memory) = crate::meter::process::available_memory() {
             check.settings.jobs = check.settings.jobs.min(subject.feed.most_jobs(memory));
         }
-        let model = nameless.is_none().then(|| name.clone());
-        check.settings.provenance = Provenance { model, runtime: Some(runtime_name::<R>()) };
+        let model = subject.material.nameless.is_none().then(|| name.clone());
+        check.settings.provenance =
+            Provenance { model, runtime: Some(runtime_name::<R>()), is_retained: false };
         check.settings.main_operation = Some("run");
         check.run_at(Location::caller(), &api, &clock, &|report| {
             report.runtime = subject.feed.runtime.clone();
             report.coverage.dimensions = subject.feed.dimensions.clone();
+            if let Some(memory) = &mut report.memory {
+                let (data, set) = (&subject.material.data, memory.shape.first());
+                memory.request = set.and_then(|set| data.file(set.size)).cloned();
+            }
             if let Some(folder) = &repro {
                 let limit = self.settings.call_timeout;
                 repro::write_all(folder, &name, &subject, &api.schema, limit, report);
@@ -164,6 +151,24 @@ impl Check {
         }
     }
 
+    /// Loads a model in a worker, without running it. Some of its operations are declared only
+    /// once it has been run, so those are always among the names.
+    #[cfg(feature = "cli")]
+    pub(crate) fn outline_of<R: Runtime>(&self, model: Model<R>) -> Result<Outline, String> {
+        compute_within(Location::caller(), None, self.settings.deadline(), || {
+            let material = Arc::new(model.source.open(R::FORMAT, model.data, false)?);
+            let feed = probe::untried(&model.runtime, &material)?;
+            let dimensions = feed.dimensions.iter().map(|it| it.name.clone()).collect();
+            let subject = Arc::new(Subject { runtime: Arc::new(model.runtime), material, feed });
+            let declared = Api::declare(|api| operations::declare(api, &subject)).schema.operations;
+            let optional = ["vary_inputs", "generate"].map(str::to_owned);
+            Ok(Outline {
+                dimensions,
+                operations: declared.into_iter().map(|it| it.name).chain(optional).collect(),
+            })
+        })
+    }
+
     fn named_after<R>(&self, model: &Model<R>) -> Self {
         let mut check = self.clone();
         check.settings.name.get_or_insert_with(|| model.name.clone());
@@ -175,25 +180,20 @@ impl Check {
         call_site: &Location<'_>,
         model: Model<R>,
     ) -> Result<Prepared<R>, String> {
-        let Model { runtime, source, dims, inputs, .. } = model;
+        let Model { runtime, source, dims, data, only, .. } = model;
         let settings = self.settings.clone().resolve()?;
         if R::MODEL_IS_SESSION && TypeId::of::<R::Model>() != TypeId::of::<R::Session>() {
             return Err("`MODEL_IS_SESSION` is set, but `Model` and `Session` are two types".into());
         }
-        let (path, bytes, nameless) = source.open(R::FORMAT)?;
-        let mut sets = match R::FORMAT == Format::Onnx && nameless.is_none() {
-            true => read_onnx(&path, &bytes, dims.is_empty() && inputs.is_empty())?,
-            false => Vec::new(),
-        };
-        sets.extend(Some(inputs).filter(|inputs| !inputs.is_empty()));
+        let wants_test_data = dims.is_empty() && data.sets.is_empty();
+        let material = source.open(R::FORMAT, data, wants_test_data)?;
         if let Some(progress) = &settings.progress {
             progress("trying sizes", 0, settings.cases);
         }
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
         let most = settings.laps as usize * 5 / 4;
-        let find_inputs = || {
-            probe::probe(&runtime, (&path, &bytes), (&dims, &sets), (most, settings.call_timeout))
-        };
+        let find_inputs =
+            || probe::probe(&runtime, &material, &dims, (most, settings.call_timeout));
         let feed = compute_within(
             call_site,
             settings.test_name.as_deref(),
@@ -201,8 +201,44 @@ impl Check {
             find_inputs,
         )?;
 
-        let subject = Arc::new(Subject { runtime: Arc::new(runtime), path, bytes, sets, feed });
-        let api = Api::declare(|api| operations::declare(api, &subject));
-        Ok(Prepared { subject, api, nameless })
+        let material = Arc::new(material);
+        let subject = Arc::new(Subject { runtime: Arc::new(runtime), material, feed });
+        let mut api = Api::declare(|api| operations::declare(api, &subject));
+        add_variants(&mut api, &subject);
+        leave_out_all_but(&mut api.schema, &only)?;
+        Ok(Prepared { subject, api })
     }
+}
+
+/// Declares the operations again under each of the runtime's memory settings.
+fn add_variants<R: Runtime>(api: &mut Declaration, subject: &Subject<R>) {
+    for setting in subject.runtime.memory_settings() {
+        let (key, value) = setting.option;
+        let Ok(runtime) = subject.runtime.with_option(key, value) else { continue };
+        let (material, feed) = (Arc::clone(&subject.material), subject.feed.clone());
+        let changed = Arc::new(Subject { runtime: Arc::new(runtime), material, feed });
+        let variant = Api::declare(|api| operations::declare(api, &changed));
+        if variant.schema.fingerprint() == api.schema.fingerprint() {
+            let [purpose, python, c] =
+                [setting.purpose, setting.python, setting.c].map(str::to_owned);
+            api.schema.settings.push(Setting {
+                name: format!("{key}={value}"),
+                purpose,
+                python,
+                c,
+            });
+            api.variants.push(variant.calls);
+        }
+    }
+}
+
+fn leave_out_all_but(schema: &mut Schema, names: &[String]) -> Result<(), String> {
+    let operations = schema.operations.iter().map(|it| it.name.clone()).collect();
+    let outline = Outline { dimensions: Vec::new(), operations };
+    let chosen = names.iter().map(|name| outline.find_operation(name)).collect::<Result<_, _>>()?;
+    let kept = Recipes::new(schema).with_their_needs(schema, chosen);
+    for (index, operation) in schema.operations.iter_mut().enumerate() {
+        operation.is_left_out = !names.is_empty() && !kept.contains(&index);
+    }
+    Ok(())
 }

@@ -1,11 +1,12 @@
-//! The little of ONNX's files that is read here: where a model's weights are, and its test data.
+//! The little of ONNX's files that is read here: where a model's weights are, which of its inputs
+//! have no shape, and its test data.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use prost::Message;
 
-use super::feed::DataSet;
+use super::data::DataSet;
 use super::{Element, HostTensor, Result};
 
 // Each message has only the fields that are needed. The rest are passed over.
@@ -24,6 +25,28 @@ struct Graph {
     nodes: Vec<Node>,
     #[prost(message, repeated, tag = "5")]
     weights: Vec<Weight>,
+    #[prost(message, repeated, tag = "11")]
+    inputs: Vec<Input>,
+}
+
+#[derive(Message)]
+struct Input {
+    #[prost(bytes = "vec", tag = "1")]
+    name: Vec<u8>,
+    #[prost(message, optional, tag = "2")]
+    of: Option<Type>,
+}
+
+#[derive(Message)]
+struct Type {
+    #[prost(message, optional, tag = "1")]
+    tensor: Option<TensorType>,
+}
+
+#[derive(Message)]
+struct TensorType {
+    #[prost(message, optional, tag = "2")]
+    shape: Option<()>,
 }
 
 #[derive(Message)]
@@ -69,6 +92,8 @@ struct Tensor {
     strings: Vec<Vec<u8>>,
     #[prost(int64, repeated, tag = "7")]
     int64s: Vec<i64>,
+    #[prost(string, tag = "8")]
+    name: String,
     #[prost(bytes = "vec", tag = "9")]
     little_endian: Vec<u8>,
     #[prost(double, repeated, tag = "10")]
@@ -98,6 +123,14 @@ pub(super) fn vet(bytes: &[u8], folder: &Path) -> std::result::Result<(), String
     }
 }
 
+pub(super) fn unranked_inputs(bytes: &[u8]) -> Vec<String> {
+    let inputs = Model::decode(bytes).ok().and_then(|model| model.graph).map(|graph| graph.inputs);
+    let unranked = inputs.into_iter().flatten().filter_map(|input| {
+        input.of?.tensor?.shape.is_none().then(|| String::from_utf8_lossy(&input.name).into_owned())
+    });
+    unranked.collect()
+}
+
 fn find_weights(graph: &Graph, folder: &Path) -> std::result::Result<(), String> {
     let attributes = || graph.nodes.iter().flat_map(|node| &node.attributes);
     for weight in graph.weights.iter().chain(attributes().flat_map(|a| &a.weight)) {
@@ -125,19 +158,23 @@ fn numbered(folder: &Path, prefix: &str, suffix: &str) -> Vec<PathBuf> {
     found.into_iter().map(|(_, path)| path).collect()
 }
 
-/// The inputs in each `test_data_set_N` in a folder.
+/// The inputs in each `test_data_set_N` in a folder, with the names that the tensors have.
 pub(super) fn test_data(folder: &Path) -> std::result::Result<Vec<DataSet>, String> {
-    let read = |path: PathBuf| match read_tensor(&path) {
-        Ok(tensor) => Ok((None, tensor)),
-        Err(why) => Err(format!("its test data {} cannot be used: {why}", path.display())),
+    let read = |path: PathBuf| {
+        read_tensor(&path)
+            .map_err(|why| format!("its test data {} cannot be used: {why}", path.display()))
     };
     let sets = numbered(folder, "test_data_set_", "").into_iter();
     sets.map(|set| numbered(&set, "input_", ".pb").into_iter().map(read).collect()).collect()
 }
 
-fn read_tensor(path: &Path) -> Result<HostTensor> {
+fn read_tensor(path: &Path) -> Result<(Option<String>, HostTensor)> {
     let tensor = Tensor::decode(&fs::read(path)?[..]).ok().filter(|tensor| tensor.element != 0);
     let tensor = tensor.ok_or("it is not a tensor")?;
+    Ok((Some(tensor.name.clone()).filter(|name| !name.is_empty()), to_host(tensor)?))
+}
+
+fn to_host(tensor: Tensor) -> Result<HostTensor> {
     let element = Element::from_onnx(tensor.element)?;
     let shape: Vec<usize> = tensor.shape.iter().map(|size| *size as usize).collect();
     let Some(size) = element.size() else {

@@ -1,13 +1,14 @@
 //! The standard operations, declared for any runtime.
 
 use std::hint::black_box;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use proptest::prelude::{any, prop_oneof};
 
-use super::feed::{DataSet, Feed};
-use super::{Element, Format, Handles, HostTensor, Inputs, Result, Runtime};
+use super::feed::Feed;
+use super::fill::Fill;
+use super::source::Material;
+use super::{Element, Handles, Inputs, Result, Runtime};
 use crate::api::{Trailing, size_arg};
 use crate::meter::as_harness;
 use crate::{Api, arg};
@@ -15,12 +16,13 @@ use crate::{Api, arg};
 /// Model files keep their structure at both ends, and weights between, where damage goes unseen.
 const STRUCTURE_BYTES: usize = 1024;
 
+/// How many different data `vary_inputs` has.
+pub(super) const SEEDS: usize = 1 << 20;
+
 /// What the operations share.
 pub(super) struct Subject<R> {
     pub runtime: Arc<R>,
-    pub path: PathBuf,
-    pub bytes: Vec<u8>,
-    pub sets: Vec<DataSet>,
+    pub material: Arc<Material>,
     pub feed: Feed,
 }
 
@@ -42,7 +44,7 @@ pub(super) fn declare<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
         subject.runtime.declare(api, &handles);
         declare_tensors(api, &handles, subject);
     }
-    if R::FORMAT != Format::SharedLibrary {
+    if subject.material.bytes.is_some() {
         declare_bad_models(api, subject);
     }
     declare_bad_runs(api, &handles, subject);
@@ -50,11 +52,11 @@ pub(super) fn declare<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
 
 fn declare_models<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
     let s = Arc::clone(subject);
-    api.try_create("load", handles.model, (), move |()| s.runtime.load(&s.path));
-    if R::FORMAT != Format::SharedLibrary {
+    api.try_create("load", handles.model, (), move |()| s.runtime.load(&s.material.path));
+    if subject.material.bytes.is_some() {
         let s = Arc::clone(subject);
         let from_bytes = api
-            .try_create("load_bytes", handles.model, (), move |()| s.runtime.load_bytes(&s.bytes));
+            .try_create("load_bytes", handles.model, (), move |()| s.runtime.load_bytes(s.bytes()));
         if !subject.feed.loads_from_bytes {
             from_bytes.may_fail();
         }
@@ -71,7 +73,7 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
     let sizes = subject.feed.dimensions.iter().map(|d| size_arg(&d.name, d.low..=d.high));
     let s = Arc::clone(subject);
     api.try_create("make_inputs", inputs, Trailing(sizes.collect()), move |sizes| {
-        Ok(Inputs { tensors: s.tensors(&s.hosts(&sizes)?)?, sizes })
+        Ok(Inputs { tensors: s.feed.tensors(&*s.runtime, &s.material.data, &sizes)?, sizes })
     });
     let s = Arc::clone(subject);
     api.try_create("clone_inputs", inputs, inputs.read(), move |from| {
@@ -79,7 +81,7 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
     });
     let s = Arc::clone(subject);
     api.try_call("copy_from_host", inputs.write(), move |to| {
-        let mut pairs = to.tensors.iter_mut().zip(s.hosts(&to.sizes)?);
+        let mut pairs = to.tensors.iter_mut().zip(s.feed.host_inputs(&s.material.data, &to.sizes)?);
         pairs.try_for_each(|(tensor, host)| s.runtime.copy_from_host(tensor, &host))
     });
     let s = Arc::clone(subject);
@@ -98,16 +100,45 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
         to.sizes.clone_from(&from.sizes);
         Ok(())
     });
+    if subject.feed.inputs.iter().any(|input| input.is_varied()) {
+        let s = Arc::clone(subject);
+        api.try_call("vary_inputs", (inputs.write(), arg("seed", 0..SEEDS)), move |(to, seed)| {
+            let pairs = to.tensors.iter_mut().zip(&s.feed.inputs);
+            for (tensor, input) in pairs.filter(|(_, input)| input.is_varied()) {
+                let host =
+                    as_harness(|| input.fill.tensor(input.element, &input.shape(&to.sizes), seed));
+                *tensor = s.runtime.tensor(&host?)?;
+            }
+            Ok(())
+        });
+    }
     let s = Arc::clone(subject);
     api.try_create("run", outputs, (session.write(), inputs.read()), move |(session, inputs)| {
         s.runtime.run(session, &borrowed(&inputs.tensors))
     });
+    if let Some(cache) = subject.feed.cache.clone() {
+        let s = Arc::clone(subject);
+        api.try_create(
+            "generate",
+            outputs,
+            (session.write(), inputs.read()),
+            move |(session, inputs)| {
+                let first = s.runtime.run(session, &borrowed(&inputs.tensors))?;
+                cache.generate(
+                    (&*s.runtime, session),
+                    (&s.feed, &s.material.data),
+                    &inputs.sizes,
+                    first,
+                )
+            },
+        );
+    }
     let s = Arc::clone(subject);
     api.try_call("read_outputs", outputs.read(), move |outputs| s.read(outputs));
 }
 
 fn declare_bad_models<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
-    let len = subject.bytes.len();
+    let len = subject.bytes().len();
     let near_an_end =
         || prop_oneof![0..len.min(STRUCTURE_BYTES), len.saturating_sub(STRUCTURE_BYTES)..len];
     let s = Arc::clone(subject);
@@ -115,7 +146,7 @@ fn declare_bad_models<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
         "load_damaged",
         (arg("at", near_an_end()), arg("byte", any::<u8>())),
         move |(at, byte)| {
-            let mut bytes = as_harness(|| s.bytes.clone());
+            let mut bytes = as_harness(|| s.bytes().to_vec());
             *bytes.get_mut(at).ok_or("the model is shorter than that")? = byte;
             s.runtime.load_bytes(&bytes).map(drop)
         },
@@ -123,7 +154,7 @@ fn declare_bad_models<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
     .may_fail();
     let s = Arc::clone(subject);
     api.try_call("load_cut_off", arg("len", 0..len), move |len: usize| {
-        s.runtime.load_bytes(&s.bytes[..len.min(s.bytes.len())]).map(drop)
+        s.runtime.load_bytes(&s.bytes()[..len.min(s.bytes().len())]).map(drop)
     })
     .may_fail();
 }
@@ -132,10 +163,11 @@ fn declare_bad_runs<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &A
     for mistake in Mistake::ALL.into_iter().filter(|_| !subject.feed.inputs.is_empty()) {
         let s = Arc::clone(subject);
         api.try_call(mistake.operation(), handles.session.write(), move |session| {
-            let filled = |(element, shape): &(Element, Vec<usize>)| {
-                HostTensor::filled(*element, shape, s.feed.zeros)
+            let make = |(element, shape, fill): &(Element, Vec<usize>, Fill)| {
+                fill.tensor(*element, shape, 0)
             };
-            let tensors = s.tensors(&as_harness(|| each(&mistake.inputs(&s.feed), filled))?)?;
+            let hosts = as_harness(|| each(&mistake.inputs(&s.feed), make))?;
+            let tensors = each(&hosts, |host| s.runtime.tensor(host))?;
             s.runtime.run(session, &borrowed(&tensors)).map(drop)
         })
         .may_fail();
@@ -158,12 +190,8 @@ pub(super) fn each<A, B>(items: &[A], make: impl Fn(&A) -> Result<B>) -> Result<
 }
 
 impl<R: Runtime> Subject<R> {
-    fn hosts(&self, sizes: &[usize]) -> Result<Vec<HostTensor>> {
-        as_harness(|| self.feed.host_inputs(&self.sets, sizes))
-    }
-
-    fn tensors(&self, hosts: &[HostTensor]) -> Result<Vec<R::Tensor>> {
-        each(hosts, |host| self.runtime.tensor(host))
+    fn bytes(&self) -> &[u8] {
+        self.material.bytes.as_deref().unwrap_or_default()
     }
 
     fn read(&self, tensors: &[R::Tensor]) -> Result<()> {
@@ -194,23 +222,21 @@ impl Mistake {
 
     /// The smallest inputs, with the last one spoilt, so that the runtime has accepted the others
     /// by the time that it refuses.
-    pub fn inputs(self, feed: &Feed) -> Vec<(Element, Vec<usize>)> {
+    pub fn inputs(self, feed: &Feed) -> Vec<(Element, Vec<usize>, Fill)> {
         let sizes = feed.smallest();
-        let mut inputs: Vec<_> = feed.inputs.iter().map(|i| (i.element, i.shape(&sizes))).collect();
-        let (Some((element, mut shape)), Some(last)) = (inputs.pop(), feed.inputs.last()) else {
+        let mut inputs: Vec<_> =
+            feed.inputs.iter().map(|it| (it.element, it.shape(&sizes), it.fill)).collect();
+        let (Some((element, shape, _)), Some(last)) = (inputs.last_mut(), feed.inputs.last())
+        else {
             return inputs;
         };
-        match (self, last.axes.iter().rposition(|(_, terms)| terms.is_empty())) {
-            (Self::Missing, _) => return inputs,
+        match (self, last.axes.iter().rposition(|axis| axis.dimensions().is_empty())) {
+            (Self::Missing, _) => drop(inputs.pop()),
             (Self::Shape, Some(fixed)) => shape[fixed] += 1,
             (Self::Shape, None) => shape.push(2),
-            (Self::Type, _) => {
-                let other = if element == Element::F32 { Element::I32 } else { Element::F32 };
-                inputs.push((other, shape));
-                return inputs;
-            }
+            (Self::Type, _) if *element == Element::F32 => *element = Element::I32,
+            (Self::Type, _) => *element = Element::F32,
         }
-        inputs.push((element, shape));
         inputs
     }
 }

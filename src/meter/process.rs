@@ -61,6 +61,24 @@ pub(crate) fn resident_bytes(process: u32) -> Option<u64> {
     (pages > 0).then(|| pages * page_size() as u64)
 }
 
+/// Has glibc give its free pages back to the kernel.
+pub(crate) fn trim_heap() {
+    // SAFETY: `malloc_trim` has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// Has glibc make no arena for a new thread.
+pub(crate) fn use_one_arena() {
+    // SAFETY: `mallopt` has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
 pub(crate) fn descriptor_limit() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }

@@ -97,8 +97,13 @@ impl<'a> Profiler<'a> {
         work: impl FnOnce(&mut Run<'a>) -> std::result::Result<T, Halt>,
     ) -> Result<T> {
         let detail = Detail { stacks, for_scan: false };
-        let job =
-            Job { trace: trace.clone(), detail, memory_limit: u64::MAX, purpose: Purpose::Samples };
+        let job = Job {
+            trace: trace.clone(),
+            detail,
+            memory_limit: u64::MAX,
+            purpose: Purpose::Samples,
+            variant: None,
+        };
         let patience =
             Patience { call: self.settings.call_timeout, deadlock: Duration::from_secs(1) };
         let result = work(&mut self.runs.start(&job, 0, patience)?);

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use super::memory_text::cures;
 use super::names::short_name;
 use super::toned::Tone;
 use super::units::{amount, bytes, count, is_memory, number, sparkline};
@@ -80,18 +81,24 @@ impl Finding {
         printable(&format!("{}\n{}", indented(&self.trace, 4), indented(&details, 2)))
     }
 
+    /// What stands above the stack of a finding that does not grow.
+    pub(super) fn stack_heading(&self) -> &'static str {
+        if self.retention.is_some() { "the largest part is allocated by" } else { "it happened in" }
+    }
+
     fn write_details(&self, out: &mut String, standing: Standing) -> fmt::Result {
         for line in self.message().into_iter().flat_map(|message| message.lines().skip(1)) {
             writeln!(out, "| {line}")?;
         }
-        if !self.crash_stack.is_empty() {
-            writeln!(out, "it happened in")?;
-            write_stack(out, &self.crash_stack, FRAMES_SHOWN)?;
+        if !self.own_stack.is_empty() {
+            writeln!(out, "{}", self.stack_heading())?;
+            write_stack(out, &self.own_stack, FRAMES_SHOWN)?;
         }
         match &self.growth {
             Some(growth) => write_growth(out, growth, standing)?,
             None => writeln!(out, "seen again in a fresh process")?,
         }
+        out.push_str(&cures(&self.cures));
         let shrunk = (self.shrunk_from > self.calls)
             .then(|| format!("shrunk from {} calls to {}", self.shrunk_from, self.calls));
         let saved = self.saved.as_ref().map(|path| format!("saved in {path}"));
@@ -184,7 +191,15 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
     }
     if is_memory(&growth.resource) && growth.per_lap > 0.0 {
         let laps = (f64::from(1 << 30) / growth.per_lap).ceil();
-        write!(out, "; would reach 1 GiB in {}", count(laps, "lap"))?;
+        match growth.values.map(|values| values as f64).filter(|values| *values < laps) {
+            Some(values) => write!(
+                out,
+                "; if only new values add to it, it ends at about {} once all {} have come",
+                bytes((growth.per_lap * values).round()),
+                number(values)
+            )?,
+            None => write!(out, "; would reach 1 GiB in {}", count(laps, "lap"))?,
+        }
     }
     writeln!(out)?;
     if standing == Standing::Suspect {

@@ -4,6 +4,7 @@ use askama::Template;
 
 use super::Renderer;
 use super::finding_text::{self as words, Standing};
+use super::memory_html::{Cures, MemoryPart};
 use super::note_text::by_urgency;
 use super::page::{self, Stack};
 use super::plot::{Plot, Unit};
@@ -83,6 +84,11 @@ impl Check<'_> {
             all.push(Found { anchor, standing, finding, replay: self.report.replay_line(finding) });
         }
         all
+    }
+
+    fn memory(&self) -> Option<MemoryPart<'_>> {
+        let shows_cures = !self.report.has_retention();
+        self.report.memory.as_ref().map(|memory| MemoryPart { memory, shows_cures })
     }
 
     fn is_folded(&self) -> bool {

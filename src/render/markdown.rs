@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::Renderer;
+use super::memory_text::cures;
 use super::text::size_ranges;
 use super::words::printable;
 use crate::report::Results;
@@ -58,6 +59,20 @@ fn render(results: &Results) -> String {
             _ = write!(text, "\nTo see it again:\n\n{}", block(&line));
         }
     }
+    let cured = results.checks.iter().filter(|report| !report.has_retention());
+    let cured =
+        cured.filter_map(|it| Some((it, it.memory.as_ref().filter(|it| !it.cures.is_empty())?)));
+    for (report, memory) in cured.take(MOST_NOTES) {
+        let mut details = String::new();
+        _ = memory.write(&mut details, true);
+        _ = write!(
+            text,
+            "\n### {} {}\n\n{}",
+            plain(&report.subject),
+            memory.headline(),
+            block(&details)
+        );
+    }
     let notes = results.checks.iter().flat_map(|report| {
         report.notes.iter().filter(|note| note.is_growth()).map(move |note| (report, note))
     });
@@ -65,6 +80,9 @@ fn render(results: &Results) -> String {
         let details = [vec![format!("In {}", report.subject)], note.details()].concat().join("; ");
         _ = write!(text, "\n### note: {}\n\n{}.\n", plain(&note.text()), plain(&details));
         note.trace.iter().for_each(|trace| _ = write!(text, "\n{}", block(trace)));
+        if !note.cures.is_empty() {
+            _ = write!(text, "\n{}", block(&cures(&note.cures)));
+        }
     }
     if results.checks.len() > MOST_ROWS || faults.len() > MOST_FAULTS || notes.count() > MOST_NOTES
     {

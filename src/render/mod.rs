@@ -14,6 +14,9 @@ mod json_results;
 mod junit;
 #[cfg(feature = "cli")]
 mod markdown;
+#[cfg(feature = "cli")]
+mod memory_html;
+mod memory_text;
 mod names;
 mod note_text;
 #[cfg(feature = "cli")]

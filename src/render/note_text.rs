@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use super::memory_text::cures;
 use super::toned::{Tone, Toned};
 use super::units::{amount, count, number};
 use super::words::indented;
@@ -27,6 +28,7 @@ pub(super) fn write_notes(out: &mut Toned, notes: &[Note]) -> fmt::Result {
         out.line(tone, &format!("note: {}", note.text()));
         note.details().iter().try_for_each(|line| writeln!(out, "  {line}"))?;
         note.trace.iter().try_for_each(|trace| out.write_str(&indented(trace, 6)))?;
+        out.write_str(&indented(&cures(&note.cures), 2))?;
     }
     match notes.len().saturating_sub(shown) {
         0 => Ok(()),
@@ -56,7 +58,7 @@ impl Note {
     }
 
     /// The note as one line.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         if !self.message.is_empty() {
             return self.message.clone();
         }

@@ -10,16 +10,18 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json
 
 /// Fields that earlier reports of format 1 lack. They are always written, but are not required.
 #[rustfmt::skip]
-const ADDED: [(&str, &[&str]); 8] = [
+const ADDED: [(&str, &[&str]); 9] = [
     ("", &["groups", "shard"]),
-    ("/$defs/Result", &["suspects", "is_model", "replay_flags", "runtime", "repeat", "soak", "text"]),
+    ("/$defs/Result", &["suspects", "is_model", "replay_flags", "runtime", "repeat", "soak", "text", "memory"]),
     ("/$defs/Finding", &[
         "stack", "frames", "shrinking_was_cut", "seconds", "replay", "headline", "signature", "text",
+        "cures",
     ]),
-    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve"]),
+    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values"]),
     ("/$defs/Part", &["frames"]),
     ("/$defs/Link", &["place"]),
-    ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time"]),
+    ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time", "cures"]),
+    ("/$defs/Soak", &["cures"]),
     ("/$defs/Coverage", &["reached", "sizes_tried", "curve"]),
 ];
 

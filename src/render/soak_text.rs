@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::memory_text::cures;
 use super::units::{bytes, count, sparkline};
 use crate::report::{Sample, Soak};
 
@@ -36,7 +37,7 @@ impl fmt::Display for Soak {
             let [from, to] = [first, last].map(|sample| bytes(measure(sample) as f64));
             writeln!(f, "  {name}  {line}  {from} to {to}")?;
         }
-        writeln!(f, "{}", self.verdict())
+        write!(f, "{}\n{}", self.verdict(), cures(&self.cures))
     }
 }
 

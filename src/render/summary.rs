@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::finding_text::Standing;
 use super::toned::{Tone, Toned};
 use super::units::count;
-use crate::report::{Finding, Group, Outcome, Report, Results};
+use crate::report::{Finding, Group, Memory, Outcome, Report, Results};
 
 impl Report {
     /// The headlines of its findings and suspects, with why it is not clean or what was covered.
@@ -24,7 +24,8 @@ impl Report {
                 count(self.coverage.reached, "lap")
             )),
         }
-        [lines, self.reservations()].concat()
+        [lines, self.reservations(), Vec::from_iter(self.memory.as_ref().map(Memory::headline))]
+            .concat()
     }
 
     /// The title and the gist on one line.
@@ -76,7 +77,11 @@ impl Results {
             _ = writeln!(out);
             out.line(standing.tone(), &format!("{}{}", standing.label(), finding.headline()));
             if let Some(frame) = finding.stack().first() {
-                let verb = if finding.growth.is_some() { "allocated by" } else { "at" };
+                let verb = if finding.growth.is_some() || finding.retention.is_some() {
+                    "allocated by"
+                } else {
+                    "at"
+                };
                 _ = writeln!(out, "  {verb} {frame}");
             }
             _ = writeln!(out, "  in {}", group.whereabouts());

@@ -44,6 +44,7 @@ fn growth(stack: Vec<Frame>) -> Finding {
         released_by: vec!["prune".into()],
         other_routes: vec!["load".into(), "warm_up".into()],
         routes: vec![Route { operation: Some("load".into()), trace, per_lap: 640.0 }],
+        values: None,
         laps: 300,
         ended_by: None,
         curve: vec![(1, 96), (300, 28_950)],
@@ -55,7 +56,7 @@ fn crash() -> Finding {
     Finding {
         trace: LOOP.into(),
         message: Some("in run, killed by SIGABRT".into()),
-        crash_stack: vec![frame("engine::check_shape", "src/shape.rs"), stripped()],
+        own_stack: vec![frame("engine::check_shape", "src/shape.rs"), stripped()],
         shrinking_was_cut: true,
         ..Finding::new(Kind::Crash)
     }
@@ -126,7 +127,7 @@ fn a_report_comes_back_from_json_as_it_was() {
     let from_a_file = read(&report.to_json());
     assert_eq!(from_a_file.to_json(), report.to_json());
     assert_eq!(from_a_file.to_string(), report.to_string());
-    assert_eq!(from_a_file.findings[1].stack(), crash().crash_stack);
+    assert_eq!(from_a_file.findings[1].stack(), crash().own_stack);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::note_text::write_notes;
 use super::toned::{Tone, Toned};
 use super::units::{count, number, resource_name};
 use super::words::{indented, printable, shell_word};
-use crate::report::{Coverage, Dimension, Finding, Note, Outcome, Report};
+use crate::report::{Coverage, Dimension, Finding, Memory, Note, Outcome, Report};
 
 /// A longer name of an operation does not widen the other rows of the table.
 const WIDEST_NAME: usize = 200;
@@ -81,6 +81,11 @@ impl Report {
         self.coverage.horizon > 0
     }
 
+    /// Whether it has a finding of the kind `retained`, which then shows the cures.
+    pub(super) fn has_retention(&self) -> bool {
+        self.findings.iter().any(|finding| finding.retention.is_some())
+    }
+
     /// The findings, then the suspects, then the allowed findings.
     pub(super) fn all_findings(&self) -> impl Iterator<Item = (Standing, &Finding)> {
         let lists = [
@@ -97,8 +102,13 @@ impl Report {
             out.line(Tone::Bad, &format!("{}: {}", self.title(), error.unwrap_or_default()));
             return Ok(());
         }
-        let headline = [vec![self.title()], self.reservations()].concat().join("; ");
+        let kept = Vec::from_iter(self.memory.as_ref().map(Memory::headline));
+        let headline = [vec![self.title()], self.reservations(), kept].concat().join("; ");
         out.line(Tone::of(self.outcome), &headline);
+        if let Some(memory) = &self.memory {
+            writeln!(out)?;
+            memory.write(out, !self.has_retention())?;
+        }
         for (standing, finding) in self.all_findings() {
             writeln!(out)?;
             out.headed(standing.tone(), &format!("{}{}", standing.label(), finding.text(standing)));

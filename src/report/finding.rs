@@ -4,9 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Frame;
 use super::record::{self, FindingRecord};
-use super::stacks;
+use super::{Cure, Frame, Retention, stacks};
 
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +23,8 @@ pub enum Kind {
     Hang,
     /// A call panicked.
     Panic,
+    /// More is kept between calls than [`Check::max_retained`](crate::Check::max_retained) allows.
+    Retained,
 }
 
 impl fmt::Display for Kind {
@@ -34,6 +35,7 @@ impl fmt::Display for Kind {
             Self::Crash => "crash",
             Self::Hang => "hang",
             Self::Panic => "panic",
+            Self::Retained => "retained",
         })
     }
 }
@@ -64,10 +66,12 @@ pub struct Finding {
     pub(crate) seconds: f64,
     /// For a leak or growth.
     pub(crate) growth: Option<Accumulation>,
-    /// For a crash, hang or panic.
+    pub(crate) retention: Option<Retention>,
+    pub(crate) cures: Vec<Cure>,
+    /// For all but a leak or growth.
     pub(crate) message: Option<String>,
-    /// Where a crash happened, innermost frame first.
-    pub(crate) crash_stack: Vec<Frame>,
+    /// Where a crash happened, or where retained memory is allocated, innermost frame first.
+    pub(crate) own_stack: Vec<Frame>,
     /// Whether shrinking ran out of time, so that the trace may not be minimal.
     pub(crate) shrinking_was_cut: bool,
     /// The same for one fault in any model and shard, with one build of the runtime.
@@ -142,6 +146,9 @@ pub(crate) struct Accumulation {
     /// The other loops that show the same fault.
     #[serde(default)]
     pub routes: Vec<Route>,
+    /// How many values its `any` can take, if they are known to be only so many. Growth for each
+    /// new value ends there.
+    pub values: Option<u64>,
     /// How far it was followed.
     #[serde(default)]
     pub laps: u32,
@@ -212,8 +219,10 @@ impl Finding {
             shrunk_from: 0,
             seconds: 0.0,
             growth: None,
+            retention: None,
+            cures: Vec::new(),
             message: None,
-            crash_stack: Vec::new(),
+            own_stack: Vec::new(),
             shrinking_was_cut: false,
             signature: String::new(),
             saved: None,
@@ -255,6 +264,11 @@ impl Finding {
         self.growth.as_ref().map(|growth| growth.blocks_per_lap)
     }
 
+    /// For the kind `retained`, the bytes that the trace keeps between its laps.
+    pub fn retained_bytes(&self) -> Option<u64> {
+        self.retention.map(|retention| retention.retained_bytes)
+    }
+
     /// Whether anything still points to the memory.
     pub fn reachability(&self) -> Reachability {
         self.growth.as_ref().map_or(Reachability::Unknown, |growth| growth.reachability)
@@ -262,10 +276,10 @@ impl Finding {
 
     /// Where the memory is allocated, or where a crash happened, innermost frame first.
     pub fn stack(&self) -> &[Frame] {
-        self.growth.as_ref().map_or(&self.crash_stack, |growth| &growth.head.stack)
+        self.growth.as_ref().map_or(&self.own_stack, |growth| &growth.head.stack)
     }
 
-    /// For a crash, hang or panic: where, and what was said.
+    /// For a crash, hang or panic: where, and what was said. For retained memory: how much.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }

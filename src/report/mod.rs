@@ -5,6 +5,7 @@
 
 mod finding;
 mod frame;
+mod memory;
 mod profile;
 mod record;
 #[cfg(feature = "cli")]
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route, Written};
 pub use finding::{Finding, Kind, Reachability};
 pub use frame::Frame;
+pub(crate) use memory::{Cure, Ladder, Measured, Memory, Retention, Rung, Size};
 pub(crate) use profile::{ProfileRecord, RowRecord, Spread, StackRecord, Statistics};
 #[cfg(all(test, feature = "cli"))]
 pub(crate) use record::{FindingRecord, GrowthRecord};
@@ -79,6 +81,8 @@ pub struct Report {
     pub(crate) warnings: Vec<String>,
     #[serde(default)]
     pub(crate) notes: Vec<Note>,
+    /// For a model.
+    pub(crate) memory: Option<Memory>,
     #[serde(default)]
     pub(crate) coverage: Coverage,
     /// A model's findings are replayed by the command, and a declared API's by a test.
@@ -119,6 +123,7 @@ pub(crate) struct Note {
     pub per_lap: Option<f64>,
     /// Whether it levelled off only in a run whose clock was moved forward.
     pub is_bounded_by_time: bool,
+    pub cures: Vec<Cure>,
 }
 
 /// An argument that had no new value left when growth stopped.
@@ -166,7 +171,7 @@ pub(crate) struct OperationCoverage {
 }
 
 /// A range of sizes for a model's free dimension, both ends included.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Dimension {
     pub name: String,
@@ -186,6 +191,7 @@ impl Report {
             error: Some(error),
             reasons: Vec::new(),
             notes: Vec::new(),
+            memory: None,
             warnings: Vec::new(),
             coverage: Coverage::default(),
             is_model: false,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::stacks::Stack;
-use super::{Accumulation, Allowed, Finding, Kind, Part, Reachability, Written};
+use super::{Accumulation, Allowed, Cure, Finding, Kind, Part, Reachability, Retention, Written};
 
 /// A fault, with the minimal trace that shows it.
 #[derive(Serialize, Deserialize)]
@@ -14,7 +14,12 @@ pub(crate) struct FindingRecord {
     #[serde(flatten)]
     #[cfg_attr(test, schemars(skip))]
     growth: Option<GrowthRecord>,
-    /// For a crash, hang or panic: where, and what was said.
+    #[serde(flatten)]
+    retention: Option<Retention>,
+    /// The settings that were tried on the trace, and helped.
+    #[serde(default)]
+    cures: Vec<Cure>,
+    /// For a crash, hang or panic: where, and what was said. For retained memory: how much.
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
     /// A finding has one `stack`: that of its growth, or else this one, of its crash.
@@ -69,11 +74,13 @@ impl From<Finding> for FindingRecord {
     fn from(finding: Finding) -> Self {
         Self {
             kind: finding.later_kind.map_or(Named::Known(finding.kind), Named::Later),
-            crash: finding.growth.is_none().then(|| Stack::of(&finding.crash_stack)),
+            crash: finding.growth.is_none().then(|| Stack::of(&finding.own_stack)),
             growth: finding.growth.map(|growth| GrowthRecord {
                 indirect_per_lap: growth.direct_per_lap.map(|direct| growth.per_lap - direct),
                 accumulation: growth,
             }),
+            retention: finding.retention,
+            cures: finding.cures,
             message: finding.message,
             calls: finding.calls,
             trace: finding.trace,
@@ -102,8 +109,10 @@ impl From<FindingRecord> for Finding {
             kind,
             later_kind,
             growth,
+            retention: record.retention,
+            cures: record.cures,
             message: record.message,
-            crash_stack: crash.map(Stack::into_frames).unwrap_or_default(),
+            own_stack: crash.map(Stack::into_frames).unwrap_or_default(),
             calls: record.calls,
             trace: record.trace,
             shrunk_from: record.shrunk_from,

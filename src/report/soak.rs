@@ -25,4 +25,6 @@ pub(crate) struct Soak {
     pub resident_grows: bool,
     /// What ended it before its time, if something did.
     pub ended_by: Option<String>,
+    /// For resident memory that grows while live bytes do not.
+    pub cures: Vec<super::Cure>,
 }

@@ -60,6 +60,8 @@ pub(crate) struct Signature {
     /// The kind of each handle that it makes.
     pub makes: Vec<usize>,
     pub may_fail: bool,
+    /// Whether the search is to do without it. A trace that is given may still call it.
+    pub is_left_out: bool,
     pub budget: Budget,
 }
 
@@ -102,6 +104,19 @@ pub(crate) struct Schema {
     pub most_live: BTreeMap<usize, usize>,
     /// The kinds that may be used on a thread other than the one that made them.
     pub crossing: BTreeSet<usize>,
+    /// The subject's settings that may lower its use of memory.
+    pub settings: Vec<Setting>,
+}
+
+/// A setting that a run can be made under.
+#[derive(Clone, Debug)]
+pub(crate) struct Setting {
+    pub name: String,
+    /// What it does, such as "turn the arena off".
+    pub purpose: String,
+    /// The lines that set it in the user's own code.
+    pub python: String,
+    pub c: String,
 }
 
 /// No gauge may have one of these names. A gauge with the name of any other built-in resource takes

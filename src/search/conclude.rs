@@ -2,6 +2,7 @@
 
 use super::findings::Found;
 use super::merge::merge_routes;
+use super::saved::Saved;
 use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
 use crate::render::count;
@@ -23,7 +24,7 @@ pub(super) fn report(
     store: &Store,
     Ending { error, ran_out_of_time }: Ending,
 ) -> Report {
-    let Findings { found, used_allowances, mut notes, doubts, mut warnings, .. } = findings;
+    let Findings { found, used_allowances, mut notes, marks, doubts, mut warnings, .. } = findings;
     let allowances = lab.settings.allowances.iter().enumerate();
     for (_, unused) in allowances.filter(|(at, _)| !used_allowances.contains(at)) {
         warnings.push(format!("the allowance for {unused} matched nothing"));
@@ -37,7 +38,8 @@ pub(super) fn report(
             continue;
         }
         if lab.settings.save && lab.settings.replay.is_none() {
-            match store.save(lab.schema, &trace, &finding.headline()) {
+            let saved = Saved { trace, is_retained: finding.retention.is_some() };
+            match store.save(lab.schema, &saved, &finding.headline()) {
                 Ok(path) => finding.saved = Some(path),
                 Err(warning) if warnings.contains(&warning) => {}
                 Err(warning) => warnings.push(warning),
@@ -69,6 +71,7 @@ pub(super) fn report(
         reasons,
         notes: notes.report(lab.schema, |actor| explained.contains(&actor)),
         warnings,
+        memory: marks.memory,
         coverage: report::Coverage { curve, ..summarise(lab, coverage) },
         is_model: lab.settings.is_model(),
         ..Report::of_error(String::new(), Some(lab.seed), String::new())

@@ -36,7 +36,7 @@ impl<'a> Coverage<'a> {
     pub fn new(schema: &'a Schema, main_operation: Option<usize>) -> Self {
         let operations = schema.operations.iter().map(|operation| Covered {
             may_fail: operation.may_fail,
-            is_expected: true,
+            is_expected: !operation.is_left_out,
             needs_laps: true,
             ..Covered::default()
         });

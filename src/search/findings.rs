@@ -1,9 +1,12 @@
 //! What the search has found and learnt so far.
 
+use super::Lab;
+use super::memory::Marks;
 use super::notes::Notes;
 use crate::identity::{Bounds, Known, Place, faults};
 use crate::readings::Fault;
 use crate::report::Finding;
+use crate::subject::Run;
 use crate::trace::Trace;
 
 /// More findings than this help nobody, and the search for them need not end.
@@ -21,13 +24,15 @@ pub(super) struct Found {
 pub(super) enum Identity {
     Fault(Fault),
     Growth(Box<Place>),
+    /// A check has at most one finding of this kind.
+    Retention,
 }
 
 impl Found {
     pub fn place(&self) -> Option<&Place> {
         match &self.identity {
             Identity::Growth(place) => Some(place),
-            Identity::Fault(_) => None,
+            _ => None,
         }
     }
 }
@@ -45,6 +50,7 @@ pub(super) struct Findings {
     /// The positions of the allowances that have matched something.
     pub used_allowances: Vec<usize>,
     pub notes: Notes,
+    pub marks: Marks,
     /// Reasons why the outcome cannot be clean.
     pub doubts: Vec<String>,
     pub warnings: Vec<String>,
@@ -54,6 +60,18 @@ impl Findings {
     pub fn add(&mut self, found: Found) {
         self.lessons += 1;
         self.found.push(found);
+    }
+
+    /// Takes what a run kept, once it is known that nothing new grew in it.
+    pub fn record_cleared(
+        &mut self,
+        lab: &Lab<'_>,
+        run: &Run<'_>,
+        trace: &Trace,
+        clock_was_moved: bool,
+    ) {
+        self.notes.record(run, trace, &self.known, clock_was_moved);
+        self.marks.record(lab, run, trace, &self.known);
     }
 
     pub fn is_full(&self) -> bool {
@@ -74,7 +92,7 @@ impl Findings {
     pub fn accounts_for(&self, fault: &Fault, trace: &Trace) -> bool {
         self.found.iter().any(|found| match &found.identity {
             Identity::Fault(known) => faults::accounts_for((known, &found.trace), (fault, trace)),
-            Identity::Growth(_) => false,
+            _ => false,
         })
     }
 }

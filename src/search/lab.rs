@@ -68,7 +68,13 @@ impl<'a> Lab<'a> {
 
     pub fn job(&self, trace: &Trace, detail: Detail) -> Job {
         let memory_limit = self.settings.memory_limit;
-        Job { trace: trace.clone(), detail, memory_limit, purpose: Purpose::Readings }
+        Job {
+            trace: trace.clone(),
+            detail,
+            memory_limit,
+            purpose: Purpose::Readings,
+            variant: None,
+        }
     }
 
     pub fn patience(&self) -> Patience {

@@ -40,7 +40,7 @@ pub(super) fn run<'a>(
             coverage.record(&screen.run, &screen.task.trace);
             let (outcome, lessons) = (screen.take_outcome(), findings.lessons);
             if let Outcome::Clear = outcome {
-                findings.notes.record(&screen.run, &screen.task.trace, &findings.known, false);
+                findings.record_cleared(lab, &screen.run, &screen.task.trace, false);
             }
             finish(lab, &screen.task, outcome, budget, coverage, findings)?;
             while let Some(screen) = screens.pop_back_if(|_| findings.lessons != lessons) {

@@ -12,6 +12,7 @@ mod findings;
 mod investigator;
 mod lab;
 mod lanes;
+mod memory;
 mod merge;
 mod notes;
 mod saved;
@@ -31,6 +32,7 @@ use budget::Budget;
 use coverage::Coverage;
 use findings::Findings;
 use lab::Lab;
+use saved::Saved;
 use scheduler::Scheduler;
 
 /// An activity that begins with this announces a finding, and should stay on the screen.
@@ -49,38 +51,54 @@ pub(crate) fn search<'a>(
     let lab = &Lab::new(runs, settings);
     let (mut findings, mut coverage) =
         (Findings::default(), Coverage::new(lab.schema, lab.main_operation()));
-    let mut budget = Budget::new(&runs.timer, settings.search_time());
-    let mut soaked = None;
-    let result = match (&settings.replay, settings.soak) {
-        (Some(text), _) => read_replay(lab, text, &mut findings.warnings).and_then(|trace| {
-            coverage.expect_only(&trace);
-            lanes::run(
-                lab,
-                Scheduler::replay(lab, trace),
-                &mut budget,
-                &mut coverage,
-                &mut findings,
-            )
-        }),
-        (_, Some(limit)) => soak::soak(lab, limit, &mut coverage, &mut findings, &mut soaked),
-        _ => {
-            let saved = store.load(lab.schema, settings.share(), &mut findings.warnings);
-            lanes::run(
-                lab,
-                Scheduler::search(lab, saved),
-                &mut budget,
-                &mut coverage,
-                &mut findings,
-            )
-        }
+    let (mut soaked, mut ran_out_of_time) = (None, false);
+    let mut search = || {
+        let (saved, replayed) = given_traces(lab, store, &mut findings.warnings)?;
+        let (retaining, saved): (Vec<_>, Vec<_>) = saved.into_iter().partition(|it| it.is_retained);
+        let traces = |all: Vec<Saved>| all.into_iter().map(|it| it.trace).collect::<Vec<_>>();
+        memory::begin(lab, &mut findings, replayed.as_ref(), &traces(retaining))?;
+
+        let scheduler = match (replayed, settings.soak) {
+            (Some(trace), _) => {
+                coverage.expect_only(&trace);
+                // A trace that keeps too much has its verdict, and its laps may be very dear.
+                if findings.has_failed() {
+                    return Ok(());
+                }
+                Scheduler::replay(lab, trace)
+            }
+            (_, Some(limit)) => {
+                return soak::soak(lab, limit, &mut coverage, &mut findings, &mut soaked);
+            }
+            _ => Scheduler::search(lab, traces(saved)),
+        };
+        let mut budget = Budget::new(&runs.timer, settings.search_time());
+        runs.timer.holding_back(memory::time_needed(lab), || {
+            let result = lanes::run(lab, scheduler, &mut budget, &mut coverage, &mut findings);
+            ran_out_of_time = budget.is_past(1.0) || runs.timer.is_over();
+            result
+        })
     };
-    let ran_out_of_time = budget.is_past(1.0) || runs.timer.is_over();
+    let result = search().and_then(|()| memory::finish(lab, &coverage, &mut findings));
     let ending = conclude::Ending { error: result.err(), ran_out_of_time };
     Report {
         subject: name,
         soak: soaked,
         ..conclude::report(lab, findings, coverage, store, ending)
     }
+}
+
+/// The saved traces of a search, or else the one that is replayed.
+fn given_traces(
+    lab: &Lab<'_>,
+    store: &Store,
+    warnings: &mut Vec<String>,
+) -> Result<(Vec<Saved>, Option<Trace>)> {
+    Ok(match (&lab.settings.replay, lab.settings.soak) {
+        (Some(text), _) => (Vec::new(), Some(read_replay(lab, text, warnings)?)),
+        (_, Some(_)) => (Vec::new(), None),
+        _ => (store.load(lab.schema, lab.settings.share(), warnings), None),
+    })
 }
 
 fn read_replay(lab: &Lab<'_>, text: &str, warnings: &mut Vec<String>) -> Result<Trace> {

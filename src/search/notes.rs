@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::identity::Known;
 use crate::readings::{Actor, Resource};
-use crate::report::{Curve, Note, RanOut};
+use crate::report::{Cure, Curve, Note, RanOut};
 use crate::schema::Schema;
 use crate::subject::Run;
 use crate::trace::{Call, Input, Step, Trace};
@@ -29,6 +29,7 @@ struct Grown {
     trace: Trace,
     per_lap: f64,
     is_bounded_by_time: bool,
+    cures: Vec<Cure>,
 }
 
 impl Grown {
@@ -77,6 +78,7 @@ impl Notes {
                     trace: trace.clone(),
                     per_lap,
                     is_bounded_by_time: clock_was_moved,
+                    cures: Vec::new(),
                 };
                 // A cache that is still filling when its run is cleared has been noted in full before.
                 let is_whole = peak_lap <= laps - laps / 8 || !self.grown.contains_key(&key);
@@ -96,6 +98,11 @@ impl Notes {
                 self.kept.insert(key, Kept { bytes, peak_lap, laps, ran_out });
             }
         }
+    }
+
+    /// Each growth that levelled off: its trace, the laps for which it grew, and its cures.
+    pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, u32, &mut Vec<Cure>)> {
+        self.grown.values_mut().map(|grown| (&grown.trace, grown.kept.peak_lap, &mut grown.cures))
     }
 
     /// The largest first. `is_explained` accepts the operations that have a finding.
@@ -120,6 +127,7 @@ impl Notes {
             trace: Some(grown.trace.print(schema)),
             per_lap: Some(grown.per_lap),
             is_bounded_by_time: grown.is_bounded_by_time,
+            cures: grown.cures,
             ..note(key, grown.kept)
         }));
         notes.sort_by_key(|note| Reverse(note.bytes));

@@ -9,9 +9,16 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::schema::Schema;
-use crate::trace::{Provenance, Trace, TraceFile};
+use crate::trace::{Call, Provenance, Trace, TraceFile};
 
 const FOLDER: &str = "proptest-regressions/leaks";
+
+#[derive(PartialEq)]
+pub(super) struct Saved {
+    pub trace: Trace,
+    /// Whether it was saved for keeping too much between calls.
+    pub is_retained: bool,
+}
 
 /// The saved traces of one check: `NAME.trace`, `NAME.2.trace` and so on.
 pub(crate) struct Store {
@@ -45,7 +52,7 @@ impl Store {
     }
 
     /// Each file's number, in order, with its trace or why it has none for this API.
-    fn read_all(&self, schema: &Schema) -> Vec<(u32, Result<Trace, String>)> {
+    fn read_all(&self, schema: &Schema) -> Vec<(u32, Result<Saved, String>)> {
         let entries = fs::read_dir(self.root.join(FOLDER)).into_iter().flatten().flatten();
         let numbers = entries.filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
@@ -61,15 +68,18 @@ impl Store {
     }
 
     /// `None` if it is another model's, or needs the operations of another runtime.
-    fn read(&self, number: u32, schema: &Schema) -> Result<Option<Trace>, String> {
+    fn read(&self, number: u32, schema: &Schema) -> Result<Option<Saved>, String> {
         let text = crate::text_file::read(&self.root.join(self.path(number)))?;
         let file = TraceFile::read(&text)?;
         // Many models are named `model.onnx`. A trace whose model has moved is still run.
         let real = |model: &Option<String>| fs::canonicalize(model.as_ref()?).ok();
+        let saved = |trace| Saved { trace, is_retained: file.provenance.is_retained };
         match (real(&self.provenance.model), real(&file.provenance.model)) {
             (Some(ours), Some(theirs)) if ours != theirs => Ok(None),
-            _ if file.other_runtime(&self.provenance).is_some() => Ok(file.trace(schema).ok()),
-            _ => file.trace(schema).map(Some),
+            _ if file.other_runtime(&self.provenance).is_some() => {
+                Ok(file.trace(schema).ok().map(saved))
+            }
+            _ => file.trace(schema).map(saved).map(Some),
         }
     }
 
@@ -80,16 +90,18 @@ impl Store {
         schema: &Schema,
         (index, shards): (usize, usize),
         warnings: &mut Vec<String>,
-    ) -> Vec<Trace> {
+    ) -> Vec<Saved> {
         let shared = self.shared.iter().flat_map(|it| it.load(schema, (index, shards), warnings));
-        let mut traces: Vec<Trace> = shared.collect();
+        let mut traces: Vec<Saved> = shared.collect();
+        let is_left_out = |call: &Call| schema.operations[call.operation].is_left_out;
         for (number, trace) in self.read_all(schema) {
             // A file's number, unlike its position, stays the same when another shard saves one.
             if number.saturating_sub(1) as usize % shards != index {
                 continue;
             }
             match trace {
-                Ok(trace) => traces.push(trace),
+                Ok(saved) if saved.trace.calls().any(is_left_out) => {}
+                Ok(saved) => traces.push(saved),
                 Err(why) => warnings.push(format!(
                     "the saved trace {} was not run: {why}",
                     self.path(number).display()
@@ -100,17 +112,13 @@ impl Store {
     }
 
     /// Returns the file's path from the root.
-    pub(super) fn save(
-        &self,
-        schema: &Schema,
-        trace: &Trace,
-        title: &str,
-    ) -> Result<String, String> {
+    pub(super) fn save(&self, schema: &Schema, new: &Saved, title: &str) -> Result<String, String> {
         let saved = self.shared.as_deref().into_iter().chain([self]).find_map(|store| {
-            let same = store.read_all(schema).into_iter().find(|(_, it)| it.as_ref() == Ok(trace));
+            let same = store.read_all(schema).into_iter().find(|(_, it)| it.as_ref() == Ok(new));
             same.map(|(number, _)| store.path(number))
         });
-        let text = TraceFile::write(schema, trace, title, &self.provenance);
+        let provenance = Provenance { is_retained: new.is_retained, ..self.provenance.clone() };
+        let text = TraceFile::write(schema, &new.trace, title, &provenance);
         match saved.map_or_else(|| self.write(&text), Ok) {
             Ok(path) => Ok(path.display().to_string()),
             Err(error) => Err(format!("the trace could not be saved in {FOLDER}: {error}")),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::investigator::{Investigator, Lead};
-use super::{Coverage, Findings, Lab, Result};
+use super::{Coverage, Findings, Lab, Result, memory};
 use crate::meter::{Detail, process};
 use crate::random::Random;
 use crate::readings::{Level, Readings, Series};
@@ -108,7 +108,12 @@ pub(super) fn soak(
         _ => interrupts::has_come().then(|| "an interrupt".to_owned()),
     };
     let limit_bytes = limit_bytes.or_else(process::available_memory);
-    *soaked = Some(Soak { ended_by, ..summarise(record, &run.readings, &sites, limit_bytes) });
+    let soaked =
+        soaked.insert(Soak { ended_by, ..summarise(record, &run.readings, &sites, limit_bytes) });
+    if soaked.resident_grows && !soaked.live_grows {
+        // The trace is run three more times.
+        soaked.cures = memory::for_resident(lab, &trace, (run.readings.laps / 8).max(SCREEN_LAPS));
+    }
 
     let is_lead = grew_at_horizon || !sites.is_empty() || matches!(halt, Some(Halt::Limit(_)));
     let lead = Lead { seen_at: laps.clamp(1, horizon), allowance: time, ..Lead::default() };
@@ -127,12 +132,23 @@ pub(super) fn soak(
             "memory was still growing after {laps} laps of the soak, though not at the horizon \
              in a fresh process; raise `time`, or `laps`"
         )),
-        Ok(()) if findings.found.is_empty() => {
-            findings.notes.record(&run, &trace, &findings.known, false)
-        }
+        Ok(()) if findings.found.is_empty() => findings.record_cleared(lab, &run, &trace, false),
         other => other?,
     }
+    let resident = soaked.samples.last().map_or(0.0, |sample| sample.resident_bytes as f64);
+    if most_growth(findings)
+        .zip(limit_bytes)
+        .is_some_and(|(most, limit)| resident + most < limit as f64)
+    {
+        soaked.seconds_to_limit = None;
+    }
     Ok(())
+}
+
+/// The bytes that the findings can come to, if each grows only for new values.
+fn most_growth(findings: &Findings) -> Option<f64> {
+    let growths = findings.found.iter().filter_map(|found| found.finding.growth.as_ref());
+    growths.map(|it| Some(it.per_lap * it.values? as f64)).reduce(|a, b| Some(a? + b?))?
 }
 
 fn summarise(
@@ -158,6 +174,6 @@ fn summarise(
         seconds_to_limit: room.filter(|_| per_lap > 0.0).map(|room| room / per_second),
         live_grows: !memory.is_empty(),
         resident_grows,
-        ended_by: None,
+        ..Soak::default()
     }
 }

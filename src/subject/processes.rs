@@ -78,7 +78,7 @@ impl Subject for Processes {
     fn send(&mut self, run: RunId, request: &Request) {
         let Some(process) = self.runs.get_mut(&run) else { return };
         if let Request::Resident = request {
-            // Only a soak asks this. What its subject prints in a night must not fill the disk.
+            // A soak asks this often. What its subject prints in a night must not fill the disk.
             process.worker.forget_output();
         }
         process.send(request);

@@ -48,6 +48,7 @@ impl<'a> Runs<'a> {
             runs: self,
             id,
             cut_at: None,
+            seed,
             draws: Draws::new(self.schema, &job.trace, seed),
             readings: Readings { looped, ..Readings::default() },
             tallies: Vec::new(),
@@ -88,6 +89,7 @@ pub(crate) struct Run<'a> {
     /// `None` once it has ended.
     id: Option<RunId>,
     cut_at: Option<Duration>,
+    pub seed: u64,
     pub draws: Draws<'a>,
     pub readings: Readings,
     pub tallies: Vec<Tally>,
@@ -119,6 +121,13 @@ impl Run<'_> {
         self.progress()
     }
 
+    /// Like [`Self::advance`], with these sizes in place of the `any` of every lap.
+    pub fn advance_on(&mut self, sizes: &[usize], leg: Leg) -> Result<(), Halt> {
+        let lap: String = sizes.iter().map(|size| format!("{size}\n")).collect();
+        self.ask_for_laps(lap.repeat((leg.to - self.readings.laps) as usize), leg);
+        self.progress()
+    }
+
     /// Destroys every handle that is left, and takes a last reading.
     pub fn teardown(&mut self) -> Result<(), Halt> {
         self.ask_for_teardown();
@@ -126,8 +135,12 @@ impl Run<'_> {
     }
 
     /// The first half of [`Self::advance`]. [`Self::progress`] is the second.
-    pub fn ask_to_advance(&mut self, Leg { to, allowance, until, clock_step }: Leg) {
-        let values = self.draws.next_laps(to - self.readings.laps);
+    pub fn ask_to_advance(&mut self, leg: Leg) {
+        let values = self.draws.next_laps(leg.to - self.readings.laps);
+        self.ask_for_laps(values, leg);
+    }
+
+    fn ask_for_laps(&mut self, values: String, Leg { to, allowance, until, clock_step }: Leg) {
         self.send(&Request::Laps { to, values, allowance, clock_step }, Some(until));
     }
 

@@ -42,7 +42,7 @@ impl Clock for SystemClock {
 pub(crate) struct Timer<'a> {
     clock: &'a dyn Clock,
     /// Every run is over by then. What is left of the deadline is for writing the report.
-    end: Duration,
+    end: Cell<Duration>,
     runners_waited: Cell<Duration>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Timer<'a> {
     pub fn new(clock: &'a dyn Clock, deadline: Duration) -> Self {
         let for_the_report = (deadline / 8).min(Duration::from_secs(6));
         let end = deadline.min(FOREVER) - for_the_report;
-        Self { clock, end, runners_waited: Cell::default() }
+        Self { clock, end: Cell::new(end), runners_waited: Cell::default() }
     }
 
     pub fn now(&self) -> Duration {
@@ -67,7 +67,15 @@ impl<'a> Timer<'a> {
     }
 
     pub fn left(&self) -> Duration {
-        self.end.saturating_sub(self.now())
+        self.end.get().saturating_sub(self.now())
+    }
+
+    /// Runs `work` with a deadline that is earlier by `reserve`.
+    pub fn holding_back<T>(&self, reserve: Duration, work: impl FnOnce() -> T) -> T {
+        let end = self.end.replace(self.end.get().saturating_sub(reserve));
+        let result = work();
+        self.end.set(end);
+        result
     }
 
     pub fn is_over(&self) -> bool {

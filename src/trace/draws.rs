@@ -165,6 +165,16 @@ impl<'a> Draws<'a> {
         text
     }
 
+    /// How many different laps there can be, if the trace has `any` and they can be counted.
+    pub fn combinations(&self) -> Option<u64> {
+        let count = |source: &Source<'_>| match source {
+            Source::One(stream) => stream.domain.listed().map(<[String]>::len),
+            Source::Sizes(sizes) => Some(sizes.count()),
+        };
+        let product = self.0.iter().try_fold(1u64, |all, it| all.checked_mul(count(it)? as u64));
+        product.filter(|_| !self.0.is_empty())
+    }
+
     /// Whether the trace has `any`, and each would be out of new values by this lap.
     pub fn run_out_by(&self, lap: u32) -> bool {
         let stays_fresh = |source: &Source<'_>| match source {

@@ -10,13 +10,16 @@ use crate::text_file::lines;
 const FORMAT: u32 = 1;
 /// A comment, since it never changes what the trace does.
 const RUNTIME: &str = "# runtime: ";
+const RETAINED: &str = "# kind: retained";
 
-/// What a model's trace was found with.
+/// What a trace was found with.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Provenance {
     /// The path, if the model is in a file.
     pub model: Option<String>,
     pub runtime: Option<String>,
+    /// Whether it kept too much between calls. Such a trace need not be run to the horizon.
+    pub is_retained: bool,
 }
 
 /// The text of a saved trace. Without a `format` line it is read as format 1, so that a trace
@@ -32,6 +35,9 @@ impl<'a> TraceFile<'a> {
         let mut text = format!("# leakproof: {title}\nformat: {FORMAT}\n");
         if let Some(runtime) = &provenance.runtime {
             _ = writeln!(text, "{RUNTIME}{runtime}");
+        }
+        if provenance.is_retained {
+            _ = writeln!(text, "{RETAINED}");
         }
         if let Some(model) = provenance.model.as_deref() {
             _ = writeln!(text, "model: {}", serde_json::Value::from(model));
@@ -63,7 +69,8 @@ impl<'a> TraceFile<'a> {
             lines.next();
         }
         let runtime = text.lines().find_map(|line| Some(line.trim().strip_prefix(RUNTIME)?.into()));
-        Ok(Self { provenance: Provenance { model, runtime }, body: lines.collect() })
+        let is_retained = text.lines().any(|line| line.trim() == RETAINED);
+        Ok(Self { provenance: Provenance { model, runtime, is_retained }, body: lines.collect() })
     }
 
     /// The runtime that it was found on, if that is known not to be this one.

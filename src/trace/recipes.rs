@@ -1,6 +1,7 @@
 //! The shortest way to make each kind of handle.
 
-use crate::schema::Schema;
+use super::states::route;
+use crate::schema::{NEW, Schema};
 
 /// An error path seldom yields a handle, so it is the last resort.
 const MAY_FAIL_COST: u64 = 1 << 20;
@@ -23,6 +24,7 @@ impl Recipes {
                 let own = if operation.may_fail { MAY_FAIL_COST } else { 1 };
                 let mut inputs = operation.handles().map(|(_, kind, _)| kinds[kind]);
                 *cost = inputs.try_fold(own, |sum, input| Some(sum.saturating_add(input?)));
+                *cost = cost.filter(|_| !operation.is_left_out);
                 for &kind in &operation.makes {
                     if cost.is_some_and(|cost| kinds[kind].is_none_or(|best| cost < best)) {
                         kinds[kind] = *cost;
@@ -40,6 +42,22 @@ impl Recipes {
         }
         creators.iter_mut().for_each(|list| list.sort_by_key(|index| costs[*index]));
         Self { costs, creators }
+    }
+
+    /// These operations, and those that make their handles or lead them to the states they need.
+    pub fn with_their_needs(&self, schema: &Schema, mut operations: Vec<usize>) -> Vec<usize> {
+        let mut next = 0;
+        while let Some(signature) = operations.get(next).map(|it| &schema.operations[*it]) {
+            for (position, kind, _) in signature.handles() {
+                let calls = route((schema, self), kind, NEW, &signature.terms[position]);
+                let leading = calls.into_iter().flatten().map(|(operation, _)| operation);
+                for needed in self.creators(kind).first().copied().into_iter().chain(leading) {
+                    operations.extend((!operations.contains(&needed)).then_some(needed));
+                }
+            }
+            next += 1;
+        }
+        operations
     }
 
     /// The operations whose inputs can all be made.

@@ -52,6 +52,7 @@ fn random_schema(seed: u64) -> Schema {
         let params: Vec<Param> = params.collect();
         let makes = (index == 0 || random.percent(60)).then(|| random.below(kinds));
         Signature {
+            is_left_out: false,
             name: format!("op{index}"),
             terms: vec![Terms::default(); params.len()],
             params,
@@ -149,8 +150,11 @@ fn every_generated_trace_is_valid_and_reads_back() {
     each_case(1000, |schema, trace| {
         assert_eq!(trace.validate(schema), Ok(()), "{trace:?}");
         assert!(!trace.lap().is_empty());
-        let provenance =
-            Provenance { model: Some("a \"model\".onnx".into()), runtime: Some("tvm".into()) };
+        let provenance = Provenance {
+            model: Some("a \"model\".onnx".into()),
+            runtime: Some("tvm".into()),
+            is_retained: true,
+        };
         let text = TraceFile::write(schema, &trace, "a title", &provenance);
         assert_eq!(TraceFile::read(&text).unwrap().provenance, provenance);
         assert_eq!(parse(schema, &text).as_ref(), Ok(&trace), "{text}");
@@ -288,7 +292,7 @@ fn a_few_repeats_are_not_the_end_of_the_values() {
 fn format_1_still_opens_however_it_was_saved() {
     let (schema, text) = (schema(), include_str!("../../tests/formats/trace-1.trace"));
     let trace = parse(&schema, text).unwrap();
-    let provenance = Provenance { model: Some("models/mlp.onnx".into()), runtime: None };
+    let provenance = Provenance { model: Some("models/mlp.onnx".into()), ..Provenance::default() };
     assert_eq!(TraceFile::write(&schema, &trace, "a sample of format 1", &provenance), text);
     assert_eq!(TraceFile::read(text).unwrap().provenance, provenance);
     for variant in [

@@ -1,12 +1,14 @@
 //! Readings in, verdict out. Pure: no process, no allocator, and no slack in bytes.
 
 mod decide;
+mod kept;
 mod plateau;
 #[cfg(test)]
 mod tests;
 mod trend;
 
 pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, clock_step, decide};
+pub(crate) use kept::{Growth, WORTH_A_CURE, high_water_mark, is_a_saving, live_bytes};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
 pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};

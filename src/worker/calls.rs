@@ -12,6 +12,8 @@ use crate::schema::Schema;
 pub(crate) struct Declaration {
     pub schema: Schema,
     pub calls: Calls,
+    /// The same calls under each of the schema's settings.
+    pub variants: Vec<Calls>,
 }
 
 pub(crate) type Call = Box<dyn Fn(&mut Supply<'_>) -> Returned + Send + Sync>;

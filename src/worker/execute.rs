@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Declaration;
 use super::enter::{enter, last_panic};
 use super::plan::{Planned, PlannedCall};
-use super::protocol::{Job, Purpose, Sample, Stop, Tally};
+use super::protocol::{Job, Purpose, Sample, Stop, Tally, Variant};
 use super::pulse::Pulse;
 use super::{Bundle, Calls, Failure, Slot, Supply};
 use crate::meter::{self, FreshThreads};
@@ -61,7 +61,10 @@ impl<'a> Executor<'a> {
             lap_order: whole_order.iter().copied().filter(|slot| *slot >= first_of_lap).collect(),
             whole_order,
             program: Program {
-                subject: &api.calls,
+                subject: match job.variant {
+                    Some(Variant::Setting(index)) => &api.variants[index],
+                    _ => &api.calls,
+                },
                 pulse,
                 purpose: job.purpose,
                 samples: Vec::new(),

@@ -17,8 +17,13 @@ pub(crate) fn plain_loop(api: Declaration, trace: &str, laps: u32, tears_down: b
     let trace = TraceFile::read(trace).and_then(|file| file.trace(&api.schema));
     let trace = trace.unwrap_or_else(|why| panic!("the trace cannot be run: {why}"));
     let values = Draws::new(&api.schema, &trace, 0).next_laps(laps);
-    let job =
-        Job { trace, detail: Detail::PLAIN, memory_limit: u64::MAX, purpose: Purpose::Readings };
+    let job = Job {
+        trace,
+        detail: Detail::PLAIN,
+        memory_limit: u64::MAX,
+        purpose: Purpose::Readings,
+        variant: None,
+    };
     let (pulse, values) = (Pulse::default(), &mut values.split('\n'));
     let mut executor = Executor::new(&api, &job, &pulse);
     let ran = executor

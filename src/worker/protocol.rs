@@ -46,6 +46,18 @@ pub(crate) struct Job {
     pub detail: Detail,
     pub memory_limit: u64,
     pub purpose: Purpose,
+    pub variant: Option<Variant>,
+}
+
+/// A change to the subject, to see whether it lowers the use of memory.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Variant {
+    /// One of the schema's settings.
+    Setting(usize),
+    /// `malloc_trim` after each lap.
+    Trim,
+    /// What `MALLOC_ARENA_MAX=1` does.
+    OneArena,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

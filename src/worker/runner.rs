@@ -9,7 +9,7 @@ use super::Declaration;
 use super::counts::Counts;
 use super::effort::{Stopwatch, cpu_time};
 use super::execute::{Drawn, Executor};
-use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop};
+use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop, Variant};
 use super::pulse::Pulse;
 use super::settle::Settler;
 use crate::meter::{self, Detail, Stacks, process, rust_heap, scan};
@@ -47,6 +47,9 @@ pub(super) fn run(
         described: HashSet::new(),
         allocations: 0,
     };
+    if job.variant == Some(Variant::OneArena) {
+        process::use_one_arena();
+    }
     match job.purpose {
         Purpose::Timing => meter::stop(),
         _ => meter::start(job.detail),
@@ -153,6 +156,9 @@ impl Runner<'_> {
                 self.first_lap_of_a_close_run(values)?;
             } else {
                 self.executor.lap(lap, values)?;
+            }
+            if self.job.variant == Some(Variant::Trim) {
+                process::trim_heap();
             }
             clock_step
                 .into_iter()

@@ -3,6 +3,8 @@
 // Only a built-in runtime reads a script, and only those features bring the templates.
 #![cfg_attr(not(feature = "_built-in"), allow(dead_code))]
 
+#[cfg(feature = "_built-in")]
+mod inputs;
 #[cfg(feature = "_native")]
 pub(super) mod native;
 #[cfg(feature = "_built-in")]
@@ -17,8 +19,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Runtime;
-use super::feed::{DataSet, Feed};
+use super::feed::Feed;
 use super::operations::Subject;
+use super::source::Material;
 use crate::schema::Schema;
 use crate::trace::{Trace, TraceFile};
 use crate::{Finding, Report};
@@ -31,10 +34,9 @@ pub struct Script<'a> {
     pub(super) finding: &'a Finding,
     pub(super) is_suspect: bool,
     pub(super) feed: &'a Feed,
-    pub(super) sets: &'a [DataSet],
+    pub(super) material: &'a Material,
     /// The model's file name in the project.
     pub(super) model: &'a str,
-    pub(super) model_bytes: &'a [u8],
     pub(super) call_timeout: Duration,
 }
 
@@ -70,9 +72,8 @@ pub(super) fn write_all<R: Runtime>(
                 finding,
                 is_suspect,
                 feed: &subject.feed,
-                sets: &subject.sets,
+                material: &subject.material,
                 model: &model,
-                model_bytes: &subject.bytes,
                 call_timeout,
             };
             write_one(folder, &*subject.runtime, &script)

@@ -7,11 +7,6 @@ use askama::Template;
 use super::writer::{Dialect, Program};
 use super::{Project, Script};
 use crate::inference::locate::{Whereabouts, locate};
-use crate::inference::{Element, HostTensor};
-
-/// What the copies of the binding and of `host.rs` use.
-const DEPENDENCIES: [&str; 2] =
-    [r#"libloading = "0.9""#, r#"serde = { version = "1", features = ["derive"] }"#];
 
 pub(in crate::inference) struct Native<'a> {
     pub whereabouts: &'a Whereabouts,
@@ -42,12 +37,11 @@ impl Native<'_> {
     pub fn project(&self, script: &Script<'_>) -> Option<Project> {
         let Whereabouts { name, file, variable, .. } = self.whereabouts;
         let library = locate(self.whereabouts, self.library).ok()?;
-        let modules = self.binding.iter().copied().chain([("host", include_str!("../host.rs"))]);
         let live = include_str!("templates/live.rs.in");
-        let program = Program::new(script, self, live, modules.collect())?;
+        let program = Program::new(script, self, live, self.binding.to_vec())?;
         let main = Main { native: self, program: &program, library: &library.to_string_lossy() };
         Some(Project {
-            dependencies: DEPENDENCIES.map(String::from).into(),
+            dependencies: vec![r#"libloading = "0.9""#.into()],
             files: program.files(&main),
             advice: Some(format!(
                 "To use another copy of {name}, set `{variable}` to the path of its `{file}`."
@@ -89,21 +83,12 @@ impl Dialect for Native<'_> {
         format!("let _ = {session}.run(&refs(&[{tensors}]))")
     }
 
-    fn made_up(&self, element: Element, shape: &str, zeros: bool) -> String {
-        format!("library.tensor(&HostTensor::filled(Element::{element:?}, &{shape}, {zeros})?)?")
+    fn tensor(&self, host: &str) -> String {
+        format!("library.tensor(&{host}?)?")
     }
 
-    fn real(&self, data: &HostTensor, bytes: &str) -> String {
-        let (shape, strings) = (data.shape(), data.strings());
-        let host = match data.element() {
-            Element::String => {
-                format!(
-                    "from_strings(&{shape:?}, {strings:?}.map(|text: &str| text.into()).into())"
-                )
-            }
-            element => format!("from_bytes(Element::{element:?}, &{shape:?}, {bytes}.into())"),
-        };
-        format!("library.tensor(&HostTensor::{host}?)?")
+    fn shape_of(&self, tensor: &str) -> String {
+        format!("{tensor}.to_host()?.shape()")
     }
 
     fn make_inputs(&self) -> [&'static str; 4] {

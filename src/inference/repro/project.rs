@@ -34,13 +34,16 @@ pub(super) fn filled_in(template: &impl Template) -> String {
 
 /// Returns the project's folder, which is a new one in `parent`.
 pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io::Result<PathBuf> {
-    let Script { finding, is_suspect, feed, model, model_bytes, .. } = *script;
+    let Script { finding, is_suspect, feed, model, material, .. } = *script;
     // The README is for a bug report, where the paths and allowances of this check mean nothing.
     let finding = Finding { saved: None, shrunk_from: 0, allowance: None, ..finding.clone() };
     let stem = Path::new(model).file_stem().unwrap_or_default().to_string_lossy();
     let root = new_folder(parent, &format!("{stem}-{}", finding.kind))?;
     fs::create_dir(root.join("src"))?;
-    fs::write(root.join(model), model_bytes)?;
+    match &material.bytes {
+        Some(bytes) => fs::write(root.join(model), bytes)?,
+        None => drop(fs::copy(&material.path, root.join(model))?),
+    }
     fs::write(root.join("Cargo.toml"), manifest(project))?;
     let readme = Readme { project, finding, is_suspect, model, feed };
     fs::write(root.join("README.md"), filled_in(&readme))?;

@@ -3,21 +3,27 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::inference::feed::{DataSet, Feed};
+use crate::inference::data::{Data, DataSet, Origin};
+use crate::inference::feed::Feed;
+use crate::inference::fill::Fill;
 use crate::inference::operations::{self, Subject};
-use crate::inference::{Dim, Element, HostTensor, OnnxRuntime, Runtime, TensorInfo, Tract, Tvm};
+use crate::inference::source::Source;
+use crate::inference::{Dim, Element, OnnxRuntime, Runtime, TensorInfo, Tract, Tvm};
 use crate::trace::{Recipes, Systematic, Trace};
 use crate::{Api, Finding, Kind, Report};
 
 /// Writes, builds and runs a program with every operation. Returns a command that runs the last
 /// one under Valgrind.
-fn run_every_operation(runtime: impl Runtime, model: &str, sets: Vec<DataSet>) -> Command {
+fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) -> Command {
     let signature =
         [TensorInfo::new("x", Element::F32, vec![Dim::Free("n".into()), Dim::Fixed(16)])];
-    let mut feed = Feed::of(&signature, &sets).unwrap();
-    feed.dimensions[0].high += if sets.is_empty() { 3 } else { 0 };
-    let (runtime, bytes) = (Arc::new(runtime), std::fs::read(model).unwrap());
-    let subject = Arc::new(Subject { runtime, path: "unused".into(), bytes, sets, feed });
+    let data = Data { sets, origin: Origin::TestData };
+    let mut feed = Feed::of(&signature, &data).unwrap();
+    if data.sets.is_empty() {
+        (feed.dimensions[0].high, feed.inputs[0].fill) = (4, Fill::Varied(1));
+    }
+    let material = Arc::new(Source::File(model.into()).open(R::FORMAT, data, false).unwrap());
+    let subject = Arc::new(Subject { runtime: Arc::new(runtime), material, feed });
     let schema = Api::declare(|api| operations::declare(api, &subject)).schema;
     let sweeps = crate::trace::systematic::sweeps(Systematic {
         schema: &schema,
@@ -54,7 +60,7 @@ fn run_every_operation(runtime: impl Runtime, model: &str, sets: Vec<DataSet>) -
 }
 
 fn two_sets() -> Vec<DataSet> {
-    let set = |n| vec![(None, HostTensor::filled(Element::F32, &[n, 16], false).unwrap())];
+    let set = |n| vec![(None, Fill::Constant(1).tensor(Element::F32, &[n, 16], 0).unwrap())];
     vec![set(2), set(3)]
 }
 

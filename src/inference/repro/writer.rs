@@ -6,11 +6,10 @@ use std::time::Duration;
 use askama::Template;
 
 use super::Script;
+use super::inputs::{self, Maker};
 use super::project::filled_in;
 use crate::Kind;
-use crate::inference::feed;
-use crate::inference::operations::Mistake;
-use crate::inference::{Element, HostTensor};
+use crate::inference::operations::{Mistake, SEEDS};
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 
 const MOST_LAPS: u32 = 4096;
@@ -23,11 +22,11 @@ pub(in crate::inference) trait Dialect {
     /// A run that is meant to fail.
     fn bad_run(&self, session: &str, tensors: &str) -> String;
 
-    /// A tensor of ones, or for integers perhaps of zeros.
-    fn made_up(&self, element: Element, shape: &str, zeros: bool) -> String;
+    /// A tensor of the runtime's. `host` is an expression of the type `Result<HostTensor>`.
+    fn tensor(&self, host: &str) -> String;
 
-    /// A tensor with this data. `bytes` is an expression for those of a tensor of numbers.
-    fn real(&self, data: &HostTensor, bytes: &str) -> String;
+    /// The shape of a tensor, as a slice.
+    fn shape_of(&self, tensor: &str) -> String;
 
     /// `make_inputs`: the arguments before the sizes, as passed and as declared, its result, and
     /// the macro that lists its tensors.
@@ -41,7 +40,9 @@ pub(in crate::inference) trait Dialect {
 pub(in crate::inference) struct Program<'a> {
     /// The model's file name in the project.
     pub model: &'a str,
-    pub is_growth: bool,
+    /// The function that runs the laps and judges them: `grows`, `keeps` or `repeat`.
+    pub watcher: &'static str,
+    limit_bytes: u64,
     pub laps: u32,
     pub new_thread: bool,
     call_limit: Duration,
@@ -54,21 +55,6 @@ pub(in crate::inference) struct Program<'a> {
     pub maker: Option<Maker>,
     /// The modules that are plain copies, by name.
     modules: Vec<(&'a str, &'a str)>,
-    /// The real inputs, by their paths in the project.
-    data: Vec<(String, Vec<u8>)>,
-}
-
-/// The function `make_inputs`.
-pub(in crate::inference) struct Maker {
-    /// The parameters before the sizes, as declared.
-    pub first: &'static str,
-    /// The names of the sizes.
-    pub names: Vec<String>,
-    pub result: &'static str,
-    /// The macro that lists tensors.
-    pub list: &'static str,
-    /// For each set of inputs, an expression for each tensor. There is at least one set.
-    pub sets: Vec<Vec<String>>,
 }
 
 impl<'a> Program<'a> {
@@ -82,14 +68,24 @@ impl<'a> Program<'a> {
     ) -> Option<Self> {
         let Script { schema, trace, finding, model, call_timeout, .. } = *script;
         let names = handle_names(schema, trace);
-        let mut writer = Writer { script, dialect, names, draws: 0, files: Vec::new() };
+        let mut writer = Writer { script, dialect, names, draws: 0 };
         let (setup, lap) = (writer.steps(trace.setup())?, writer.steps(trace.lap())?);
         let operations = || trace.calls().map(|call| &schema.operations[call.operation].name);
-        modules.extend(finding.growth.as_ref().map(|_| ("live", live)));
+        let (watcher, laps) = match (&finding.growth, finding.retention) {
+            (Some(growth), _) => ("grows", growth.laps.clamp(16, MOST_LAPS)),
+            (_, Some(retention)) => ("keeps", retention.retained_laps),
+            _ => ("repeat", MOST_LAPS),
+        };
+        modules
+            .extend([("fill", include_str!("../fill.rs")), ("host", include_str!("../host.rs"))]);
+        modules.extend((watcher != "repeat").then_some(("live", live)));
+        let maker =
+            operations().any(|name| name == "make_inputs").then(|| Maker::new(script, dialect));
         Some(Self {
             model,
-            is_growth: finding.growth.is_some(),
-            laps: finding.growth.as_ref().map_or(MOST_LAPS, |it| it.laps.clamp(16, MOST_LAPS)),
+            watcher,
+            limit_bytes: finding.retention.map_or(0, |retention| retention.limit_bytes),
+            laps,
             new_thread: trace.new_thread,
             // Only a hang is about time.
             call_limit: match finding.kind {
@@ -100,10 +96,17 @@ impl<'a> Program<'a> {
             counts_laps: writer.draws > 0,
             setup,
             lap,
-            maker: operations().any(|name| name == "make_inputs").then(|| writer.maker()),
+            maker,
             modules,
-            data: writer.files,
         })
+    }
+
+    pub fn shows(&self) -> &'static str {
+        match self.watcher {
+            "grows" => "growing memory",
+            "keeps" => "memory that is kept between calls",
+            _ => "a failure",
+        }
     }
 
     pub fn module_names(&self) -> BTreeSet<&str> {
@@ -128,7 +131,7 @@ impl<'a> Program<'a> {
         let copies = self.modules.iter().map(|(name, source)| (*name, (*source).to_owned()));
         let sources = copies.chain([("watch", filled_in(self)), ("main", filled_in(main))]);
         let sources = sources.map(|(name, text)| (format!("src/{name}.rs"), text.into_bytes()));
-        self.data.iter().cloned().chain(sources).collect()
+        self.maker.iter().filter_map(Maker::file).chain(sources).collect()
     }
 }
 
@@ -138,7 +141,6 @@ struct Writer<'a> {
     names: HashMap<HandleId, String>,
     /// How many `any` have been written.
     draws: usize,
-    files: Vec<(String, Vec<u8>)>,
 }
 
 impl Writer<'_> {
@@ -163,12 +165,16 @@ impl Writer<'_> {
         let code = if name == "make_inputs" {
             format!("make_inputs({}{})?", self.dialect.make_inputs()[0], inputs.join(", "))
         } else if let Some(mistake) = Mistake::ALL.into_iter().find(|m| m.operation() == name) {
-            let tensor = |(element, shape): (Element, Vec<usize>)| {
-                self.dialect.made_up(element, &format!("{shape:?}"), self.script.feed.zeros)
+            let tensor = |(element, shape, fill)| {
+                inputs::made_up(self.dialect, (element, fill), &format!("&{shape:?}"), "0")
             };
             let tensors: Vec<String> =
                 mistake.inputs(self.script.feed).into_iter().map(tensor).collect();
             self.dialect.bad_run(a, &tensors.join(", "))
+        } else if name == "vary_inputs" {
+            inputs::vary(self.script, self.dialect, a, b)
+        } else if name == "generate" && self.script.feed.cache.is_some() {
+            inputs::generate(self.script, self.dialect, a, b)?
         } else {
             self.dialect.statement(name, a, b)?
         };
@@ -218,64 +224,11 @@ impl Writer<'_> {
                         let dimension = &self.script.feed.dimensions[index];
                         format!("shuffled({lap}, {}..={})", dimension.low, dimension.high)
                     }
+                    ("vary_inputs", _) => format!("shuffled({lap}, 0..={})", SEEDS - 1),
                     ("load_damaged", 1) => format!("shuffled({lap}, 0..=255) as u8"),
                     _ => format!("shuffled({lap}, 0..=bytes.len() - 1)"),
                 }
             }
         }
     }
-
-    fn maker(&mut self) -> Maker {
-        let Script { feed, sets, .. } = self.script;
-        let names =
-            parameter_names(feed.dimensions.iter().map(|dimension| dimension.name.as_str()));
-        let [_, first, result, list] = self.dialect.make_inputs();
-        let tensors =
-            |set| feed.inputs.iter().map(|input| self.tensor(input, set, &names)).collect();
-        let sets = (0..sets.len().max(1)).map(tensors).collect();
-        Maker { first, names, result, list, sets }
-    }
-
-    fn tensor(&mut self, input: &feed::Input, set: usize, names: &[String]) -> String {
-        if let Some(position) = input.given.get(set) {
-            let (data, file) =
-                (&self.script.sets[set][*position].1, format!("input-{set}-{position}.bin"));
-            let bytes = format!("include_bytes!(\"../{file}\")");
-            self.files.push((file, data.bytes().to_vec()));
-            return self.dialect.real(data, &bytes);
-        }
-        let axis = |(constant, terms): &(i64, Vec<(usize, i64)>)| {
-            let term = |&(index, times): &(usize, i64)| match times.abs() {
-                1 => (times, names[index].clone()),
-                factor => (times, format!("{factor} * {}", names[index])),
-            };
-            let mut parts: Vec<(i64, String)> = terms.iter().map(term).collect();
-            parts.extend(
-                (*constant != 0 || parts.is_empty())
-                    .then(|| (*constant, constant.abs().to_string())),
-            );
-            // Additions first, since sizes are unsigned.
-            parts.sort_by_key(|(sign, _)| *sign < 0);
-            let signed = parts
-                .iter()
-                .map(|(sign, text)| format!(" {} {text}", if *sign < 0 { '-' } else { '+' }));
-            signed.collect::<String>()[3..].to_owned()
-        };
-        let shape = format!("[{}]", input.axes.iter().map(axis).collect::<Vec<_>>().join(", "));
-        self.dialect.made_up(input.element, &shape, self.script.feed.zeros)
-    }
-}
-
-/// A model's names for its dimensions where they are safe as Rust names, and `dimN` elsewhere.
-fn parameter_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut taken = BTreeSet::new();
-    let name = |(index, name): (usize, &str)| {
-        let name = name.to_ascii_lowercase();
-        let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        // No keyword is one letter long, or has an underscore inside.
-        let is_safe = is_plain && (name.len() == 1 || name.contains('_') || name == "batch");
-        if is_safe && taken.insert(name.clone()) { name } else { format!("dim{index}") }
-    };
-    names.enumerate().map(name).collect()
 }

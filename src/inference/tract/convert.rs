@@ -53,10 +53,10 @@ pub(super) fn info(model: &InferenceModel, outlet: OutletId) -> Result<TensorInf
     let fact = model.outlet_fact(outlet)?;
     let datum =
         fact.datum_type.concretize().ok_or_else(|| format!("`{name}` has no element type"))?;
-    let shape = fact
-        .shape
-        .dims()
-        .map(|dim| dim.concretize().and_then(|dim| linear(&dim)).unwrap_or(Dim::Unknown));
+    let shape = fact.shape.dims().map(|dim| match dim.concretize() {
+        Some(dim) => linear(&dim).unwrap_or_else(|| Dim::Free(dim.to_string())),
+        None => Dim::Unknown,
+    });
     Ok(TensorInfo::new(name, element(datum)?, shape.collect()))
 }
 
@@ -137,12 +137,13 @@ pub(super) fn to_host(tensor: &Tensor) -> Result<HostTensor> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::inference::fill::Fill;
 
     #[test]
     fn every_element_type_goes_there_and_back() {
         for (element, datum) in ELEMENTS {
             for shape in [&[][..], &[0, 2], &[2, 3]] {
-                let host = HostTensor::filled(element, shape, false).unwrap();
+                let host = Fill::Constant(1).tensor(element, shape, 0).unwrap();
                 let tensor = from_host(&host).unwrap();
                 assert_eq!((tensor.datum_type(), tensor.shape()), (datum, shape));
                 assert_eq!(to_host(&tensor).unwrap(), host);

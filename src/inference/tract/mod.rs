@@ -1,5 +1,6 @@
 //! tract-onnx, the built-in runtime.
 
+mod axes;
 mod convert;
 mod program;
 
@@ -55,11 +56,11 @@ impl Runtime for Tract {
     }
 
     fn load(&self, path: &Path) -> Result<InferenceModel> {
-        Ok(tract_onnx::onnx().model_for_path(path)?)
+        Ok(axes::named(tract_onnx::onnx().model_for_path(path)?)?)
     }
 
     fn load_bytes(&self, mut bytes: &[u8]) -> Result<InferenceModel> {
-        Ok(tract_onnx::onnx().model_for_read(&mut bytes)?)
+        Ok(axes::named(tract_onnx::onnx().model_for_read(&mut bytes)?)?)
     }
 
     fn inputs(&self, model: &InferenceModel) -> Result<Vec<TensorInfo>> {

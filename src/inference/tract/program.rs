@@ -3,9 +3,9 @@
 use askama::Template;
 
 use super::VERSION;
+use crate::inference::Tract;
 use crate::inference::repro::writer::{Dialect, Program};
 use crate::inference::repro::{Project, Script};
-use crate::inference::{Element, HostTensor, Tract};
 
 #[derive(Template)]
 #[template(path = "tract/templates/main.rs.in")]
@@ -14,7 +14,8 @@ struct Main<'a> {
 }
 
 pub(super) fn project(script: &Script<'_>) -> Option<Project> {
-    let program = Program::new(script, &Tract, include_str!("templates/live.rs.in"), Vec::new())?;
+    let modules = vec![("axes", include_str!("axes.rs"))];
+    let program = Program::new(script, &Tract, include_str!("templates/live.rs.in"), modules)?;
     Some(Project {
         dependencies: vec![format!("tract-onnx = \"={VERSION}\"")],
         files: program.files(&Main { program: &program }),
@@ -26,8 +27,8 @@ impl Dialect for Tract {
     fn statement(&self, name: &str, a: &str, b: &str) -> Option<String> {
         let onnx = "tract_onnx::onnx()";
         Some(match name {
-            "load" => format!("{onnx}.model_for_path(path)?"),
-            "load_bytes" => format!("{onnx}.model_for_read(&mut &bytes[..])?"),
+            "load" => format!("axes::named({onnx}.model_for_path(path)?)?"),
+            "load_bytes" => format!("axes::named({onnx}.model_for_read(&mut &bytes[..])?)?"),
             "describe" => format!("let _ = ({a}.input_fact(0), {a}.output_fact(0))"),
             "clone_model" | "clone_optimised" | "clone_session" => format!("{a}.clone()"),
             "optimise" => format!("{a}.into_optimized()?"),
@@ -63,26 +64,12 @@ impl Dialect for Tract {
         )
     }
 
-    fn made_up(&self, element: Element, shape: &str, zeros: bool) -> String {
-        let digit = u8::from(!zeros);
-        let value = match element {
-            Element::Bool => (digit == 1).to_string(),
-            Element::String => "\"1\".to_string()".into(),
-            Element::F16 => "f16::ONE".into(),
-            Element::F32 | Element::F64 => format!("1{element:?}").to_lowercase(),
-            _ => format!("{digit}{element:?}").to_lowercase(),
-        };
-        format!("filled({value}, &{shape})")
+    fn tensor(&self, host: &str) -> String {
+        format!("tensor({host})?")
     }
 
-    fn real(&self, data: &HostTensor, bytes: &str) -> String {
-        let (shape, strings) = (data.shape(), data.strings());
-        match data.element() {
-            Element::String => format!(
-                "tensor1(&{strings:?}.map(|text: &str| text.to_owned())).into_shape(&{shape:?})?.into()"
-            ),
-            element => format!("from_bytes(DatumType::{element:?}, &{shape:?}, {bytes})?"),
-        }
+    fn shape_of(&self, tensor: &str) -> String {
+        format!("{tensor}.shape()")
     }
 
     fn make_inputs(&self) -> [&'static str; 4] {

@@ -141,7 +141,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                         this.history.learn_bounds(lab, this.findings, &this.run.readings, laps);
                     }
                     let was_moved = this.clock.step().is_some();
-                    this.findings.notes.record(&this.run, trace, &this.findings.known, was_moved);
+                    this.findings.record_cleared(lab, &this.run, trace, was_moved);
                 }
                 return Ok(verdict);
             }

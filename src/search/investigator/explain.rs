@@ -11,7 +11,7 @@ use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability};
 use crate::search::findings::{Found, Identity};
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{Halt, Leg};
-use crate::trace::{Step, Trace, handle_names};
+use crate::trace::{Draws, Step, Trace, handle_names};
 use crate::verdict::{SCREEN_LAPS, Trend, outlives_teardown, rate, trend};
 
 /// The share of the time until the deadline for each further run.
@@ -45,7 +45,7 @@ pub(super) fn fault(lab: &Lab<'_>, original: &Trace, shrunk: Shrunk, fault: Faul
     let place = place_of(lab, &fault);
     let finding = Finding {
         message: Some(format!("{place}, {}", fault.message)),
-        crash_stack: lab.symbols().stack(&fault.stack),
+        own_stack: lab.symbols().stack(&fault.stack),
         signature: signature::of_fault(kind, &fault.cause, &place),
         ..finding(lab, kind, original, &shrunk)
     };
@@ -73,6 +73,9 @@ pub(super) fn growth(
     growth.examples =
         counted.rev().find(|examples| !examples.is_empty()).cloned().unwrap_or_default();
     growth.ended_by = evidence.limit.map(|limit| lab.describe_limit(limit));
+    if growth.reachability != Reachability::Lost {
+        growth.values = Draws::new(lab.schema, trace, lab.seed).combinations();
+    }
 
     let kind = kind(lab, trace, evidence, group)?;
     if kind == Kind::Growth && growth.reachability == Reachability::Lost {

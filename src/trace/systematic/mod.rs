@@ -10,7 +10,7 @@ pub(crate) use orders::orders;
 pub(crate) use sequences::sequences;
 pub(crate) use sweeps::sweeps;
 pub(crate) use traffic::traffic;
-pub(crate) use values::{ends, fed_by_creators, fed_by_setters};
+pub(crate) use values::{ends, fed_by_creators, fed_by_setters, served};
 
 use super::build::{Builder, Choices};
 use super::scope::Part;

@@ -19,7 +19,15 @@ pub(crate) fn traffic(api: Systematic<'_>) -> Trace {
             builder.create(part, (creator, kind), &mut { SERVER })
         }));
     }
-    for operation in api.recipes.callable() {
+    // An operation that overwrites one handle with another of its kind goes last, or the others
+    // would never see what is new in each lap.
+    let mut operations: Vec<usize> = api.recipes.callable().collect();
+    operations.sort_by_key(|operation| {
+        let inputs = || api.schema.operations[*operation].handles();
+        let is_shared = |kind| inputs().filter(|input| input.1 == kind).count() > 1;
+        inputs().any(|(_, kind, access)| access == Access::Write && is_shared(kind))
+    });
+    for operation in operations {
         let inputs: Vec<_> = api.schema.operations[operation].handles().collect();
         if let Some(&(position, kind, _)) = inputs.iter().find(|input| input.2 == Access::Take) {
             for &creator in api.recipes.creators(kind) {

@@ -53,6 +53,14 @@ pub(crate) fn fed_by_creators(api: Systematic<'_>) -> Vec<(usize, Trace)> {
     traces
 }
 
+/// The operation as a server calls it: its last handle is new in each lap, and the others are kept.
+pub(crate) fn served(api: Systematic<'_>, operation: usize) -> Trace {
+    let request = api.schema.operations[operation].handles().last().map(|(_, kind, _)| kind);
+    let (mut builder, choices) = (api.builder(), &mut Renewing(Vec::from_iter(request)));
+    builder.call(Part::Lap, operation, &[], choices);
+    builder.finish(choices)
+}
+
 /// Each operation right after each *setter*, on the same kept handles. A setter is an operation
 /// that takes a value and makes nothing. Other setters come last, as they seldom use the value.
 pub(crate) fn fed_by_setters(api: Systematic<'_>) -> impl Iterator<Item = Trace> {

@@ -1,0 +1,61 @@
+//! Finds out which made-up inputs can hold varied data, and how large their whole numbers may be.
+
+use super::trials::Trials;
+use crate::inference::feed::Input;
+use crate::inference::fill::Fill;
+use crate::inference::{Element, Runtime, TensorInfo};
+
+/// The bounds to try for whole numbers: a token, a class, a type.
+const BOUNDS: [u8; 4] = [99, 15, 3, 1];
+
+/// An input of a fixed size up to this is taken for settings, such as scales, pads or a shape.
+const MOST_SETTINGS: usize = 8;
+
+/// Inputs with one of these words in their names describe other inputs. A runtime may trust them
+/// to agree with those, and read past the end of a buffer if they do not.
+const DESCRIPTIONS: [&str; 6] = ["mask", "len", "position", "size", "shape", "offset"];
+
+fn holds_data(input: &Input, name: &str, sizes: &[usize]) -> bool {
+    let is_free = input.axes.iter().any(|axis| !axis.dimensions().is_empty());
+    let is_description = DESCRIPTIONS.iter().any(|word| name.to_lowercase().contains(word));
+    input.given.is_empty()
+        && !is_description
+        && (is_free || input.shape(sizes).iter().product::<usize>() > MOST_SETTINGS)
+}
+
+/// An input keeps its constant unless the model is seen to take varied data there.
+pub(super) fn vary<R: Runtime>(
+    trials: &mut Trials<'_, R>,
+    signature: &[TensorInfo],
+    checks_indices: bool,
+) {
+    let sizes = trials.feed.smallest();
+    let mut fills: Vec<Fill> = trials.feed.inputs.iter().map(|input| input.fill).collect();
+    let constants = fills.clone();
+    for (index, info) in signature.iter().enumerate() {
+        if !holds_data(&trials.feed.inputs[index], &info.name, &sizes) {
+            continue;
+        }
+        // The largest number is tried alone, since chance might not draw it.
+        let accepts = |most: &u8| {
+            trials.feed.inputs[index].fill = Fill::Constant(*most);
+            trials.run(&sizes).is_ok()
+        };
+        let most = match info.element {
+            Element::String => Some(BOUNDS[0]),
+            element if element.is_integer() => {
+                BOUNDS.into_iter().filter(|_| checks_indices).find(accepts)
+            }
+            _ => Some(1),
+        };
+        fills[index] = most.map_or(constants[index], Fill::Varied);
+        trials.feed.inputs[index].fill = constants[index];
+    }
+    let mut runs_with = |fills: &[Fill]| {
+        trials.feed.inputs.iter_mut().zip(fills).for_each(|(input, fill)| input.fill = *fill);
+        fills == constants || trials.run(&sizes).is_ok()
+    };
+    if !runs_with(&fills) {
+        runs_with(&constants);
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds out, by trying, which inputs a model takes. This runs once, in a worker.
+
+mod cache;
+mod fills;
+mod ranges;
+mod sums;
+mod trials;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::feed::Feed;
+use super::source::Material;
+use super::{Dim, Format, Outline, Runtime, TensorInfo, explain};
+use crate::meter::{self, rust_heap};
+use crate::schema::sanitise_name;
+use trials::Trials;
+
+/// The ranks that are tried for an input that has none, in order.
+const RANKS: [usize; 6] = [1, 2, 3, 4, 5, 0];
+
+type Result<T> = std::result::Result<T, String>;
+
+/// The user's own ranges, by the names of their dimensions.
+pub(super) type Ranges = [(String, RangeInclusive<usize>)];
+
+fn failure(what: &'static str) -> impl Fn(Box<dyn std::error::Error>) -> String {
+    move |error| format!("{what}: {}", explain(&*error))
+}
+
+fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<TensorInfo>)> {
+    let model = runtime.load(&material.path).map_err(failure("it does not load as a model"))?;
+    let mut signature = runtime.inputs(&model).map_err(failure("its inputs cannot be made"))?;
+    for info in signature.iter_mut().filter(|info| info.shape.is_empty()) {
+        info.is_of_any_rank |= material.unranked.contains(&info.name);
+    }
+    Ok((model, signature))
+}
+
+/// With this rank for each input that the model gives none.
+fn feed_of(signature: &[TensorInfo], rank: usize, material: &Material) -> Result<Feed> {
+    let mut signature = signature.to_vec();
+    for info in signature.iter_mut().filter(|info| info.is_of_any_rank) {
+        info.shape = vec![Dim::Unknown; rank];
+    }
+    Feed::of(&signature, &material.data).map_err(|error| error.to_string())
+}
+
+/// The inputs as the model declares them, with none of them tried.
+#[cfg(feature = "cli")]
+pub(super) fn untried<R: Runtime>(runtime: &R, material: &Material) -> Result<Feed> {
+    runtime.start().map_err(|error| explain(&*error))?;
+    feed_of(&load(runtime, material)?.1, RANKS[0], material)
+}
+
+/// `most` is the largest size worth trying.
+pub(super) fn probe<R: Runtime>(
+    runtime: &R,
+    material: &Material,
+    given: &Ranges,
+    (most, call_timeout): (usize, Duration),
+) -> Result<Feed> {
+    rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
+    let name = runtime.start().map_err(|error| explain(&*error))?;
+    meter::start(meter::Detail::PLAIN);
+    meter::take_usage();
+    let (model, signature) = load(runtime, material)?;
+    let first = feed_of(&signature, RANKS[0], material)?;
+    let loads_from_bytes = material.bytes.as_ref().is_none_or(|it| runtime.load_bytes(it).is_ok());
+    let session = runtime.open(&model).map_err(failure("the runtime cannot run it"))?;
+    let footprint = meter::take_usage().both.retained.max(0) as u64;
+
+    let mut trials = Trials::new(runtime, session, &material.data, first);
+    let mut found = find_smallest(&mut trials, given);
+    for rank in RANKS[1..].iter().filter(|_| signature.iter().any(|info| info.is_of_any_rank)) {
+        if found.is_err() {
+            trials.feed = feed_of(&signature, *rank, material)?;
+            found = find_smallest(&mut trials, given).or(found);
+        }
+    }
+    let is_free = found?;
+    // Compiled code need not check an index, so a number that is too large would go unnoticed.
+    fills::vary(&mut trials, &signature, R::FORMAT != Format::SharedLibrary);
+    let cache = cache::find(&mut trials);
+    ranges::find_high_ends(&mut trials, &is_free, most, call_timeout)?;
+    Ok(Feed { runtime: name, loads_from_bytes, footprint, cache, ..trials.feed })
+}
+
+/// Finds the smallest inputs that run. Returns, for each dimension, whether its range is ours to
+/// choose.
+fn find_smallest<R: Runtime>(trials: &mut Trials<'_, R>, given: &Ranges) -> Result<Vec<bool>> {
+    sums::solve(trials, |name| given.iter().any(|(given, _)| sanitise_name(given) == name));
+    let mut is_free = vec![trials.data.sets.len() <= 1; trials.feed.dimensions.len()];
+    for (name, range) in given {
+        let index = find_dimension(&trials.feed, name, range)?;
+        let dimension = &mut trials.feed.dimensions[index];
+        (dimension.low, dimension.high, is_free[index]) = (*range.start(), *range.end(), false);
+    }
+    ranges::refuse_what_memory_cannot_hold(trials)?;
+    ranges::find_low_ends(trials, &is_free).map(|()| is_free)
+}
+
+fn find_dimension(feed: &Feed, name: &str, range: &RangeInclusive<usize>) -> Result<usize> {
+    let dimensions = feed.dimensions.iter().map(|dimension| dimension.name.clone()).collect();
+    let outline = Outline { dimensions, operations: Vec::new() };
+    let (all, low, high) = (outline.dimensions.join(", "), range.start(), range.end());
+    match outline.dimensions.iter().position(|known| *known == sanitise_name(name)) {
+        None => Err(outline.lacks_dimension(name)),
+        Some(_) if range.is_empty() => Err(format!(
+            "the range {low}..{high} for `{name}` is reversed: write {high}..{low}; its free dimensions are {all}"
+        )),
+        Some(index) => Ok(index),
+    }
+}

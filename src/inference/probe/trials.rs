@@ -1,0 +1,64 @@
+//! Runs of a model on one session, to see what it accepts and what that costs.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use super::Result;
+use crate::inference::data::Data;
+use crate::inference::feed::Feed;
+use crate::inference::{self, Runtime, explain};
+use crate::meter;
+use crate::worker::effort::cpu_time;
+
+pub(super) struct Trials<'a, R: Runtime> {
+    pub runtime: &'a R,
+    pub session: R::Session,
+    pub data: &'a Data,
+    pub feed: Feed,
+    /// The bytes that the runs so far have kept, as in an arena, and the most that the last held.
+    pub kept: i64,
+    pub peak: i64,
+}
+
+impl<'a, R: Runtime> Trials<'a, R> {
+    pub fn new(runtime: &'a R, session: R::Session, data: &'a Data, feed: Feed) -> Self {
+        Self { runtime, session, data, feed, kept: 0, peak: 0 }
+    }
+
+    /// The CPU time of a run at these sizes, which is the same on a busy machine.
+    pub fn run(&mut self, sizes: &[usize]) -> Result<Duration> {
+        let started = cpu_time();
+        self.attempt(|trials| trials.outputs(sizes).map(drop)).map(|()| cpu_time() - started)
+    }
+
+    pub fn outputs(&mut self, sizes: &[usize]) -> inference::Result<Vec<R::Tensor>> {
+        let inputs = self.feed.tensors(self.runtime, self.data, sizes)?;
+        self.runtime.run(&mut self.session, &inputs.iter().collect::<Vec<_>>())
+    }
+
+    /// Counts the memory of `calls`, and takes a panic in them for an error.
+    pub fn attempt<T>(
+        &mut self,
+        calls: impl FnOnce(&mut Self) -> inference::Result<T>,
+    ) -> Result<T> {
+        meter::take_usage();
+        let result = match catch_unwind(AssertUnwindSafe(|| calls(self))) {
+            Ok(result) => result.map_err(|error| explain(&*error)),
+            Err(_) => Err(crate::worker::last_panic().1),
+        };
+        let usage = meter::take_usage();
+        (self.peak, self.kept) = (self.kept + usage.both.peak, self.kept + usage.both.retained);
+        result
+    }
+
+    /// Such as `batch=1, length=8`, or the file of a request.
+    pub fn describe(&self, sizes: &[usize]) -> String {
+        let each =
+            self.feed.dimensions.iter().zip(sizes).map(|(d, size)| format!("{}={size}", d.name));
+        let file = self.data.file(self.data.pick(sizes));
+        file.map_or_else(
+            || each.collect::<Vec<_>>().join(", "),
+            |file| format!("the request {file}"),
+        )
+    }
+}

@@ -1,0 +1,210 @@
+//! Tries settings on a trace, and keeps those that help. A setting that fails, or that there is no
+//! time to try, is left out: nothing is offered that was not measured.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::gate::RUNS_OF_A_SHAPE;
+use super::trial::{Plan, Trial};
+use crate::meter::{Detail, Stacks};
+use crate::readings::Site;
+use crate::report::{Cure, Measured, Rung};
+use crate::schema::Setting;
+use crate::search::findings::Identity;
+use crate::search::{Coverage, Findings, Lab};
+use crate::trace::Trace;
+use crate::verdict::{Growth, WORTH_A_CURE, is_a_saving};
+use crate::worker::Variant;
+
+/// The share of the time until the deadline for the cures of what is kept.
+const SHARE: f64 = 0.4;
+
+/// The laps for measuring growth, the most first. Sizes come in tiers that end at these laps, and
+/// an arena grows at the start of a tier, so the laps that are judged are free of that.
+const GROWTH_LAPS: [u32; 4] = [512, 128, 32, 8];
+
+/// A time is taken over enough laps to last about this long.
+const TIMED: Duration = Duration::from_millis(250);
+
+/// The time before the deadline that the search leaves for cures.
+pub(in crate::search) fn time_needed(lab: &Lab<'_>) -> Duration {
+    let share = (lab.settings.deadline() / 8).min(Duration::from_secs(24));
+    if lab.schema.settings.is_empty() { Duration::ZERO } else { share }
+}
+
+fn of_the_subject(lab: &Lab<'_>) -> Vec<(Variant, Setting)> {
+    (0..).map(Variant::Setting).zip(lab.schema.settings.iter().cloned()).collect()
+}
+
+fn of_the_allocator() -> Vec<(Variant, Setting)> {
+    let setting = |texts: [&str; 4]| {
+        let [name, purpose, python, c] = texts.map(str::to_owned);
+        Setting { name, purpose, python, c }
+    };
+    let trim = [
+        "malloc_trim",
+        "give free pages back to the system after each run",
+        r#"ctypes.CDLL("libc.so.6").malloc_trim(0)"#,
+        "malloc_trim(0);",
+    ];
+    let one_arena = [
+        "MALLOC_ARENA_MAX=1",
+        "have all threads share one arena of the C library's",
+        r#"ctypes.CDLL("libc.so.6").mallopt(-8, 1)  # M_ARENA_MAX, before any thread starts"#,
+        "mallopt(M_ARENA_MAX, 1); /* before any thread starts */",
+    ];
+    vec![(Variant::Trim, setting(trim)), (Variant::OneArena, setting(one_arena))]
+}
+
+fn run(lab: &Lab<'_>, trace: &Trace, plan: Plan, until: Duration) -> Option<Trial> {
+    Trial::run(lab, trace, plan, until).ok().flatten()
+}
+
+/// Runs the trace under each setting. One that makes calls fail saves memory too, but is no cure.
+fn try_each(
+    lab: &Lab<'_>,
+    (trace, without): (&Trace, &Trial),
+    settings: Vec<(Variant, Setting)>,
+    until: Duration,
+) -> Vec<(Setting, Trial)> {
+    lab.announce("trying settings");
+    let tried = settings.into_iter().filter_map(|(variant, setting)| {
+        Some((setting, run(lab, trace, Plan { variant: Some(variant), ..without.plan }, until)?))
+    });
+    tried.filter(|(_, with)| with.failures <= without.failures).collect()
+}
+
+/// The time of a lap. The meter would count against whatever allocates more often, so it is off,
+/// unless the laps are so slow that it does not matter.
+fn lap_time(lab: &Lab<'_>, trace: &Trace, trial: &Trial, until: Duration) -> Duration {
+    let laps = (TIMED.div_duration_f64(trial.lap_time) as u32).min(GROWTH_LAPS[0]);
+    let has_stacks = trial.plan.detail.is_some_and(|it| it.stacks != Stacks::None);
+    // With other laps, `any` would give each setting other shapes.
+    let laps = if has_stacks { trial.plan.laps } else { laps };
+    let timed = || run(lab, trace, Plan { laps, detail: None, ..trial.plan }, until);
+    (laps >= RUNS_OF_A_SHAPE).then(timed).flatten().map_or(trial.lap_time, |it| it.lap_time)
+}
+
+fn cure(Setting { name, purpose, python, c }: Setting, with: Measured, without: Measured) -> Cure {
+    let time_ratio = with.seconds_per_lap / without.seconds_per_lap.max(f64::MIN_POSITIVE);
+    Cure { setting: name, purpose, with, without, time_ratio, python, c }
+}
+
+/// For memory that is kept between calls. The cure that leaves least resident comes first.
+pub(super) fn for_retention(lab: &Lab<'_>, trace: &Trace, without: &Trial) -> Vec<Cure> {
+    let until = lab.timer.after(SHARE);
+    let mut tried = try_each(lab, (trace, without), of_the_subject(lab), until);
+    tried
+        .retain(|(_, it)| is_a_saving(without.retained_bytes() as f64, it.retained_bytes() as f64));
+    tried.sort_by_key(|(_, trial)| trial.resident_bytes.max(trial.retained_bytes()));
+    let measure = |trial: &Trial| Measured {
+        retained_bytes: Some(trial.retained_bytes()),
+        resident_bytes: Some(trial.resident_bytes),
+        seconds_per_lap: lap_time(lab, trace, trial, until).as_secs_f64(),
+        ..Measured::default()
+    };
+    let before = (!tried.is_empty()).then(|| measure(without)).unwrap_or_default();
+    tried.into_iter().map(|(setting, with)| cure(setting, measure(&with), before)).collect()
+}
+
+/// For a shape after which much more is resident than is live.
+pub(super) fn for_free_pages(lab: &Lab<'_>, trace: &Trace, rung: &Rung) -> Vec<Cure> {
+    match rung.resident_bytes > rung.retained_bytes * 2 + WORTH_A_CURE * 4 {
+        true => for_resident(lab, trace, RUNS_OF_A_SHAPE * 2),
+        false => Vec::new(),
+    }
+}
+
+/// For resident memory that grows while live bytes do not.
+pub(in crate::search) fn for_resident(lab: &Lab<'_>, trace: &Trace, laps: u32) -> Vec<Cure> {
+    let (plan, until) =
+        (Plan { detail: None, ..Plan::new(laps, lab.seed) }, lab.timer.after(SHARE));
+    let Some(without) = run(lab, trace, plan, until) else { return Vec::new() };
+    let mut tried = try_each(lab, (trace, &without), of_the_allocator(), until);
+    tried.retain(|(_, it)| is_a_saving(without.resident_bytes as f64, it.resident_bytes as f64));
+    let measure = |trial: &Trial| Measured {
+        resident_bytes: Some(trial.resident_bytes),
+        seconds_per_lap: trial.lap_time.as_secs_f64(),
+        ..Measured::default()
+    };
+    tried
+        .into_iter()
+        .map(|(setting, with)| cure(setting, measure(&with), measure(&without)))
+        .collect()
+}
+
+/// Something that grows, and where its cures go.
+struct Patient<'a> {
+    trace: &'a Trace,
+    /// Its sites, where they are known.
+    sites: Option<&'a HashSet<Site>>,
+    /// For how many laps it was seen to grow.
+    laps: u32,
+    cures: &'a mut Vec<Cure>,
+}
+
+/// For each finding, suspect and note that grows in memory.
+pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut Findings) {
+    let found = findings.found.iter_mut().filter_map(|found| match &found.identity {
+        Identity::Growth(place) if place.resource.is_memory() => Some(Patient {
+            trace: &found.trace,
+            sites: Some(&place.roots),
+            laps: found.finding.growth.as_ref()?.laps,
+            cures: &mut found.finding.cures,
+        }),
+        _ => None,
+    });
+    let noted = findings.notes.growth().map(|(trace, laps, cures)| Patient {
+        trace,
+        sites: None,
+        laps,
+        cures,
+    });
+    let mut patients: Vec<Patient<'_>> = found.chain(noted).collect();
+    while let Some(trace) = patients.first().map(|first| first.trace) {
+        let same: Vec<_> = patients.extract_if(.., |other| other.trace == trace).collect();
+        let until = lab.timer.after(if patients.is_empty() { 1.0 } else { 0.7 });
+        if !lab.schema.settings.is_empty() {
+            treat(lab, coverage, same, until);
+        }
+    }
+}
+
+/// The patients have one trace, so each setting is tried once for them all.
+fn treat(lab: &Lab<'_>, coverage: &Coverage<'_>, patients: Vec<Patient<'_>>, until: Duration) {
+    let (trace, seen) =
+        (patients[0].trace, patients.iter().map(|it| it.laps).fold(u32::MAX, u32::min));
+    // Each setting, and none, gets a run with stacks, and perhaps one for its time.
+    let each = until.saturating_sub(lab.timer.now()) / (3 * lab.schema.settings.len() as u32 + 3);
+    let fits = |laps: &u32| *laps <= seen && coverage.estimate(trace, *laps) < each.min(TIMED * 8);
+    let laps = GROWTH_LAPS.into_iter().find(fits).unwrap_or(GROWTH_LAPS[3]);
+    let detail = Some(Detail { stacks: Stacks::Survivors, for_scan: false });
+    let Some(without) = run(lab, trace, Plan { detail, ..Plan::new(laps, lab.seed) }, until) else {
+        return;
+    };
+    let growth = |patient: &Patient<'_>, trial: &Trial| {
+        Growth::of(&trial.readings, |site| patient.sites.is_some_and(|own| own.contains(site)))
+    };
+    let (mut patients, mut time_without) = (patients, None);
+    for (setting, with) in try_each(lab, (trace, &without), of_the_subject(lab), until) {
+        let mut time_with = None;
+        for patient in &mut patients {
+            let (before, after) = (growth(patient, &without), growth(patient, &with));
+            let measure = |growth: Growth, time: &mut Option<Duration>, trial| Measured {
+                per_lap: Some(growth.total),
+                seconds_per_lap: time
+                    .get_or_insert_with(|| lap_time(lab, trace, trial, until))
+                    .as_secs_f64(),
+                ..Measured::default()
+            };
+            if before.is_cured_by(after) {
+                let before = measure(before, &mut time_without, &without);
+                patient.cures.push(cure(
+                    setting.clone(),
+                    measure(after, &mut time_with, &with),
+                    before,
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Measures a model's memory on rising shapes.
+//!
+//! An arena's size depends on the order of the shapes that it has served. Rising ones make it
+//! largest, since what it has is never enough for the next. So this is the figure to size a
+//! container by.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::gate::RUNS_OF_A_SHAPE;
+use super::{Mark, cures, shape_of};
+use crate::meter::{Detail, process};
+use crate::report::{Ladder, Memory, Rung};
+use crate::search::{Findings, Lab, Result};
+use crate::subject::{Halt, Leg, Run};
+use crate::trace::{Recipes, Systematic, Trace, rungs};
+use crate::verdict::live_bytes;
+use crate::worker::{Job, Purpose};
+
+/// A shape is twice as large as the one before. It may take up to this many times the memory and
+/// the time, as attention does.
+const GROWTH: u32 = 4;
+
+/// What one ladder showed.
+struct Climb {
+    loaded_bytes: u64,
+    /// Each shape that ran, and the memory after it.
+    rungs: Vec<(Vec<usize>, Rung)>,
+    stopped_by: Option<String>,
+}
+
+/// Sets the model's memory, and its first mark.
+pub(super) fn survey(
+    lab: &Lab<'_>,
+    findings: &mut Findings,
+    replayed: Option<&Trace>,
+) -> Result<()> {
+    let Some(trace) = replayed.cloned().or_else(|| served(lab)) else { return Ok(()) };
+    let (names, ranges) = if replayed.is_some() { Default::default() } else { sizes(lab, &trace) };
+    // Sizes that the user gave, or set a limit for, are worth more time than those found by trying.
+    let allowance = match lab.settings.has_given_sizes || lab.settings.max_retained.is_some() {
+        true => lab.settings.deadline() / 3,
+        false => lab.settings.search_time() / 5,
+    };
+    let whole = climb(lab, &trace, &ranges, replayed.is_none(), allowance)?;
+    if let (Some(why), Some(_)) = (&whole.stopped_by, lab.settings.max_retained) {
+        findings.doubt(format!("`max_retained` was not checked at the largest sizes: {why}"));
+    }
+    let most = |figure: fn(&Rung) -> u64| whole.rungs.iter().map(|it| figure(&it.1)).max();
+    let (retained, peak) = (most(|it| it.retained_bytes), most(|it| it.peak_bytes));
+    let mut memory = Memory {
+        loaded_bytes: whole.loaded_bytes,
+        retained_bytes: retained.unwrap_or(0),
+        peak_bytes: peak.unwrap_or(whole.loaded_bytes),
+        stopped_by: whole.stopped_by.clone(),
+        ..Memory::default()
+    };
+    if let Some(top) = whole.rungs.iter().position(|(_, rung)| Some(rung.peak_bytes) == peak) {
+        let (sizes, rung) = &whole.rungs[top];
+        let single = trace.unrolled(&[sizes]);
+        (memory.trace, memory.shape) = (single.print(lab.schema), rung.shape.clone());
+        let shapes =
+            whole.rungs.iter().flat_map(|(sizes, _)| [&sizes[..]; RUNS_OF_A_SHAPE as usize]);
+        let (whole_trace, laps) = match whole.rungs.len() {
+            1 => (single.clone(), RUNS_OF_A_SHAPE),
+            _ => (trace.unrolled(&shapes.collect::<Vec<_>>()), 1),
+        };
+        memory.cures = cures::for_free_pages(lab, &single, rung);
+        let (bytes, seed) = (memory.retained_bytes, lab.seed);
+        findings.marks.highest = Some(Mark { bytes, trace: whole_trace, laps, single, seed });
+    }
+
+    let rising: Vec<usize> =
+        (0..ranges.len()).filter(|at| ranges[*at].clone().count() > 1).collect();
+    let ladder = |axes: &[usize], climb: Climb| Ladder {
+        dimensions: axes.iter().map(|axis| names[*axis].clone()).collect(),
+        rungs: climb.rungs.into_iter().map(|(_, rung)| rung).collect(),
+    };
+    memory.ladders.push(ladder(&rising, whole));
+    for &axis in rising.iter().filter(|_| rising.len() > 1) {
+        let mut alone: Vec<_> = ranges.iter().map(|it| *it.start()..=*it.start()).collect();
+        alone[axis] = ranges[axis].clone();
+        let allowance = lab.settings.search_time() / 10 / rising.len() as u32;
+        memory.ladders.push(ladder(&[axis], climb(lab, &trace, &alone, true, allowance)?));
+    }
+    findings.marks.memory = Some(memory);
+    Ok(())
+}
+
+/// One load, and a run on new inputs in each lap. That is measured even if the search leaves it out.
+fn served(lab: &Lab<'_>) -> Option<Trace> {
+    let mut schema = lab.schema.clone();
+    schema.operations.iter_mut().for_each(|operation| operation.is_left_out = false);
+    let api = Systematic { schema: &schema, recipes: &Recipes::new(&schema) };
+    Some(crate::trace::systematic::served(api, lab.main_operation()?))
+}
+
+/// The names and the ranges of the sizes in the loop.
+fn sizes(lab: &Lab<'_>, trace: &Trace) -> (Vec<String>, Vec<RangeInclusive<usize>>) {
+    let arguments = trace.lap_calls().flat_map(|it| lab.schema.operations[it.operation].values());
+    arguments.filter_map(|(_, name, it)| Some((name.to_owned(), it.sizes()?.clone()))).unzip()
+}
+
+/// Runs the shapes in turn, in one process, for as long as the next one promises to fit into the
+/// machine's memory and the `allowance` of the subject's own time. Without `sets_sizes` there is
+/// one rung, on whatever the trace draws.
+fn climb(
+    lab: &Lab<'_>,
+    trace: &Trace,
+    ranges: &[RangeInclusive<usize>],
+    sets_sizes: bool,
+    allowance: Duration,
+) -> Result<Climb> {
+    let job =
+        Job { memory_limit: u64::MAX, purpose: Purpose::Samples, ..lab.job(trace, Detail::PLAIN) };
+    let room = process::available_memory().map_or(u64::MAX, |memory| memory / 4 * 3);
+    let (mut run, until) = (lab.runs.start(&job, lab.seed, lab.patience())?, lab.timer.after(0.5));
+    let mut found = Climb { loaded_bytes: 0, rungs: Vec::new(), stopped_by: None };
+    let mut go = || -> std::result::Result<Option<&str>, Halt> {
+        run.advance(Leg::to(0).until(until))?;
+        found.loaded_bytes = live_bytes(&run.readings, 0);
+        let (resident, began) = (run.resident_bytes()?.unwrap_or(0), run.effort.own);
+        let (mut last_time, mut last_peak) = (Duration::ZERO, 0);
+        for sizes in rungs(ranges) {
+            let (before, failed) = (run.effort.own, failures(&run));
+            if before - began + last_time * 2 > allowance
+                || last_time * GROWTH / RUNS_OF_A_SHAPE > lab.settings.call_timeout
+            {
+                return Ok(Some("a larger run would take too long"));
+            } else if last_peak * u64::from(GROWTH) > room {
+                return Ok(Some("a larger run might not fit into this machine's memory"));
+            }
+            let leg = Leg::to(run.readings.laps + RUNS_OF_A_SHAPE).until(until);
+            if sets_sizes { run.advance_on(&sizes, leg) } else { run.advance(leg) }?;
+            let peak_bytes = peak(&run);
+            (last_time, last_peak) = (run.effort.own - before, peak_bytes - found.loaded_bytes);
+            // A model may take only some of the sizes in its range, such as the multiples of 32.
+            if failures(&run) == failed || !sets_sizes {
+                let rung = Rung {
+                    shape: shape_of(lab, &trace.unrolled(&[&sizes])),
+                    retained_bytes: (leg.to - 1..=leg.to)
+                        .map(|lap| {
+                            live_bytes(&run.readings, lap).saturating_sub(found.loaded_bytes)
+                        })
+                        .fold(0, u64::max),
+                    peak_bytes,
+                    resident_bytes: run.resident_bytes()?.unwrap_or(0).saturating_sub(resident),
+                };
+                found.rungs.push((sizes, rung));
+            }
+        }
+        let top = ranges.iter().map(RangeInclusive::end);
+        let has_reached = found.rungs.last().is_some_and(|(sizes, _)| sizes.iter().eq(top));
+        Ok((!has_reached).then_some("the model refused them"))
+    };
+    found.stopped_by = match go() {
+        Ok(why) => why.map(str::to_owned),
+        Err(Halt::Error(error)) => return Err(error),
+        Err(Halt::Fault(fault)) => {
+            Some(format!("a run failed: {}", fault.message.lines().next().unwrap_or_default()))
+        }
+        Err(Halt::Limit(limit)) => Some(format!("a run reached {}", lab.describe_limit(limit))),
+        Err(Halt::Spent | Halt::Cut) => Some("time ran out".into()),
+    };
+    Ok(found)
+}
+
+fn failures(run: &Run<'_>) -> u64 {
+    run.tallies.iter().map(|tally| tally.calls - tally.successes).sum()
+}
+
+/// The most bytes that were live at any moment since the setup.
+fn peak(run: &Run<'_>) -> u64 {
+    let mut most =
+        (0..=run.readings.laps).map(|lap| live_bytes(&run.readings, lap)).fold(0, u64::max);
+    for calls in run.samples.chunk_by(|a, b| a.lap == b.lap).filter(|calls| calls[0].lap > 0) {
+        let mut live = live_bytes(&run.readings, calls[0].lap - 1);
+        for call in calls {
+            most = most.max(live.saturating_add_signed(call.usage.both.peak));
+            live = live.saturating_add_signed(call.usage.both.retained);
+        }
+    }
+    most
+}

@@ -1,0 +1,113 @@
+//! How much a run keeps between its laps, and whether a setting lowers that.
+
+use super::{Trend, rate, trend};
+use crate::readings::{Readings, Site};
+
+/// Less than this is not worth the time that it takes to try settings. It decides no verdict.
+pub(crate) const WORTH_A_CURE: u64 = 4 << 20;
+
+/// The bytes that are live after a lap. Lap 0 is the setup.
+pub(crate) fn live_bytes(readings: &Readings, lap: u32) -> u64 {
+    let memory = readings.sites.values().filter(|(site, _)| site.resource.is_memory());
+    memory.map(|(_, series)| series.at(lap).amount).sum::<i64>().max(0) as u64
+}
+
+/// The most bytes that the sites held after a lap, beyond what they held after the setup, and the
+/// first lap in which they did.
+pub(crate) fn high_water_mark(readings: &Readings, counts: impl Fn(&Site) -> bool) -> (u64, u32) {
+    let series = readings.sum(&readings.select(|site| site.resource.is_memory() && counts(site)));
+    let (lap, most) = series.peak(readings.laps).unwrap_or_default();
+    ((most - series.at(0).amount).max(0) as u64, lap.max(1))
+}
+
+/// Growth in bytes per lap.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Growth {
+    /// At the sites of one leak.
+    pub own: f64,
+    /// At those and all others that grow. An arena's few large steps are no growth.
+    pub total: f64,
+}
+
+impl Growth {
+    pub fn of(readings: &Readings, is_own: impl Fn(&Site) -> bool) -> Self {
+        let laps = readings.laps;
+        let mut growing = readings.select(|site| site.resource.is_memory());
+        growing.retain(|id| {
+            let series = readings.series(*id);
+            is_own(readings.site(*id))
+                || trend(series, laps) == Trend::Steady
+                || rate(series, laps).blocks >= 0.5
+        });
+        let per_lap = |sites: &[u32]| rate(&readings.sum(sites), laps).amount.max(0.0);
+        let total = per_lap(&growing);
+        growing.retain(|id| is_own(readings.site(*id)));
+        Self { own: per_lap(&growing), total }
+    }
+
+    /// Whether a setting took away most of the leak, and did not just move it to other sites. A
+    /// leak that is not known by its sites is judged by the total.
+    pub fn is_cured_by(self, with: Self) -> bool {
+        match self.own > 0.0 {
+            true => with.own <= self.own / 2.0 && self.total - with.total >= self.own / 2.0,
+            false => is_a_saving(self.total, with.total),
+        }
+    }
+}
+
+/// Whether a setting saved enough to be worth a user's while.
+pub(crate) fn is_a_saving(without: f64, with: f64) -> bool {
+    with < without * 0.75
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::readings::{Actor, Level, Resource, Series};
+
+    /// Each site's bytes and blocks after each lap. The site's number is its operation.
+    fn readings(laps: u32, sites: &[fn(i64) -> (i64, i64)]) -> Readings {
+        let site = |(id, level): (u32, &fn(i64) -> (i64, i64))| {
+            let mut series = Series::default();
+            for lap in 0..=laps {
+                let (amount, blocks) = level(lap.into());
+                series.set(lap, Level { amount, blocks });
+            }
+            let actor = Actor::Operation(id as u16);
+            (id, (Site { resource: Resource::CHeap, actor, early: false, stack: vec![] }, series))
+        };
+        Readings { laps, looped: Vec::new(), sites: (0..).zip(sites).map(site).collect() }
+    }
+
+    #[test]
+    fn the_mark_is_above_the_setup_and_leaves_out_what_is_known() {
+        let run = readings(9, &[|_| (500, 1), |lap| (lap.min(4) * 10, 1), |lap| (lap * 99, lap)]);
+        assert_eq!(live_bytes(&run, 0), 500);
+        assert_eq!(high_water_mark(&run, |site| site.actor != Actor::Operation(2)), (40, 4));
+        assert_eq!(high_water_mark(&readings(9, &[|lap| (500 - lap, 1)]), |_| true), (0, 1));
+    }
+
+    #[test]
+    fn a_step_of_an_arena_is_no_growth() {
+        let arena = |lap| if lap < 20 { (1 << 20, 1) } else { (3 << 20, 2) };
+        let run = readings(32, &[|lap| (lap * 100, lap), |lap| (lap * 30, lap), arena]);
+        let growth = Growth::of(&run, |site| site.actor == Actor::Operation(0));
+        assert_eq!(growth, Growth { own: 100.0, total: 130.0 });
+    }
+
+    #[test]
+    fn a_cure_must_lower_the_leak_itself_and_not_move_it() {
+        for (without, with, is_cured) in [
+            ((186.0, 221.0), (0.0, 35.0), true),
+            ((35.0, 221.0), (35.0, 35.0), false),
+            ((35.0, 221.0), (0.0, 186.0), true),
+            ((186.0, 221.0), (0.0, 221.0), false),
+            ((0.0, 221.0), (0.0, 35.0), true),
+            ((0.0, 221.0), (0.0, 200.0), false),
+            ((0.0, 0.0), (0.0, 0.0), false),
+        ] {
+            let [a, b] = [without, with].map(|(own, total)| Growth { own, total });
+            assert_eq!(a.is_cured_by(b), is_cured, "{a:?} {b:?}");
+        }
+    }
+}
