@@ -100,9 +100,11 @@ impl Notes {
         }
     }
 
-    /// Each growth that levelled off: its trace, the laps for which it grew, and its cures.
-    pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, u32, &mut Vec<Cure>)> {
-        self.grown.values_mut().map(|grown| (&grown.trace, grown.kept.peak_lap, &mut grown.cures))
+    /// Each growth that levelled off: its trace, its rate, the laps for which it grew, and its cures.
+    pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, f64, u32, &mut Vec<Cure>)> {
+        self.grown
+            .values_mut()
+            .map(|grown| (&grown.trace, grown.per_lap, grown.kept.peak_lap, &mut grown.cures))
     }
 
     /// The largest first. `is_explained` accepts the operations that have a finding.

@@ -6,6 +6,9 @@ use crate::readings::{Readings, Site};
 /// Less than this is not worth the time that it takes to try settings. It decides no verdict.
 pub(crate) const WORTH_A_CURE: u64 = 4 << 20;
 
+/// A site that gains fewer blocks in the second half of a run may be an arena.
+const FEWEST_BLOCKS: i64 = 3;
+
 /// The bytes that are live after a lap. Lap 0 is the setup.
 pub(crate) fn live_bytes(readings: &Readings, lap: u32) -> u64 {
     let memory = readings.sites.values().filter(|(site, _)| site.resource.is_memory());
@@ -25,7 +28,7 @@ pub(crate) fn high_water_mark(readings: &Readings, counts: impl Fn(&Site) -> boo
 pub(crate) struct Growth {
     /// At the sites of one leak.
     pub own: f64,
-    /// At those and all others that grow. An arena's few large steps are no growth.
+    /// At all sites. An arena's few large steps are no growth.
     pub total: f64,
 }
 
@@ -35,9 +38,8 @@ impl Growth {
         let mut growing = readings.select(|site| site.resource.is_memory());
         growing.retain(|id| {
             let series = readings.series(*id);
-            is_own(readings.site(*id))
-                || trend(series, laps) == Trend::Steady
-                || rate(series, laps).blocks >= 0.5
+            let new_blocks = series.at(laps).blocks - series.at(laps / 2).blocks;
+            new_blocks >= FEWEST_BLOCKS || trend(series, laps) == Trend::Steady
         });
         let per_lap = |sites: &[u32]| rate(&readings.sum(sites), laps).amount.max(0.0);
         let total = per_lap(&growing);
@@ -45,13 +47,11 @@ impl Growth {
         Self { own: per_lap(&growing), total }
     }
 
-    /// Whether a setting took away most of the leak, and did not just move it to other sites. A
-    /// leak that is not known by its sites is judged by the total.
-    pub fn is_cured_by(self, with: Self) -> bool {
-        match self.own > 0.0 {
-            true => with.own <= self.own / 2.0 && self.total - with.total >= self.own / 2.0,
-            false => is_a_saving(self.total, with.total),
-        }
+    /// Whether a setting took away most of a leak of `per_lap` bytes. Its own sites must fall, or
+    /// another leak was cured. The total must too, or it has only moved to other sites.
+    pub fn is_cured_by(self, with: Self, per_lap: f64) -> bool {
+        let saved = self.total - with.total;
+        with.own <= self.own / 2.0 && saved > 0.0 && saved >= per_lap.min(self.total) / 2.0
     }
 }
 
@@ -97,17 +97,18 @@ mod tests {
 
     #[test]
     fn a_cure_must_lower_the_leak_itself_and_not_move_it() {
-        for (without, with, is_cured) in [
-            ((186.0, 221.0), (0.0, 35.0), true),
-            ((35.0, 221.0), (35.0, 35.0), false),
-            ((35.0, 221.0), (0.0, 186.0), true),
-            ((186.0, 221.0), (0.0, 221.0), false),
-            ((0.0, 221.0), (0.0, 35.0), true),
-            ((0.0, 221.0), (0.0, 200.0), false),
-            ((0.0, 0.0), (0.0, 0.0), false),
+        for (per_lap, without, with, is_cured) in [
+            (186.0, (56.0, 221.0), (0.0, 35.0), true),
+            (35.0, (35.0, 221.0), (35.0, 35.0), false),
+            (35.0, (35.0, 221.0), (0.0, 186.0), true),
+            // A setting can change the return addresses in every stack.
+            (330.0, (18.0, 330.0), (0.0, 312.0), false),
+            (221.0, (0.0, 221.0), (0.0, 35.0), true),
+            (221.0, (0.0, 221.0), (0.0, 200.0), false),
+            (221.0, (0.0, 0.0), (0.0, 0.0), false),
         ] {
             let [a, b] = [without, with].map(|(own, total)| Growth { own, total });
-            assert_eq!(a.is_cured_by(b), is_cured, "{a:?} {b:?}");
+            assert_eq!(a.is_cured_by(b, per_lap), is_cured, "{a:?} {b:?}");
         }
     }
 }

@@ -1,10 +1,14 @@
 //! The `leakproof` command, run as a user would, each time in an empty folder.
 
+mod awkward;
 mod bad_input;
+mod compare;
+mod config;
 mod inputs;
 mod litert;
 mod llama_cpp;
 mod many;
+mod memory;
 mod native;
 mod onnx;
 mod openvino;

@@ -13,6 +13,11 @@ const SEARCH: &str = "--seed 1 --cases 2 --laps 64 --time 10m";
 const TVM: &str = "mlp.so --runtime tvm --shape x=f32[n,16]";
 
 pub fn assert_repro_shows_it(folder: &Folder, found: &Value) {
+    let (status, text) = run_repro(folder, found);
+    assert!(status == Some(1) && text.contains("the heap grows by"), "{text}");
+}
+
+pub fn run_repro(folder: &Folder, found: &Value) -> (Option<i32>, String) {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
         "run",
@@ -23,7 +28,7 @@ pub fn assert_repro_shows_it(folder: &Folder, found: &Value) {
     let output =
         cargo.current_dir(folder.0.path().join(found["repro"].as_str().unwrap())).output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.code() == Some(1) && text.contains("the heap grows by"), "{text}");
+    (output.status.code(), text)
 }
 
 #[test]

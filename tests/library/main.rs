@@ -5,7 +5,9 @@
 mod allowances;
 mod c_words;
 mod declaration;
+mod made_up;
 mod reports;
+mod retained;
 mod runtime;
 mod saved;
 mod workers;

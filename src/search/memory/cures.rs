@@ -138,7 +138,8 @@ struct Patient<'a> {
     trace: &'a Trace,
     /// Its sites, where they are known.
     sites: Option<&'a HashSet<Site>>,
-    /// For how many laps it was seen to grow.
+    /// How fast it was seen to grow, and for how many laps.
+    per_lap: f64,
     laps: u32,
     cures: &'a mut Vec<Cure>,
 }
@@ -149,14 +150,16 @@ pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut 
         Identity::Growth(place) if place.resource.is_memory() => Some(Patient {
             trace: &found.trace,
             sites: Some(&place.roots),
+            per_lap: found.finding.per_lap()?,
             laps: found.finding.growth.as_ref()?.laps,
             cures: &mut found.finding.cures,
         }),
         _ => None,
     });
-    let noted = findings.notes.growth().map(|(trace, laps, cures)| Patient {
+    let noted = findings.notes.growth().map(|(trace, per_lap, laps, cures)| Patient {
         trace,
         sites: None,
+        per_lap,
         laps,
         cures,
     });
@@ -197,7 +200,7 @@ fn treat(lab: &Lab<'_>, coverage: &Coverage<'_>, patients: Vec<Patient<'_>>, unt
                     .as_secs_f64(),
                 ..Measured::default()
             };
-            if before.is_cured_by(after) {
+            if before.is_cured_by(after, patient.per_lap) {
                 let before = measure(before, &mut time_without, &without);
                 patient.cures.push(cure(
                     setting.clone(),
