@@ -1,1 +1,92 @@
-//! LiteRT.
+//! LiteRT, from ai-edge-litert 2.4.1. `LITERT_LIBRARY_PATH` must lead to it.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::bad_input::assert_refused;
+use crate::{Folder, SHORTEST, model};
+
+const DENSE: &str = "dense.tflite --runtime litert";
+
+fn with_model() -> Folder {
+    let folder = Folder::new();
+    folder.write("dense.tflite", model("dense.tflite"));
+    folder
+}
+
+/// The model has no `has_rank`, so its free axis shows only when it is resized.
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_model_with_a_free_axis_is_clean_and_quiet() {
+    let folder = with_model();
+    let search = "--seed 1 --cases 2 --laps 64 --time 10m --json report.json";
+    let (text, errors) = folder.run(&format!("check {DENSE} {search}"), 0);
+    assert!(errors.is_empty() && text.contains("LiteRT ABI 1.7.0"), "{text}{errors}");
+    let report: serde_json::Value = serde_json::from_str(&folder.read("report.json")).unwrap();
+    let coverage = &report["results"][0]["coverage"];
+    assert_eq!(coverage["dimensions"], json!([{"name": "axis0", "low": 1, "high": 80}]));
+    for operation in coverage["operations"].as_array().unwrap() {
+        let (calls, successes) = (&operation["calls"], &operation["successes"]);
+        match operation["name"].as_str().unwrap() {
+            "load_missing" | "run_wrong_shape" | "run_missing_input" => assert_eq!(successes, 0),
+            _ => assert!(operation["may_fail"] == true || calls == successes, "{operation}"),
+        }
+    }
+}
+
+/// LiteRT passes over options that it does not know, so only their effect shows that they arrive.
+#[test]
+#[ignore = "needs LiteRT"]
+fn options_reach_the_compiled_model() {
+    let folder = with_model();
+    let allocations_of_open = |options: &str| {
+        let (text, _) = folder.run(&format!("profile {DENSE}{options}"), 0);
+        let row = text.lines().find(|line| line.starts_with("open ")).unwrap();
+        let number = row.split_whitespace().nth(1).unwrap();
+        number.replace(',', "").parse::<u32>().unwrap()
+    };
+    let one_thread = allocations_of_open(" --option num_threads=1");
+    assert!(allocations_of_open(" --option num_threads=4") > one_thread);
+    assert!(allocations_of_open(" --option kernel_mode=BUILTIN") < one_thread);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_cut_off_model_is_refused() {
+    let folder = Folder::new();
+    folder.write("dense.tflite", &model("dense.tflite")[..300]);
+    assert_refused(&folder, &[(&format!("check {DENSE} {SHORTEST}"), "damaged")]);
+}
+
+#[test]
+fn a_wrong_option_is_named() {
+    let given = |option: &str| format!("check {DENSE} --option {option}");
+    assert_refused(
+        &with_model(),
+        &[
+            (&given("threads=2"), "there is no option `threads`: LiteRT has num_threads"),
+            (&given("num_threads=-1"), "`num_threads` is from 0 to 1024, not `-1`"),
+            (&given("kernel_mode=gpu"), "`kernel_mode` is delegate, builtin or reference"),
+            (&given("xnnpack_flags=all"), "`xnnpack_flags` is a sum of flags"),
+        ],
+    );
+}
+
+#[test]
+fn a_library_of_another_version_is_refused() {
+    let folder = with_model();
+    let newer =
+        r#"int LiteRtGetRuntimeAbiVersion(const char **out) { *out = "1.70.0"; return 0; }"#;
+    for (source, cause) in [
+        ("void other(void) {}", "is not LiteRT: use "),
+        ("void LiteRtCreateEnvironment(void) { __builtin_trap(); }", "is an older LiteRT: use "),
+        (newer, "is LiteRT with ABI 1.70.0, not 1.7.x: use "),
+    ] {
+        folder.write("mock.c", source);
+        let mut compile = Command::new("cc");
+        compile.args(["-shared", "-fPIC", "mock.c", "-o", "mock.so"]).current_dir(&folder.0);
+        assert!(compile.status().unwrap().success());
+        assert_refused(&folder, &[(&format!("check {DENSE} --library ./mock.so"), cause)]);
+    }
+}

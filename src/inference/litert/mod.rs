@@ -1,79 +1,138 @@
 //! LiteRT, opened at run time.
-#![allow(unsafe_code, dead_code, missing_docs)]
+//!
+//! `api`, `library`, `buffer` and `model` are the [binding](super::native).
+
+#![allow(unsafe_code)]
+
+mod api;
+mod buffer;
+mod library;
+mod model;
+
+use std::sync::Arc;
 
 use super::locate::Whereabouts;
 use super::native::{forward_to_binding, runtime_type};
-use super::{Format, HostTensor, Result, Runtime, TensorInfo};
+use super::repro::native::Native;
+use super::repro::{Project, Script};
+use super::{Format, Handles, MemorySetting, Result, Runtime};
+use crate::Api;
+use buffer::Buffer;
+use library::{Library, Options};
+use model::{Compiled, Model};
 
 const WHEREABOUTS: Whereabouts = Whereabouts {
     name: "LiteRT",
     file: "libLiteRt.so",
     variable: "LITERT_LIBRARY_PATH",
     package: ("ai_edge_litert", ""),
-    install: "pip install ai-edge-litert",
+    install: "pip install ai-edge-litert==2.4.1",
 };
 
+/// No file can be at this path.
+const MISSING: &str = "/dev/null/missing.tflite";
+
+const MEMORY_SETTINGS: &[MemorySetting] = &[
+    MemorySetting {
+        // The transient indirection buffer is 32. The flags replace the defaults, so 1 and 2 keep
+        // XNNPACK's quantised kernels on.
+        option: ("xnnpack_flags", "35"),
+        purpose: "rebuild XNNPACK's indirection buffers for each run",
+        python: "options.cpu_options.xnnpack_flags = 35",
+        c: r#"LiteRtOpaqueOptions cpu;
+LiteRtCreateOpaqueOptions("cpu_options", strdup("flags = 35"), free, &cpu);
+LiteRtAddOpaqueOptions(options, cpu);"#,
+    },
+    MemorySetting {
+        option: ("kernel_mode", "builtin"),
+        purpose: "use the built-in kernels in place of XNNPACK",
+        python: "options.cpu_options.kernel_mode = CpuKernelMode.BUILTIN",
+        c: r#"LiteRtOpaqueOptions cpu;
+LiteRtCreateOpaqueOptions("cpu_options", strdup("kernel_mode = \"builtin\""), free, &cpu);
+LiteRtAddOpaqueOptions(options, cpu);"#,
+    },
+];
+
 runtime_type! {
-    /// LiteRT.
+    /// [LiteRT](https://ai.google.dev/edge/litert) 2.4 on the CPU, for `.tflite` models. Needs the
+    /// `litert` feature. A session is a compiled model, and runs the model's first signature.
+    ///
+    /// The library is opened at run time. It is looked for at [`library`](Self::library), then
+    /// `LITERT_LIBRARY_PATH`, then in Python's `ai_edge_litert` package and among the system's
+    /// libraries.
     LiteRt
 }
 
 impl Runtime for LiteRt {
-    type Model = Thing;
-    type Session = Thing;
-    type Tensor = Thing;
+    type Model = Model;
+    type Session = Compiled;
+    type Tensor = Buffer;
+
     const FORMAT: Format = Format::TfLite;
+
     forward_to_binding!();
+
+    fn memory_settings(&self) -> &'static [MemorySetting] {
+        MEMORY_SETTINGS
+    }
+
+    fn declare(self: &Arc<Self>, api: &mut Api, handles: &Handles<Self>) {
+        let Handles { model, session, inputs, outputs, .. } = *handles;
+        let environment = api.handle("environment");
+        api.crosses_threads(session);
+
+        let runtime = Arc::clone(self);
+        api.try_create("open", session, model.parent(), move |model| runtime.open(model));
+        let runtime = Arc::clone(self);
+        api.try_create("new_environment", environment, (), move |()| {
+            runtime.opened()?.new_environment()
+        });
+        let runtime = Arc::clone(self);
+        api.try_call("load_missing", (), move |()| runtime.load(MISSING.as_ref()).map(drop))
+            .may_fail();
+        api.try_call("read_requirements", session.write(), Compiled::read_requirements);
+        let runtime = Arc::clone(self);
+        api.try_create("borrow_inputs", inputs, inputs.read(), move |from| {
+            from.try_map(|tensor| runtime.opened()?.borrowed_tensor(&tensor.to_host()?))
+        });
+        api.try_create("duplicate_inputs", inputs, inputs.read(), |from| {
+            from.try_map(Buffer::duplicate)
+        });
+        api.try_create(
+            "run_into",
+            outputs,
+            (session.write(), inputs.read()),
+            |(session, inputs)| session.run_into(&inputs.borrowed()),
+        );
+    }
+
+    fn project(&self, script: &Script<'_>) -> Option<Project> {
+        let native = Native {
+            whereabouts: &WHEREABOUTS,
+            library: self.library.path.as_deref(),
+            binding: &[
+                ("api", include_str!("api.rs")),
+                ("buffer", include_str!("buffer.rs")),
+                ("library", include_str!("library.rs")),
+                ("model", include_str!("model.rs")),
+            ],
+            tensor: "buffer::Buffer",
+            options: &self.given,
+            environment: None,
+            own_statement,
+        };
+        native.project(script)
+    }
 }
 
-// PLACEHOLDER: replace with the binding.
-#[derive(Clone, Debug, Default)]
-pub struct Options;
-impl Options {
-    fn set(&mut self, _: &str, _: &str) -> Result<()> {
-        Err("todo".into())
-    }
-}
-#[derive(Debug)]
-pub struct Library {
-    version: String,
-}
-impl Library {
-    fn open_<T>() -> Result<T> {
-        Err("todo".into())
-    }
-    fn load(&self, _: &std::path::Path, _: &Options) -> Result<Thing> {
-        Self::open_()
-    }
-    fn load_bytes(&self, _: &[u8], _: &Options) -> Result<Thing> {
-        Self::open_()
-    }
-    fn tensor(&self, _: &HostTensor) -> Result<Thing> {
-        Self::open_()
-    }
-    fn open(_: &std::path::Path) -> Result<&'static Self> {
-        Self::open_()
-    }
-}
-#[derive(Debug)]
-pub struct Thing;
-impl Thing {
-    fn inputs(&self) -> Result<Vec<TensorInfo>> {
-        Library::open_()
-    }
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        Library::open_()
-    }
-    fn open(&self, _: &Options) -> Result<Self> {
-        Library::open_()
-    }
-    fn run(&self, _: &[&Self]) -> Result<Vec<Self>> {
-        Library::open_()
-    }
-    fn to_host(&self) -> Result<HostTensor> {
-        Library::open_()
-    }
-    fn fill(&self, _: &HostTensor) -> Result<()> {
-        Library::open_()
-    }
+fn own_statement(name: &str, a: &str, b: &str) -> Option<String> {
+    Some(match name {
+        "new_environment" => "library.new_environment()?".into(),
+        "load_missing" => format!("let _ = library.load({MISSING:?}.as_ref(), &options)"),
+        "read_requirements" => format!("{a}.read_requirements()?"),
+        "borrow_inputs" => format!("each(&{a}, |x| library.borrowed_tensor(&x.to_host()?))?"),
+        "duplicate_inputs" => format!("each(&{a}, Tensor::duplicate)?"),
+        "run_into" => format!("{a}.run_into(&refs(&{b}))?"),
+        _ => return None,
+    })
 }
