@@ -14,7 +14,7 @@ type Text = *const c_char;
 pub const MOST_AXES: usize = 8;
 
 /// `LiteRtLayout`.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
 pub struct Layout {
     /// The rank is in the low seven bits. The next says whether there are strides.

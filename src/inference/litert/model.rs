@@ -147,8 +147,7 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn run(&mut self, inputs: &[&Buffer]) -> Result<Vec<Buffer>> {
-        let outputs = self.prepare(inputs);
-        let outputs = outputs.and_then(|outputs| self.invoke(inputs, &outputs).map(|()| outputs));
+        let outputs = self.resize_and_run(inputs);
         self.with_messages(outputs)
     }
 
@@ -182,20 +181,33 @@ impl Compiled {
             .check("resize an input")
     }
 
-    /// Resizes the inputs that are not scalars, and makes the outputs for those sizes.
-    fn prepare(&mut self, inputs: &[&Buffer]) -> Result<Vec<Buffer>> {
-        let (library, raw) = (self.model.library, self.raw.0);
+    /// Where an output's shape depends on the data, LiteRT learns it only in a run, which fails if
+    /// the buffer is too small. So a run that changes a shape is done again, with new buffers.
+    fn resize_and_run(&mut self, inputs: &[&Buffer]) -> Result<Vec<Buffer>> {
         let shapes = inputs.iter().map(|buffer| buffer.kind.1.axes()).enumerate();
         for (index, axes) in shapes.filter(|(_, axes)| !axes.is_empty()) {
             self.resize(index, axes)?;
         }
+        let (library, mut layouts) = (self.model.library, self.output_layouts()?);
+        for _ in 0..=self.outputs.len() {
+            let kinds = self.outputs.iter().zip(&layouts).map(|(kind, to)| TensorType(kind.0, *to));
+            let outputs = kinds.map(|kind| library.buffer(kind)).collect::<Result<Vec<_>>>()?;
+            let outcome = self.invoke(inputs, &outputs);
+            match self.output_layouts() {
+                Ok(learnt) if learnt != layouts => layouts = learnt,
+                _ => return outcome.map(|()| outputs),
+            }
+        }
+        Err("the shapes of its outputs change with every run of the same inputs".into())
+    }
+
+    fn output_layouts(&mut self) -> Result<Vec<Layout>> {
         let mut layouts = vec![Layout::default(); self.outputs.len()];
-        let find = library.api.GetCompiledModelOutputTensorLayouts;
+        let find = self.model.library.api.GetCompiledModelOutputTensorLayouts;
         // SAFETY: there is room for this many layouts.
-        unsafe { find(raw, SIGNATURE, layouts.len(), layouts.as_mut_ptr(), false) }
+        unsafe { find(self.raw.0, SIGNATURE, layouts.len(), layouts.as_mut_ptr(), false) }
             .check("size the outputs")?;
-        let kinds = self.outputs.iter().zip(layouts);
-        kinds.map(|(kind, layout)| library.buffer(TensorType(kind.0, layout))).collect()
+        Ok(layouts)
     }
 
     fn invoke(&mut self, inputs: &[&Buffer], outputs: &[Buffer]) -> Result<()> {
