@@ -1,0 +1,174 @@
+//! The part of llama.cpp's C API that is used here, as build 9222 has it.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+
+/// Any of the runtime's opaque objects.
+pub type Object = *mut c_void;
+pub type Text = *const c_char;
+
+/// Ends each struct that goes by value. A build whose struct is longer then has room to return it,
+/// and is handed back the fields that are not named here just as it wrote them.
+type Rest = MaybeUninit<[u8; 514]>;
+
+/// `llama_model_params`. Its flags are bytes, since another build may have any value there.
+#[repr(C)]
+pub struct ModelParams {
+    pub devices: *const usize,
+    tensor_buft_overrides: usize,
+    pub n_gpu_layers: i32,
+    split_mode: c_int,
+    main_gpu: i32,
+    split_progress_and_overrides: [usize; 4],
+    vocab_only: u8,
+    pub use_mmap: u8,
+    use_direct_io: u8,
+    pub use_mlock: u8,
+    pub check_tensors: u8,
+    pub use_extra_bufts: u8,
+    rest: Rest,
+}
+
+/// `llama_context_params`.
+#[repr(C)]
+pub struct ContextParams {
+    pub n_ctx: u32,
+    pub n_batch: u32,
+    pub n_ubatch: u32,
+    n_seq_max: u32,
+    n_rs_seq: u32,
+    pub n_threads: u32,
+    pub n_threads_batch: u32,
+    ctx_rope_pooling_and_attention_types: [c_int; 4],
+    pub flash_attn_type: c_int,
+    rope_yarn_and_defrag: [u32; 8],
+    cb_eval: [usize; 2],
+    pub type_k: c_int,
+    pub type_v: c_int,
+    abort_callback: [usize; 2],
+    embeddings: u8,
+    offload_kqv: u8,
+    no_perf: u8,
+    op_offload: u8,
+    pub swa_full: u8,
+    kv_unified: u8,
+    rest: Rest,
+}
+
+/// `llama_batch`, which llama.cpp both fills in and reads.
+#[repr(C, align(8))]
+pub struct Batch(Rest);
+
+/// No function gives the layout of a struct. But a field that is added or removed moves the fields
+/// after it, so a build has this layout if its defaults are where they are expected.
+#[rustfmt::skip]
+pub fn is_known_layout(model: &ModelParams, context: &ContextParams) -> bool {
+    matches!(context, ContextParams {
+        n_ctx: 512, n_batch: 2048, n_ubatch: 512, n_seq_max: 1, n_rs_seq: 0, n_threads: 4,
+        n_threads_batch: 4, ctx_rope_pooling_and_attention_types: [0, -1, -1, -1],
+        flash_attn_type: -1, cb_eval: [0, 0], type_k: 1, type_v: 1, abort_callback: [0, 0],
+        embeddings: 0, offload_kqv: 1, no_perf: 1, op_offload: 1, swa_full: 1, kv_unified: 0, ..
+    }) && model.devices.is_null() && matches!(model, ModelParams {
+        tensor_buft_overrides: 0, n_gpu_layers: -1, split_mode: 1, main_gpu: 0,
+        split_progress_and_overrides: [0, 0, 0, 0], vocab_only: 0, use_mmap: 1, use_direct_io: 0,
+        use_mlock: 0, check_tensors: 0, use_extra_bufts: 1, ..
+    })
+}
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        #[derive(Debug)]
+        pub struct Functions {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl Functions {
+            /// The error is the name of a missing function. The library must never be closed.
+            pub fn of(library: &'static libloading::Library) -> Result<Self, &'static str> {
+                // SAFETY: llama.cpp's function of this name has this signature.
+                Ok(unsafe {
+                    Self { $($name: *library.get(stringify!($name)).or(Err(stringify!($name)))?,)* }
+                })
+            }
+        }
+    };
+}
+
+functions! {
+    llama_model_default_params() -> ModelParams;
+    llama_context_default_params() -> ContextParams;
+    llama_log_set(extern "C" fn(c_int, Text, Object), Object);
+    ggml_set_abort_callback(extern "C" fn(Text)) -> Object;
+    ggml_backend_dev_count() -> usize;
+    ggml_backend_load_all_from_path(Text);
+    llama_backend_init();
+
+    llama_model_load_from_file(Text, ModelParams) -> Object;
+    llama_model_free(Object);
+    llama_model_has_encoder(Object) -> bool;
+    llama_model_has_decoder(Object) -> bool;
+    llama_model_n_ctx_train(Object) -> i32;
+    llama_model_n_embd_out(Object) -> i32;
+    llama_model_n_cls_out(Object) -> u32;
+    llama_model_meta_count(Object) -> i32;
+    llama_model_meta_key_by_index(Object, i32, *mut u8, usize) -> i32;
+    llama_model_meta_val_str_by_index(Object, i32, *mut u8, usize) -> i32;
+    llama_model_chat_template(Object, Text) -> Text;
+    llama_chat_apply_template(Text, *const [Text; 2], usize, bool, *mut u8, i32) -> i32;
+    llama_model_get_vocab(Object) -> Object;
+    llama_vocab_type(Object) -> c_int;
+    llama_vocab_n_tokens(Object) -> i32;
+    llama_tokenize(Object, *const u8, i32, *mut i32, i32, bool, bool) -> i32;
+    llama_detokenize(Object, *const i32, i32, *mut u8, i32, bool, bool) -> i32;
+
+    llama_init_from_model(Object, ContextParams) -> Object;
+    llama_free(Object);
+    llama_n_ctx(Object) -> u32;
+    llama_n_batch(Object) -> u32;
+    llama_n_ubatch(Object) -> u32;
+    llama_pooling_type(Object) -> c_int;
+    llama_set_embeddings(Object, bool);
+    llama_batch_get_one(*mut i32, i32) -> Batch;
+    llama_encode(Object, Batch) -> i32;
+    llama_decode(Object, Batch) -> i32;
+    llama_get_logits_ith(Object, i32) -> *const f32;
+    llama_get_embeddings_ith(Object, i32) -> *const f32;
+    llama_get_embeddings_seq(Object, i32) -> *const f32;
+    llama_get_memory(Object) -> Object;
+    llama_memory_clear(Object, bool);
+    llama_memory_can_shift(Object) -> bool;
+    llama_memory_seq_pos_max(Object, i32) -> i32;
+    llama_memory_seq_rm(Object, i32, i32, i32) -> bool;
+    llama_memory_seq_add(Object, i32, i32, i32, i32);
+    llama_state_get_size(Object) -> usize;
+    llama_state_get_data(Object, *mut u8, usize) -> usize;
+    llama_state_set_data(Object, *const u8, usize) -> usize;
+
+    // Its parameters are a struct of one flag, `no_perf`, which goes as the flag alone does.
+    llama_sampler_chain_init(bool) -> Object;
+    llama_sampler_chain_add(Object, Object);
+    llama_sampler_init_grammar(Object, Text, Text) -> Object;
+    llama_sampler_init_top_k(i32) -> Object;
+    llama_sampler_init_penalties(i32, f32, f32, f32) -> Object;
+    llama_sampler_init_dist(u32) -> Object;
+    llama_sampler_clone(Object) -> Object;
+    llama_sampler_reset(Object);
+    llama_sampler_sample(Object, Object, i32) -> i32;
+    llama_sampler_free(Object);
+}
+
+/// An object that is not null, and the function that frees it.
+#[derive(Debug)]
+pub struct Owned(pub Object, pub unsafe extern "C" fn(Object));
+
+// SAFETY: llama.cpp ties no object to the thread that made it.
+unsafe impl Send for Owned {}
+// SAFETY: a model is only ever read, and a context or sampler is changed only through `&mut`.
+unsafe impl Sync for Owned {}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: this is the object's one owner.
+        unsafe { self.1(self.0) }
+    }
+}
