@@ -94,7 +94,7 @@ impl Context {
     /// Decodes the sampler's last token, and samples the next. A full memory is cleared first.
     pub fn generate(&mut self, sampler: &mut Sampler) -> Result<()> {
         self.memory()?;
-        let mut decode = |context: &mut Self| context.process(&mut [sampler.token]);
+        let decode = |context: &mut Self| context.process(&mut [sampler.token]);
         if checked(|| decode(self), |status| [0, FULL].contains(status))? == FULL {
             self.clear_memory()?;
             checked(|| decode(self), |status| *status == 0)?;

@@ -12,6 +12,7 @@ pub type Text = *const c_char;
 type Rest = MaybeUninit<[u8; 514]>;
 
 /// `llama_model_params`. Its flags are bytes, since another build may have any value there.
+#[derive(Debug)]
 #[repr(C)]
 pub struct ModelParams {
     pub devices: *const usize,
@@ -30,6 +31,7 @@ pub struct ModelParams {
 }
 
 /// `llama_context_params`.
+#[derive(Debug)]
 #[repr(C)]
 pub struct ContextParams {
     pub n_ctx: u32,
@@ -56,6 +58,7 @@ pub struct ContextParams {
 }
 
 /// `llama_batch`, which llama.cpp both fills in and reads.
+#[derive(Debug)]
 #[repr(C, align(8))]
 pub struct Batch(Rest);
 

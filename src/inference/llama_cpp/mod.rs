@@ -119,7 +119,7 @@ impl Runtime for LlamaCpp {
         api.try_call("trim_memory", session.write(), Context::trim_memory).may_fail();
         api.try_call("shift_memory", session.write(), Context::shift_memory).may_fail();
 
-        // Wrong inputs to `run` never reach llama.cpp, so these are its own error paths.
+        // The binding refuses wrong inputs to `run` itself. These reach llama.cpp's error paths.
         api.try_call("decode_bad_token", session.write(), Context::decode_bad_token).may_fail();
         api.try_call("parse_bad_grammar", model.read(), |it| it.parse_grammar(BAD_GRAMMAR))
             .may_fail();
