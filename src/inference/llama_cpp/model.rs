@@ -27,8 +27,8 @@ impl Tensor {
 /// Contexts and samplers point into their model, so each holds a clone, which keeps it loaded.
 #[derive(Clone, Debug)]
 pub struct Model {
-    pub library: &'static Library,
-    pub raw: Arc<Owned>,
+    pub(super) library: &'static Library,
+    pub(super) raw: Arc<Owned>,
 }
 
 impl Model {
@@ -159,10 +159,10 @@ fn sized<T: Clone + Default>(fill: impl Fn(*mut T, i32) -> i32) -> Result<Vec<T>
 
 #[derive(Debug)]
 pub struct Sampler {
-    pub chain: Owned,
+    pub(super) chain: Owned,
     model: Model,
     /// The last token that it chose, which is the next to be decoded.
-    pub token: i32,
+    pub(super) token: i32,
 }
 
 impl Sampler {
