@@ -9,6 +9,8 @@ pub(crate) const WORTH_A_CURE: u64 = 4 << 20;
 /// A site that gains fewer blocks in the second half of a run may be an arena.
 const FEWEST_BLOCKS: i64 = 3;
 
+const LAPS_WITHOUT_STACKS: f64 = 2.0;
+
 /// The bytes that are live after a lap. Lap 0 is the setup.
 pub(crate) fn live_bytes(readings: &Readings, lap: u32) -> u64 {
     let memory = readings.sites.values().filter(|(site, _)| site.resource.is_memory());
@@ -16,11 +18,16 @@ pub(crate) fn live_bytes(readings: &Readings, lap: u32) -> u64 {
 }
 
 /// The most bytes that the sites held after a lap, beyond what they held after the setup, and the
-/// first lap in which they did.
+/// first lap in which they did. The sites that do not count are those of known leaks.
 pub(crate) fn high_water_mark(readings: &Readings, counts: impl Fn(&Site) -> bool) -> (u64, u32) {
-    let series = readings.sum(&readings.select(|site| site.resource.is_memory() && counts(site)));
+    let sum = |wanted: bool| {
+        readings.sum(&readings.select(|site| site.resource.is_memory() && counts(site) == wanted))
+    };
+    let series = sum(true);
     let (lap, most) = series.peak(readings.laps).unwrap_or_default();
-    ((most - series.at(0).amount).max(0) as u64, lap.max(1))
+    // What a leak adds in the first laps has no stack, and so is not known to be the leak's.
+    let leaked = rate(&sum(false), readings.laps).amount.max(0.0) * LAPS_WITHOUT_STACKS;
+    ((most - series.at(0).amount - leaked.ceil() as i64).max(0) as u64, lap.max(1))
 }
 
 /// Growth in bytes per lap.
@@ -81,7 +88,8 @@ mod tests {
 
     #[test]
     fn the_mark_is_above_the_setup_and_leaves_out_what_is_known() {
-        let run = readings(9, &[|_| (500, 1), |lap| (lap.min(4) * 10, 1), |lap| (lap * 99, lap)]);
+        let leak = [|lap: i64| (lap.min(2) * 99, 2), |lap: i64| ((lap - 2).max(0) * 99, lap)];
+        let run = readings(9, &[|_| (500, 1), |lap| (lap.min(4) * 10, 1), leak[1], leak[0]]);
         assert_eq!(live_bytes(&run, 0), 500);
         assert_eq!(high_water_mark(&run, |site| site.actor != Actor::Operation(2)), (40, 4));
         assert_eq!(high_water_mark(&readings(9, &[|lap| (500 - lap, 1)]), |_| true), (0, 1));

@@ -24,7 +24,8 @@ pub(super) fn find<R: Runtime>(trials: &mut Trials<'_, R>) -> Option<Cache> {
         Some((sizes, outputs))
     })?;
     let steps = || inner.iter().copied().map(Some).chain([None]);
-    let candidates = inner.iter().flat_map(|past| steps().map(move |step| (*past, step)));
+    // Where the shapes would fit either way round, the cache is the later input.
+    let candidates = inner.iter().rev().flat_map(|past| steps().map(move |step| (*past, step)));
     candidates.filter(|(past, step)| Some(*past) != *step).find_map(|(past, step)| {
         let mut longer = sizes.clone();
         longer[past] += step.map_or(1, |step| sizes[step]);

@@ -28,7 +28,8 @@ impl Maker {
     pub fn new(script: &Script<'_>, dialect: &dyn Dialect) -> Self {
         let (feed, data) = (script.feed, &script.material.data);
         let names = parameter_names(feed.dimensions.iter().map(|it| it.name.as_str()));
-        let real = |set: usize, input: &Input| Some(&data.sets[set][*input.given.get(set)?].1);
+        let real =
+            |set: usize, input: &Input| input.given.get(set).map(|at| &data.sets[set][*at].1);
         let tensor = |set: usize, (index, input): (usize, &Input)| match real(set, input) {
             Some(real) if real.element() == Element::String => {
                 let (shape, strings) = (real.shape(), real.strings());

@@ -8,15 +8,22 @@ use crate::inference::feed::Feed;
 use crate::inference::fill::Fill;
 use crate::inference::operations::{self, Subject};
 use crate::inference::source::Source;
-use crate::inference::{Dim, Element, OnnxRuntime, Runtime, TensorInfo, Tract, Tvm};
+use crate::inference::{
+    Dim, Element, LiteRt, LlamaCpp, OnnxRuntime, OpenVino, Runtime, TensorInfo, Tract, Tvm,
+};
 use crate::trace::{Recipes, Systematic, Trace};
 use crate::{Api, Finding, Kind, Report};
 
 /// Writes, builds and runs a program with every operation. Returns a command that runs the last
 /// one under Valgrind.
 fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) -> Command {
-    let signature =
-        [TensorInfo::new("x", Element::F32, vec![Dim::Free("n".into()), Dim::Fixed(16)])];
+    let (element, width) = match Path::new(model).extension().unwrap().to_str() {
+        Some("gguf") => (Element::I32, None),
+        Some("tflite") => (Element::F32, Some(Dim::Fixed(4))),
+        _ => (Element::F32, Some(Dim::Fixed(16))),
+    };
+    let axes = [Dim::Free("n".into())].into_iter().chain(width).collect();
+    let signature = [TensorInfo::new("x", element, axes)];
     let data = Data { sets, origin: Origin::TestData };
     let mut feed = Feed::of(&signature, &data).unwrap();
     if data.sets.is_empty() {
@@ -83,6 +90,27 @@ fn every_operation_makes_a_sound_program_for_onnxruntime() {
 #[ignore = "needs TVM and Valgrind"]
 fn every_operation_makes_a_sound_program_for_tvm() {
     let mut valgrind = run_every_operation(Tvm::new(), "target/runtimes/tvm/mlp.so", Vec::new());
+    assert!(valgrind.status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs LiteRT and Valgrind"]
+fn every_operation_makes_a_sound_program_for_litert() {
+    let mut valgrind = run_every_operation(LiteRt::new(), "models/dense.tflite", Vec::new());
+    assert!(valgrind.status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs llama.cpp and Valgrind"]
+fn every_operation_makes_a_sound_program_for_llama_cpp() {
+    let mut valgrind = run_every_operation(LlamaCpp::new(), "models/llama.gguf", Vec::new());
+    assert!(valgrind.status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs OpenVINO and Valgrind"]
+fn every_operation_makes_a_sound_program_for_openvino() {
+    let mut valgrind = run_every_operation(OpenVino::new(), "models/mlp.onnx", Vec::new());
     assert!(valgrind.status().unwrap().success());
 }
 
