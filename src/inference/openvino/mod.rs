@@ -1,79 +1,109 @@
 //! OpenVINO, opened at run time.
-#![allow(unsafe_code, dead_code, missing_docs)]
+//!
+//! `library`, `model` and `tensor` are the [binding](super::native).
+
+#![allow(unsafe_code)]
+
+mod library;
+mod model;
+mod tensor;
+
+use std::sync::Arc;
 
 use super::locate::Whereabouts;
 use super::native::{forward_to_binding, runtime_type};
-use super::{Format, HostTensor, Result, Runtime, TensorInfo};
+use super::repro::native::Native;
+use super::repro::{Project, Script};
+use super::{Format, Handles, MemorySetting, Result, Runtime};
+use crate::Api;
+use library::{Library, Options};
+use model::{Compiled, Core, Model, Request};
 
 const WHEREABOUTS: Whereabouts = Whereabouts {
     name: "OpenVINO",
     file: "libopenvino_c.so",
     variable: "OPENVINO_LIBRARY_PATH",
     package: ("openvino", "libs"),
-    install: "pip install openvino",
+    install: "pip install --no-deps openvino",
 };
 
+const MEMORY_SETTINGS: &[MemorySetting] = &[MemorySetting {
+    option: ("CPU_RUNTIME_CACHE_CAPACITY", "0"),
+    purpose: "turn off the cache of kernels for each shape",
+    python: r#"core.set_property("CPU", {"CPU_RUNTIME_CACHE_CAPACITY": "0"})"#,
+    c: r#"ov_core_set_property(core, "CPU", "CPU_RUNTIME_CACHE_CAPACITY", "0");"#,
+}];
+
 runtime_type! {
-    /// OpenVINO.
+    /// [OpenVINO](https://docs.openvino.ai) 2023 to 2026, on the CPU. Needs the `openvino` feature.
+    /// By default it uses one thread, which is not pinned, and otherwise has its own defaults.
+    ///
+    /// `libopenvino_c.so` is opened at run time. It is looked for at [`library`](Self::library),
+    /// then `OPENVINO_LIBRARY_PATH`, then in Python's `openvino` package and among the system's
+    /// libraries. [`Runtime::with_option`] takes the properties of OpenVINO's CPU device.
     OpenVino
 }
 
 impl Runtime for OpenVino {
-    type Model = Thing;
-    type Session = Thing;
-    type Tensor = Thing;
-    const FORMAT: Format = Format::OpenVino;
-    forward_to_binding!();
-}
+    type Model = Model;
+    type Session = Request;
+    type Tensor = tensor::Tensor;
 
-// PLACEHOLDER: replace with the binding.
-#[derive(Clone, Debug, Default)]
-pub struct Options;
-impl Options {
-    fn set(&mut self, _: &str, _: &str) -> Result<()> {
-        Err("todo".into())
+    const FORMAT: Format = Format::OpenVino;
+
+    forward_to_binding!();
+
+    fn memory_settings(&self) -> &'static [MemorySetting] {
+        MEMORY_SETTINGS
     }
-}
-#[derive(Debug)]
-pub struct Library {
-    version: String,
-}
-impl Library {
-    fn open_<T>() -> Result<T> {
-        Err("todo".into())
+
+    fn declare(self: &Arc<Self>, api: &mut Api, handles: &Handles<Self>) {
+        let Handles { model, session, inputs, outputs, .. } = *handles;
+        let (core, compiled) = (api.handle::<Core>("core"), api.handle::<Compiled>("compiled"));
+        api.crosses_threads(compiled);
+        api.crosses_threads(session);
+
+        api.try_create("compile", compiled, model.read(), Model::compile);
+        api.try_create("open", session, compiled.parent(), Compiled::open);
+        api.try_call("read_properties", compiled.read(), Compiled::read_properties);
+        let runtime = Arc::clone(self);
+        api.try_create("new_core", core, (), move |()| {
+            runtime.opened()?.new_core(&runtime.options)
+        });
+        api.try_create("compile_on", compiled, (core.parent(), model.read()), |(core, model)| {
+            core.compile(model)
+        });
+        let for_a_run = (session.write(), inputs.read());
+        api.try_create("run_async", outputs, for_a_run, |(request, inputs)| {
+            request.run_async(&inputs.borrowed())
+        });
+        api.try_call("load_missing", core.read(), Core::load_missing).may_fail();
+        api.try_call("compile_wrong_option", model.read(), Model::compile_wrong_option).may_fail();
     }
-    fn load(&self, _: &std::path::Path, _: &Options) -> Result<Thing> {
-        Self::open_()
-    }
-    fn load_bytes(&self, _: &[u8], _: &Options) -> Result<Thing> {
-        Self::open_()
-    }
-    fn tensor(&self, _: &HostTensor) -> Result<Thing> {
-        Self::open_()
-    }
-    fn open(_: &std::path::Path) -> Result<&'static Self> {
-        Self::open_()
-    }
-}
-#[derive(Debug)]
-pub struct Thing;
-impl Thing {
-    fn inputs(&self) -> Result<Vec<TensorInfo>> {
-        Library::open_()
-    }
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        Library::open_()
-    }
-    fn open(&self, _: &Options) -> Result<Self> {
-        Library::open_()
-    }
-    fn run(&self, _: &[&Self]) -> Result<Vec<Self>> {
-        Library::open_()
-    }
-    fn to_host(&self) -> Result<HostTensor> {
-        Library::open_()
-    }
-    fn fill(&self, _: &HostTensor) -> Result<()> {
-        Library::open_()
+
+    fn project(&self, script: &Script<'_>) -> Option<Project> {
+        let native = Native {
+            whereabouts: &WHEREABOUTS,
+            library: self.library.path.as_deref(),
+            binding: &[
+                ("library", include_str!("library.rs")),
+                ("model", include_str!("model.rs")),
+                ("tensor", include_str!("tensor.rs")),
+            ],
+            tensor: "tensor::Tensor",
+            options: &self.given,
+            environment: None,
+            own_statement: |name, a, b| {
+                Some(match name {
+                    "compile" | "open" | "read_properties" => format!("{a}.{name}()?"),
+                    "new_core" => "library.new_core(&options)?".into(),
+                    "compile_on" => format!("{a}.compile(&{b})?"),
+                    "run_async" => format!("{a}.run_async(&refs(&{b}))?"),
+                    "load_missing" | "compile_wrong_option" => format!("let _ = {a}.{name}()"),
+                    _ => return None,
+                })
+            },
+        };
+        native.project(script)
     }
 }
