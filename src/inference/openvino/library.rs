@@ -13,6 +13,7 @@ const YEARS: std::ops::RangeInclusive<u32> = 2023..=2026;
 pub type Object = *mut c_void;
 /// Zero on success.
 pub type Status = c_int;
+pub const INVALID_ARGUMENT: Status = -14;
 pub type Text = *const c_char;
 type Out = *mut Object;
 
@@ -48,6 +49,7 @@ functions! {
     free(Text);
     get_error_info(Status) -> Text;
     core_create(Out) -> Status;
+    core_get_property(Object, Text, Text, *mut Text) -> Status;
     core_set_property(Object, Text, ...) -> Status;
     core_read_model(Object, Text, Text, Out) -> Status;
     core_compile_model(Object, Object, Text, usize, Out, ...) -> Status;
@@ -63,7 +65,6 @@ functions! {
     partial_shape_free(*mut PartialShape);
     output_const_port_free(Object);
     compiled_model_outputs_size(Object, *mut usize) -> Status;
-    compiled_model_get_property(Object, Text, *mut Text) -> Status;
     compiled_model_create_infer_request(Object, Out) -> Status;
     compiled_model_free(Object);
     infer_request_set_input_tensor_by_index(Object, usize, Object) -> Status;
@@ -174,7 +175,6 @@ impl Library {
         let lines = message.lines().filter(|line| !is_place(line));
         let cause = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
         // An argument is refused with no message, so the last one is about an earlier error.
-        const INVALID_ARGUMENT: Status = -14;
         Err(if cause.is_empty() || status == INVALID_ARGUMENT { name.into() } else { cause.into() })
     }
 

@@ -65,11 +65,11 @@ impl Runtime for OpenVino {
 
         api.try_create("compile", compiled, model.read(), Model::compile);
         api.try_create("open", session, compiled.parent(), Compiled::open);
-        api.try_call("read_properties", compiled.read(), Compiled::read_properties);
         let runtime = Arc::clone(self);
         api.try_create("new_core", core, (), move |()| {
             runtime.opened()?.new_core(&runtime.options)
         });
+        api.try_call("read_property", core.read(), Core::read_property);
         api.try_create("compile_on", compiled, (core.parent(), model.read()), |(core, model)| {
             core.compile(model)
         });
@@ -95,7 +95,7 @@ impl Runtime for OpenVino {
             environment: None,
             own_statement: |name, a, b| {
                 Some(match name {
-                    "compile" | "open" | "read_properties" => format!("{a}.{name}()?"),
+                    "compile" | "open" | "read_property" => format!("{a}.{name}()?"),
                     "new_core" => "library.new_core(&options)?".into(),
                     "compile_on" => format!("{a}.compile(&{b})?"),
                     "run_async" => format!("{a}.run_async(&refs(&{b}))?"),

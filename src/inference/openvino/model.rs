@@ -52,16 +52,18 @@ pub struct Request(Owned, Compiled);
 impl Library {
     pub fn new_core(&'static self, options: &Options) -> Result<Core> {
         // SAFETY: it only writes its result.
-        let core = Owned(self.get(|out| unsafe { (self.ov.core_create)(out) })?, self.ov.core_free);
+        let object = self.get(|out| unsafe { (self.ov.core_create)(out) })?;
+        let core = Core(self, Arc::new(Owned(object, self.ov.core_free)));
+        // This loads the device's plugin. Without one, a core would take any property unchecked.
+        core.read_property().map_err(|why| format!("OpenVINO has no CPU device: {why}"))?;
         let given = options.properties.iter().map(|(key, value)| (&**key, &**value));
         for (key, value) in DEFAULTS.into_iter().chain(given) {
+            let set = self.ov.core_set_property;
             // SAFETY: the core is live, and the function takes one key and its value, as strings.
-            let status =
-                unsafe { (self.ov.core_set_property)(core.0, CPU, key.as_ptr(), value.as_ptr()) };
-            let (key, value) = (key.to_string_lossy(), value.to_string_lossy());
-            self.check(status).map_err(|why| format!("OpenVINO refuses `{key}={value}`: {why}"))?;
+            self.check(unsafe { set(object, CPU, key.as_ptr(), value.as_ptr()) })
+                .map_err(|why| format!("OpenVINO refuses the option {key:?}={value:?}: {why}"))?;
         }
-        Ok(Core(self, Arc::new(core)))
+        Ok(core)
     }
 
     fn shared_core<'a>(&'static self, options: &'a Options) -> Result<&'a Core> {
@@ -88,6 +90,13 @@ impl Core {
         let (path, read) = (CString::new(path.as_os_str().as_bytes())?, self.0.ov.core_read_model);
         // SAFETY: the core is live. With no path for the weights, it looks beside the model.
         self.model(|out| unsafe { read(self.1.0, path.as_ptr(), null(), out) })
+    }
+
+    pub fn read_property(&self) -> Result<()> {
+        let (Self(library, core), key) = (self, c"SUPPORTED_PROPERTIES".as_ptr());
+        let get = library.ov.core_get_property;
+        // SAFETY: the core is live, and the value is the caller's to free.
+        unsafe { library.get(|out| get(core.0, CPU, key, out)).map(|it| (library.ov.free)(it)) }
     }
 
     pub fn load_missing(&self) -> Result<()> {
@@ -168,16 +177,6 @@ impl Model {
 }
 
 impl Compiled {
-    pub fn read_properties(&self) -> Result<()> {
-        let Self(compiled, Core(library, _)) = self;
-        for key in [c"SUPPORTED_PROPERTIES", c"OPTIMAL_NUMBER_OF_INFER_REQUESTS"] {
-            let get = library.ov.compiled_model_get_property;
-            // SAFETY: the compiled model is live, and the value is the caller's to free.
-            unsafe { library.take_text(library.get(|out| get(compiled.0, key.as_ptr(), out))?) };
-        }
-        Ok(())
-    }
-
     pub fn open(&self) -> Result<Request> {
         let (Self(compiled, Core(library, _)), ov) = (self, &self.1.0.ov);
         // SAFETY: the compiled model is live.

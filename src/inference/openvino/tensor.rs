@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::library::{Library, Owned, Shape, copied};
+use super::library::{INVALID_ARGUMENT, Library, Owned, Shape, copied};
 use crate::inference::{Element, HostTensor, Result};
 
 #[derive(Debug)]
@@ -66,7 +66,11 @@ impl Tensor {
         unsafe {
             let number = library.get(|out| (ov.tensor_get_element_type)(tensor.0, out))?;
             let (element, (data, len)) = (library.element(number)?, self.data()?);
-            let mut shape = library.get(|out| (ov.tensor_get_shape)(tensor.0, out))?;
+            let mut shape = library.get(|out| match (ov.tensor_get_shape)(tensor.0, out) {
+                // Recent releases say this of a scalar, and leave the shape empty.
+                INVALID_ARGUMENT => 0,
+                status => status,
+            })?;
             let sizes = copied(shape.1, shape.0 as usize);
             (ov.shape_free)(&mut shape);
             let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
