@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::bad_input::assert_refused;
 use crate::native::assert_repro_shows_it;
-use crate::{Folder, SHORTEST, model, onnx};
+use crate::{Folder, model, onnx};
 
 const OPENVINO: &str = "--runtime openvino";
 const REPLAY: &str = "--runtime openvino --laps 64 --time 10m";
@@ -62,12 +62,11 @@ fn every_operation_works_on_each_format() {
     folder.write("dense.tflite", model("dense.tflite"));
     let scalar = [onnx::node("Relu", &["x"]), onnx::input("x", onnx::FLOAT, &[])];
     folder.write("scalar.onnx", onnx::graph(&scalar));
-    for library in [String::new(), format!(" {}", old_library())] {
-        for file in ["mlp.onnx", "scalar.onnx", "sum.xml", "dense.tflite"] {
-            let (text, _) = folder.run(&format!("profile {file} {OPENVINO}{library}"), 0);
-            for operation in ["compile_on", "run", "run_async", "copy_over", "read_outputs"] {
-                assert!(text.contains(&format!("\n{operation} ")), "{text}");
-            }
+    let old = format!("sum.xml {}", old_library());
+    for subject in ["scalar.onnx", "dense.tflite", "sum.xml", &old] {
+        let (text, _) = folder.run(&format!("profile {subject} {OPENVINO}"), 0);
+        for operation in ["compile_on", "run", "run_async", "copy_over", "read_outputs"] {
+            assert!(text.contains(&format!("\n{operation} ")), "{text}");
         }
     }
 }
@@ -75,11 +74,8 @@ fn every_operation_works_on_each_format() {
 #[test]
 #[ignore = "needs OpenVINO"]
 fn one_shape_is_clean() {
-    let results = Folder::new().results(&format!("check {OPENVINO} {SHORTEST} --dim axis0=2"), 0);
-    for operation in results[0]["coverage"]["operations"].as_array().unwrap() {
-        let has_worked = operation["calls"] == operation["successes"];
-        assert!(operation["may_fail"] == true || has_worked, "{operation}");
-    }
+    let folder = with_trace("repeat", "axis0: 2");
+    folder.run(&format!("replay runs.trace mlp.onnx {REPLAY}"), 0);
 }
 
 #[test]

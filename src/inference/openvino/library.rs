@@ -112,31 +112,23 @@ pub struct Library {
 
 impl Library {
     pub fn open(path: &Path) -> Result<&'static Self> {
-        type Version = [Text; 2];
+        type OnVersion<T> = unsafe extern "C" fn(*mut [Text; 2]) -> T;
         let shown = path.display();
         // SAFETY: the library is the user's choice. Every release gives its version in this way,
         // and nothing else is called until that is known to be a release with these signatures.
         let mut opened = unsafe {
             let library = &*Box::leak(Box::new(libloading::Library::new(path)?));
-            let (Ok(get), Ok(free)) = (
-                library
-                    .get::<unsafe extern "C" fn(*mut Version) -> Status>("ov_get_openvino_version"),
-                library.get::<unsafe extern "C" fn(*mut Version)>("ov_version_free"),
-            ) else {
-                return Err(format!("{shown} is not OpenVINO's C library, libopenvino_c.so").into());
-            };
-            let mut build = Version::default();
+            let other = |_| format!("{shown} is not OpenVINO's C library, libopenvino_c.so");
+            let get = library.get::<OnVersion<Status>>("ov_get_openvino_version").map_err(other)?;
+            let free = library.get::<OnVersion<()>>("ov_version_free").map_err(other)?;
+            let mut build = [std::ptr::null(); 2];
             if get(&mut build) != 0 || build[0].is_null() {
                 return Err(format!("{shown} does not tell its version of OpenVINO").into());
             }
             let text = CStr::from_ptr(build[0]).to_string_lossy();
             let version = text.split('-').next().unwrap_or_default().to_owned();
             free(&mut build);
-            if !version
-                .get(..4)
-                .and_then(|it| it.parse().ok())
-                .is_some_and(|it| YEARS.contains(&it))
-            {
+            if !YEARS.into_iter().any(|year| version.starts_with(&format!("{year}."))) {
                 let (first, last) = YEARS.into_inner();
                 let needed = format!("a release from {first} to {last} is needed");
                 return Err(format!("{shown} is OpenVINO {version}, and {needed}").into());
@@ -200,10 +192,9 @@ impl Library {
 /// # Safety
 /// `items` is null, or points to `count` items.
 pub unsafe fn copied<T: Clone>(items: *const T, count: usize) -> Vec<T> {
-    // SAFETY: the caller's promise.
     if items.is_null() {
-        Vec::new()
-    } else {
-        unsafe { std::slice::from_raw_parts(items, count) }.to_vec()
+        return Vec::new();
     }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(items, count) }.to_vec()
 }

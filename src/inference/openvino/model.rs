@@ -41,11 +41,15 @@ impl Options {
 #[derive(Clone, Debug)]
 pub struct Core(&'static Library, Arc<Owned>);
 
-/// Each of these is freed before the object that made it.
+// Fields are dropped in order, so each of these is freed before the object that made it.
+
 #[derive(Debug)]
 pub struct Model(Owned, Core);
+
+/// A clone is the same compiled model.
 #[derive(Clone, Debug)]
 pub struct Compiled(Arc<Owned>, Core);
+
 #[derive(Debug)]
 pub struct Request(Owned, Compiled);
 
