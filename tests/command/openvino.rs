@@ -133,6 +133,20 @@ fn a_wrong_option_or_model_is_refused() {
 
 #[test]
 #[ignore = "needs OpenVINO"]
+fn a_run_that_fails_inside_the_graph_is_an_error() {
+    // With one processor OpenVINO reports no such error.
+    if std::thread::available_parallelism().unwrap().get() == 1 {
+        return;
+    }
+    let folder = Folder::new();
+    let (x, w) = (onnx::input("x", onnx::FLOAT, &["n"]), onnx::input("w", onnx::FLOAT, &["3"]));
+    folder.write("sum.onnx", onnx::graph(&[onnx::node("Add", &["x", "w"]), x, w]));
+    let check = format!("check sum.onnx {OPENVINO} --dim axis0=2");
+    assert_refused(&folder, &[(&check, "it runs on none of the inputs tried")]);
+}
+
+#[test]
+#[ignore = "needs OpenVINO"]
 fn a_library_of_another_kind_or_version_is_refused() {
     let folder = Folder::new();
     let of_version = |version: &str| {

@@ -12,7 +12,8 @@ use crate::inference::{Dim, Result, TensorInfo};
 
 const CPU: Text = c"CPU".as_ptr();
 
-/// Several workers run at once, and with pinning each would put its thread on the same processor.
+/// With one thread, an allocation has the same stack in every run. Several workers run at once, and
+/// with pinning each would put its thread on the same processor.
 const DEFAULTS: [(&CStr, &CStr); 2] =
     [(c"INFERENCE_NUM_THREADS", c"1"), (c"ENABLE_CPU_PINNING", c"NO")];
 
@@ -175,8 +176,10 @@ impl Model {
         self.1.compile_with(self, &[c"NO_SUCH_PROPERTY", c"1"]).map(drop)
     }
 
+    /// The request for finding out which sizes the model takes. It has two threads, since with one
+    /// 2026.5.1 reports success for a run that failed on its shapes, and for every later run.
     pub fn open(&self, _: &Options) -> Result<Request> {
-        self.compile()?.open()
+        self.1.compile_with(self, &[c"INFERENCE_NUM_THREADS", c"2"])?.open()
     }
 }
 
