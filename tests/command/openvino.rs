@@ -12,7 +12,7 @@ use crate::native::assert_repro_shows_it;
 use crate::{Folder, model, onnx};
 
 const OPENVINO: &str = "--runtime openvino";
-const REPLAY: &str = "--runtime openvino --laps 64 --time 10m";
+const REPLAY: &str = "--runtime openvino --seed 1 --laps 64 --time 10m";
 const OPEN: &str = "model0 = load()\ncompiled0 = compile(model0)\nsession0 = open(compiled0)\n";
 
 /// `y = x + w` in OpenVINO's IR, where `x` is `u8[n, 2]` and `w` is two bytes in the `.bin`. The
