@@ -132,12 +132,10 @@ fn a_wrong_option_or_model_is_refused() {
 }
 
 #[test]
-#[ignore = "needs OpenVINO"]
+#[ignore = "needs OpenVINO and two processors"]
 fn a_run_that_fails_inside_the_graph_is_an_error() {
-    // With one processor OpenVINO reports no such error.
-    if std::thread::available_parallelism().unwrap().get() == 1 {
-        return;
-    }
+    let processors = std::thread::available_parallelism().unwrap().get();
+    assert!(processors > 1, "with one processor, OpenVINO reports no such error");
     let folder = Folder::new();
     let (x, w) = (onnx::input("x", onnx::FLOAT, &["n"]), onnx::input("w", onnx::FLOAT, &["3"]));
     folder.write("sum.onnx", onnx::graph(&[onnx::node("Add", &["x", "w"]), x, w]));

@@ -44,6 +44,11 @@ pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io
         Some(bytes) => fs::write(root.join(model), bytes)?,
         None => drop(fs::copy(&material.path, root.join(model))?),
     }
+    // OpenVINO's own format keeps its weights in a file of the same stem.
+    let weights = material.path.with_extension("bin");
+    if model.ends_with(".xml") && weights.is_file() {
+        fs::copy(weights, root.join(model).with_extension("bin"))?;
+    }
     fs::write(root.join("Cargo.toml"), manifest(project))?;
     let readme = Readme { project, finding, is_suspect, model, feed };
     fs::write(root.join("README.md"), filled_in(&readme))?;

@@ -337,8 +337,12 @@ impl<'a, 'b> Confirmation<'a, 'b> {
 
         let mut groups = self.groups(rising, &scans);
         groups.retain(|group| {
-            let only_replaces =
-                || !group.is_lost && replaces_older_blocks(&self.run.readings, &group.roots, laps);
+            // The roots may be a few bytes that hold far more, so all of the group is weighed.
+            let readings = &self.run.readings;
+            let is_alike =
+                |id: &u32| readings.site(*id).resource == readings.site(group.head).resource;
+            let alike: Vec<u32> = group.sites.iter().copied().filter(is_alike).collect();
+            let only_replaces = || !group.is_lost && replaces_older_blocks(readings, &alike, laps);
             group.sites.iter().any(|site| lost.contains(site))
                 || decision != Decision::Lost && !only_replaces()
         });

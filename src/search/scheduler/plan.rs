@@ -18,6 +18,7 @@ pub(super) type Step = for<'a> fn(&mut Scheduler<'a>, &Situation<'_>) -> Phase<'
 pub(super) const PHASES: &[Step] = &[
     each_operation,
     slow::main_operation,
+    main_on_new_threads,
     slow::survey,
     slow::cheap_operations,
     slow::dear_operations,
@@ -86,6 +87,20 @@ pub(super) fn random_cases<'a>(lab: &'a Lab<'a>) -> Box<dyn Iterator<Item = Trac
 
 fn fed_by_creators(lab: &Lab<'_>) -> Vec<Trace> {
     systematic::fed_by_creators(lab.systematic()).into_iter().map(|(_, trace)| trace).collect()
+}
+
+/// A slow model gets no further than its first laps, so this cannot wait for the sweeps. It needs
+/// handles that cross threads, or each lap would pay for a whole load.
+fn main_on_new_threads<'a>(scheduler: &mut Scheduler<'a>, _: &Situation<'_>) -> Phase<'a> {
+    let (lab, api) = (scheduler.lab, scheduler.lab.systematic());
+    let main = lab
+        .main_operation()
+        .filter(|it| api.recipes.is_callable(*it) && !lab.schema.crossing.is_empty());
+    Phase::new(
+        "new threads",
+        main.map(|main| api.on_new_threads(main)),
+        Policy::Short(SCREEN_LAPS, super::OVERTIME),
+    )
 }
 
 fn main_first(lab: &Lab<'_>, mut traces: Vec<Trace>) -> Vec<Trace> {

@@ -91,6 +91,14 @@ impl<'a> Systematic<'a> {
         self.looped(operation, Fixed { varies: false, ..SERVER })
     }
 
+    /// Like [`Self::constant`], with each lap on a new thread, as a server may run each request.
+    pub fn on_new_threads(self, operation: usize) -> Trace {
+        let mut builder = Builder::new(self.schema, self.recipes, true);
+        let choices = &mut Fixed { varies: false, ..SERVER };
+        builder.call(Part::Lap, operation, &[], choices);
+        builder.finish(choices)
+    }
+
     /// One operation, and all that it needs, in a loop.
     pub fn lifetime(self, operation: usize) -> Trace {
         self.looped(operation, LIFETIME)
