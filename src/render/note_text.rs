@@ -51,7 +51,7 @@ impl Note {
             )
         });
         let bound = self.is_bounded_by_time.then(|| {
-            "it is bounded by time: it levelled off once the subject's clock was moved forward"
+            "it may be bounded by time: it levelled off once the subject's clock was moved forward"
                 .into()
         });
         rate.into_iter().chain(bound).collect()

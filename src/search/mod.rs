@@ -22,6 +22,8 @@ mod soak;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 pub(crate) use saved::Store;
 
 use crate::report::Report;
@@ -72,7 +74,7 @@ pub(crate) fn search<'a>(
             }
             _ => Scheduler::search(lab, traces(saved)),
         };
-        let mut budget = Budget::new(&runs.timer, settings.search_time());
+        let mut budget = Budget::new(&runs.timer, search_time(lab));
         runs.timer.holding_back(memory::time_needed(lab), || {
             let result = lanes::run(lab, scheduler, &mut budget, &mut coverage, &mut findings);
             ran_out_of_time = budget.is_past(1.0) || runs.timer.is_over();
@@ -85,6 +87,16 @@ pub(crate) fn search<'a>(
         subject: name,
         soak: soaked,
         ..conclude::report(lab, findings, coverage, store, ending)
+    }
+}
+
+/// The time for new cases. What they turn up needs twice as much again before the deadline, and a
+/// model has by now spent some of that on being measured.
+fn search_time(lab: &Lab<'_>) -> Duration {
+    let (whole, spent) = (lab.settings.search_time(), lab.timer.work() + memory::time_needed(lab));
+    match lab.settings.is_model() {
+        true => (lab.settings.deadline().saturating_sub(spent) / 3).clamp(whole / 2, whole),
+        false => whole,
     }
 }
 

@@ -77,11 +77,11 @@ impl Notes {
                     kept,
                     trace: trace.clone(),
                     per_lap,
-                    is_bounded_by_time: clock_was_moved,
+                    is_bounded_by_time: clock_was_moved && ran_out(peak_lap, true).is_none(),
                     cures: Vec::new(),
                 };
                 // A cache that is still filling when its run is cleared has been noted in full before.
-                let is_whole = peak_lap <= laps - laps / 8 || !self.grown.contains_key(&key);
+                let is_whole = peak_lap <= laps - laps / 8 || self.grown.is_empty();
                 if is_whole && self.grown.get(&key).is_none_or(|best| grown.rank() > best.rank()) {
                     self.grown.insert(key, grown);
                 }
