@@ -22,7 +22,11 @@ pub fn check(given: &Given, paths: &[PathBuf], shard: Option<Shard>) -> Result<u
         let found =
             find_models(path, given.laid_over(Some(path))?.model_options().chosen_runtime())?;
         // A model may have a section of its own, and be in a folder that has one too.
-        let new: Vec<_> = found.models.into_iter().filter(|it| !models.contains(it)).collect();
+        let new: Vec<_> = found
+            .models
+            .into_iter()
+            .filter(|it| !given.has_config() || !models.contains(it))
+            .collect();
         models.extend(new);
         passed_over += found.passed_over;
     }

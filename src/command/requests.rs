@@ -39,7 +39,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, String> {
     files.sort();
     match files.len() {
         0 => Err(format!("there is no .npz file in {shown}: save each request with numpy.savez")),
-        ..=MOST_FILES => Ok(files),
+        1..=MOST_FILES => Ok(files),
         _ => Err(format!("there are over {MOST_FILES} requests in {shown}: give a sample of them")),
     }
 }

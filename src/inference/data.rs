@@ -20,11 +20,13 @@ pub(super) enum Origin {
     /// The `test_data_set_*` folders beside an ONNX model.
     TestData,
     /// Recorded requests, with the file of each.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Requests(Vec<String>),
 }
 
 impl Data {
     /// The smallest request comes first, as the search expects of any size.
+    #[cfg(feature = "cli")]
     pub fn of_requests(mut requests: Vec<(String, DataSet)>) -> Self {
         let volume = |tensor: &HostTensor| tensor.shape().iter().product::<usize>();
         requests.sort_by_cached_key(|(_, set)| set.iter().map(|it| volume(&it.1)).sum::<usize>());

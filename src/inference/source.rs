@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use super::Format;
-use super::data::{Data, Origin};
+use super::data::Data;
 use crate::worker;
 
 /// A GGUF file is mapped by its runtime, and may be larger than memory. Up to this size it is also
@@ -84,7 +84,8 @@ fn read_onnx(material: &mut Material, wants_test_data: bool) -> Result<(), Strin
     let folder = material.path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     super::onnx::vet(bytes, folder)?;
     if wants_test_data {
-        material.data = Data { sets: super::onnx::test_data(folder)?, origin: Origin::TestData };
+        material.data =
+            Data { sets: super::onnx::test_data(folder)?, origin: super::data::Origin::TestData };
     }
     Ok(())
 }

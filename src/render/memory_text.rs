@@ -33,6 +33,12 @@ impl Memory {
     pub(super) fn remarks(&self) -> Vec<String> {
         let mark = match (&self.request, &self.shape[..]) {
             (Some(file), _) => Some(format!("the mark is set by the request {file}")),
+            (_, [_, ..]) if self.ladders.first().is_some_and(|it| it.rungs.len() > 1) => {
+                Some(format!(
+                    "the mark is set by {}, with the shapes run in rising order",
+                    shape(&self.shape)
+                ))
+            }
             (_, [_, ..]) => Some(format!("the mark is set by {}", shape(&self.shape))),
             _ if self.trace.contains(": any") && self.retained_bytes > WORTH_A_CURE => {
                 Some("the mark is set by many shapes together".into())

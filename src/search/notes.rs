@@ -9,7 +9,7 @@ use crate::report::{Cure, Curve, Note, RanOut};
 use crate::schema::Schema;
 use crate::subject::Run;
 use crate::trace::{Call, Input, Step, Trace};
-use crate::verdict::plateau;
+use crate::verdict::{Trend, plateau, trend};
 
 /// With fewer entries, a table has not doubled often enough to show whether its growth is steady.
 const FEWEST_VALUES: usize = 32;
@@ -81,7 +81,9 @@ impl Notes {
                     cures: Vec::new(),
                 };
                 // A cache that is still filling when its run is cleared has been noted in full before.
-                let is_whole = peak_lap <= laps - laps / 8 || self.grown.is_empty();
+                let is_whole = peak_lap <= laps - laps / 8
+                    || !self.grown.contains_key(&key)
+                        && trend(&readings.sum(&ids), laps) != Trend::Steady;
                 if is_whole && self.grown.get(&key).is_none_or(|best| grown.rank() > best.rank()) {
                     self.grown.insert(key, grown);
                 }

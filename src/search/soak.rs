@@ -17,6 +17,8 @@ use crate::verdict::{SCREEN_LAPS, Trend, rate, steadily_growing, trend};
 const BATCH_TIME: Duration = Duration::from_millis(100);
 /// The readings and the samples are thinned to about this many spans, however long the soak.
 const SPANS: u32 = 256;
+/// A cure is tried for an eighth of the soak, and for no longer than this.
+const CURE_TIME: Duration = Duration::from_secs(120);
 /// Laps are numbered in 32 bits.
 const MOST_LAPS: u32 = 1 << 31;
 
@@ -111,8 +113,9 @@ pub(super) fn soak(
     let soaked =
         soaked.insert(Soak { ended_by, ..summarise(record, &run.readings, &sites, limit_bytes) });
     if soaked.resident_grows && !soaked.live_grows {
-        // The trace is run three more times.
-        soaked.cures = memory::for_resident(lab, &trace, (run.readings.laps / 8).max(SCREEN_LAPS));
+        let share = (CURE_TIME.div_duration_f64(lab.timer.now() - began)).min(1.0 / 8.0);
+        let laps = (f64::from(run.readings.laps) * share) as u32;
+        soaked.cures = memory::for_resident(lab, &trace, laps.max(SCREEN_LAPS));
     }
 
     let is_lead = grew_at_horizon || !sites.is_empty() || matches!(halt, Some(Halt::Limit(_)));

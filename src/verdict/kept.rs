@@ -72,9 +72,12 @@ mod tests {
     use super::*;
     use crate::readings::{Actor, Level, Resource, Series};
 
-    /// Each site's bytes and blocks after each lap. The site's number is its operation.
-    fn readings(laps: u32, sites: &[fn(i64) -> (i64, i64)]) -> Readings {
-        let site = |(id, level): (u32, &fn(i64) -> (i64, i64))| {
+    /// A site's bytes and blocks after each lap.
+    type Course = fn(i64) -> (i64, i64);
+
+    /// Each site's number is that of its operation.
+    fn readings(laps: u32, sites: &[Course]) -> Readings {
+        let site = |(id, level): (u32, &Course)| {
             let mut series = Series::default();
             for lap in 0..=laps {
                 let (amount, blocks) = level(lap.into());

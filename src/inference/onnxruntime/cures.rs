@@ -7,8 +7,8 @@ pub const MEMORY_SETTINGS: &[MemorySetting] = &[
     MemorySetting {
         option: (SHRINKAGE, "cpu:0"),
         purpose: "shrink the arena after each run",
-        python: r#"run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")"#,
-        c: r#"api->AddRunConfigEntry(run_options, "memory.enable_memory_arena_shrinkage", "cpu:0");"#,
+        python: r#"run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")  # and pass run_options to each run"#,
+        c: r#"api->AddRunConfigEntry(run_options, "memory.enable_memory_arena_shrinkage", "cpu:0"); /* and pass them to each Run */"#,
     },
     MemorySetting {
         option: (MEMORY_PATTERN, "false"),

@@ -103,7 +103,7 @@ pub(super) fn for_retention(lab: &Lab<'_>, trace: &Trace, without: &Trial) -> Ve
         seconds_per_lap: lap_time(lab, trace, trial, until).as_secs_f64(),
         ..Measured::default()
     };
-    let before = (!tried.is_empty()).then(|| measure(without)).unwrap_or_default();
+    let before = if tried.is_empty() { Measured::default() } else { measure(without) };
     tried.into_iter().map(|(setting, with)| cure(setting, measure(&with), before)).collect()
 }
 

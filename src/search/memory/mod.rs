@@ -126,12 +126,20 @@ fn explain(lab: &Lab<'_>, findings: &mut Findings) -> Result<()> {
     if gate::has_failed(findings) || limit.is_none() && !is_news {
         return Ok(());
     }
-    findings.marks.explained = Some(mark.bytes);
+    let is_first = findings.marks.explained.replace(mark.bytes).is_none();
     let mut shown = None;
     if let Some(limit) = limit {
         shown = gate::report(lab, findings, &mark, limit)?;
     } else if findings.marks.memory.is_some() && mark.bytes > WORTH_A_CURE {
-        shown = gate::plainest(lab, &mark, mark.bytes / 2)?;
+        // The survey's mark is that of its largest shape, if somewhat higher for those before it.
+        shown = match is_first {
+            true => {
+                let alone =
+                    Mark { trace: mark.single.clone(), laps: gate::RUNS_OF_A_SHAPE, ..mark };
+                gate::plainest(lab, &alone, 0)?
+            }
+            false => gate::plainest(lab, &mark, mark.bytes / 2)?,
+        };
     }
     let (Some(memory), Some((trace, without))) = (&mut findings.marks.memory, shown) else {
         return Ok(());
