@@ -73,7 +73,7 @@ def convert(folder: Path, out: Path) -> None:
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # llama.cpp rotates neighbouring rows of a head, where the source pairs its two halves.
             weights = weights.reshape(-1, 2, head // 2, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        name = names.get_name(name, try_suffixes=(".weight", ".bias"))
+        name = str(names.get_name(name, try_suffixes=(".weight", ".bias")))
         if weights.ndim == 2 and not name.startswith(("position_embd", "token_types")):
             q8 = gguf.GGMLQuantizationType.Q8_0
             writer.add_tensor(name, gguf.quantize(weights, q8), raw_dtype=q8)
