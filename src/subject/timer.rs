@@ -42,7 +42,9 @@ impl Clock for SystemClock {
 pub(crate) struct Timer<'a> {
     clock: &'a dyn Clock,
     /// Every run is over by then. What is left of the deadline is for writing the report.
-    end: Cell<Duration>,
+    end: Duration,
+    /// Time before that end which is wanted for later, and whether runs are ended to keep it free.
+    reserve: Cell<(Duration, bool)>,
     runners_waited: Cell<Duration>,
 }
 
@@ -50,7 +52,7 @@ impl<'a> Timer<'a> {
     pub fn new(clock: &'a dyn Clock, deadline: Duration) -> Self {
         let for_the_report = (deadline / 8).min(Duration::from_secs(6));
         let end = deadline.min(FOREVER) - for_the_report;
-        Self { clock, end: Cell::new(end), runners_waited: Cell::default() }
+        Self { clock, end, reserve: Cell::default(), runners_waited: Cell::default() }
     }
 
     pub fn now(&self) -> Duration {
@@ -67,15 +69,21 @@ impl<'a> Timer<'a> {
     }
 
     pub fn left(&self) -> Duration {
-        self.end.get().saturating_sub(self.now())
+        let (reserve, is_firm) = self.reserve.get();
+        self.end.saturating_sub(self.now() + if is_firm { reserve } else { Duration::ZERO })
     }
 
-    /// Runs `work` with a deadline that is earlier by `reserve`.
+    /// Within `work`, steps are planned as if the deadline were earlier by `reserve`.
     pub fn holding_back<T>(&self, reserve: Duration, work: impl FnOnce() -> T) -> T {
-        let end = self.end.replace(self.end.get().saturating_sub(reserve));
+        self.reserve.set((reserve, false));
         let result = work();
-        self.end.set(end);
+        self.reserve.take();
         result
+    }
+
+    /// From now on the deadline really is earlier by the reserve.
+    pub fn insist_on_the_reserve(&self) {
+        self.reserve.update(|(reserve, _)| (reserve, true));
     }
 
     pub fn is_over(&self) -> bool {
@@ -84,6 +92,8 @@ impl<'a> Timer<'a> {
 
     /// The moment when this share of the time that is left now will be gone.
     pub fn after(&self, share: f64) -> Duration {
-        self.now() + self.left().mul_f64(share)
+        let (left, (reserve, is_firm)) = (self.left(), self.reserve.get());
+        let wanted = if is_firm { Duration::ZERO } else { reserve.min(left / 2) };
+        self.now() + (left - wanted).mul_f64(share)
     }
 }

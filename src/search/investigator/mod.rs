@@ -233,6 +233,8 @@ impl Investigator<'_, '_> {
         if !found.finding.is_allowed() {
             let what = if found.is_suspect { "a suspect: " } else { "" };
             self.lab.announce(&format!("{FOUND}{what}{}", found.finding.headline()));
+            // The check cannot be clean any more, so a cure is worth more than further cases.
+            self.lab.timer.insist_on_the_reserve();
         }
         self.findings.add(found);
     }
