@@ -54,11 +54,13 @@ impl Growth {
         Self { own: per_lap(&growing), total }
     }
 
-    /// Whether a setting took away most of a leak of `per_lap` bytes. Its own sites must fall, or
-    /// another leak was cured. The total must too, or it has only moved to other sites.
+    /// Whether a setting took away most of a leak of `per_lap` bytes. The total must fall, or the
+    /// leak has only moved to other sites. So must its own sites, or another leak was cured. Where
+    /// those were not seen to grow, what is left must be too little to be the leak.
     pub fn is_cured_by(self, with: Self, per_lap: f64) -> bool {
-        let saved = self.total - with.total;
-        with.own <= self.own / 2.0 && saved > 0.0 && saved >= per_lap.min(self.total) / 2.0
+        let half = per_lap.min(self.total) / 2.0;
+        let is_gone = if self.own > 0.0 { with.own <= self.own / 2.0 } else { with.total < half };
+        is_gone && self.total - with.total >= half
     }
 }
 
@@ -116,6 +118,7 @@ mod tests {
             (330.0, (18.0, 330.0), (0.0, 312.0), false),
             (221.0, (0.0, 221.0), (0.0, 35.0), true),
             (221.0, (0.0, 221.0), (0.0, 200.0), false),
+            (35.0, (0.0, 210.0), (0.0, 24.0), false),
             (221.0, (0.0, 0.0), (0.0, 0.0), false),
         ] {
             let [a, b] = [without, with].map(|(own, total)| Growth { own, total });
