@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::arguments::RuntimeName;
-use super::runtimes::has_extension;
+use crate::inference::has_extension;
 
 /// What is looked for without `--runtime`, in a folder that has no ONNX file. A shared library is
 /// not among these, since checking one runs it.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
 
 use super::{colour, exit_status};
+use crate::inference::has_extension;
 use crate::render::{RENDERERS, Tone, Toned};
 use crate::report::{Outcome, Report, Results};
 
@@ -65,10 +66,10 @@ impl<T> Output<T> {
                     path.display()
                 ));
             }
-            let has_extension =
-                |it: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(it));
-            if let Some(extension) =
-                NEVER_REPORTS.into_iter().find(has_extension).filter(|_| real.is_some())
+            if let Some(extension) = NEVER_REPORTS
+                .into_iter()
+                .find(|it| has_extension(path, it))
+                .filter(|_| real.is_some())
             {
                 return Err(format!(
                     "the report would overwrite the .{extension} file {}: give the report a file name of its own",

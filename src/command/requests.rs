@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use zip::ZipArchive;
 
 use super::npy;
-use crate::inference::DataSet;
+use crate::inference::{DataSet, has_extension};
 
 /// Every worker holds all the requests.
 const MOST_BYTES: u64 = 2 << 30;
@@ -34,7 +34,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, String> {
         entries.map_err(|error| format!("the folder {shown} cannot be read: {error}"))?;
     files.retain(|file| {
         let is_hidden = file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-        !is_hidden && file.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz"))
+        !is_hidden && has_extension(file, "npz")
     });
     files.sort();
     match files.len() {

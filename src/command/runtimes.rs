@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::arguments::{Allocator, ModelOptions, RuntimeName};
 use super::{npy, requests};
 use crate::inference::{
-    Format, LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm,
+    Format, LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm, has_extension,
 };
 
 const EMBEDDED_NAME: &str = "embedded-mlp.onnx";
@@ -94,10 +94,6 @@ impl RuntimeName {
         };
         Self::value_variants().iter().copied().find(reads)
     }
-}
-
-pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
 impl ModelOptions {

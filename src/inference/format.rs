@@ -33,11 +33,9 @@ const LARGEST_ONNX: u64 = 2 << 30;
 impl Format {
     /// What a file must be, for a runtime that reads several formats.
     pub(super) fn of_file(self, path: &Path) -> Self {
-        let is =
-            |extension: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension));
         match self {
-            Self::OpenVino if is("onnx") => Self::Onnx,
-            Self::OpenVino if is("tflite") => Self::TfLite,
+            Self::OpenVino if has_extension(path, "onnx") => Self::Onnx,
+            Self::OpenVino if has_extension(path, "tflite") => Self::TfLite,
             _ => self,
         }
     }
@@ -103,6 +101,11 @@ impl Format {
         };
         Err(why.into())
     }
+}
+
+/// Whether the path has this extension, in either case.
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
 fn other_format(head: &[u8]) -> Option<&'static str> {

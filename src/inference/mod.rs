@@ -52,6 +52,8 @@ use std::sync::Arc;
 #[cfg(feature = "cli")]
 pub(crate) use data::DataSet;
 pub use format::Format;
+#[cfg(feature = "cli")]
+pub(crate) use format::has_extension;
 pub use host::{Dim, Element, HostTensor, TensorInfo};
 #[cfg(feature = "litert")]
 pub use litert::LiteRt;

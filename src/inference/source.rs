@@ -26,10 +26,19 @@ pub(super) struct Material {
     /// `None` for a model that is never loaded from memory.
     pub bytes: Option<Vec<u8>>,
     pub data: Data,
-    /// The inputs that the file gives no shape for. A runtime may not tell those from scalars.
-    pub unranked: Vec<String>,
     /// Keeps the path of a model from memory alive.
     pub nameless: Option<File>,
+}
+
+impl Material {
+    /// The inputs that the file gives no shape for. A runtime may not tell those from scalars.
+    pub fn unranked_inputs(&self, format: Format) -> Vec<String> {
+        match (format.of_file(&self.path), &self.bytes) {
+            #[cfg(feature = "_onnx")]
+            (Format::Onnx, Some(bytes)) => super::onnx::unranked_inputs(bytes),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Source {
@@ -53,8 +62,8 @@ impl Source {
                 (format!("/dev/fd/{}", file.as_raw_fd()).into(), bytes, Some(file))
             }
         };
-        let mut material = Material { path, bytes, data, unranked: Vec::new(), nameless };
-        if format.of_file(&material.path) == Format::Onnx {
+        let mut material = Material { path, bytes, data, nameless };
+        if format.of_file(&material.path) == Format::Onnx && material.nameless.is_none() {
             read_onnx(&mut material, wants_test_data)?;
         }
         Ok(material)
@@ -77,10 +86,6 @@ fn read(path: &Path, format: Format) -> Result<Option<Vec<u8>>, String> {
 #[cfg(feature = "_onnx")]
 fn read_onnx(material: &mut Material, wants_test_data: bool) -> Result<(), String> {
     let bytes = material.bytes.as_deref().unwrap_or_default();
-    material.unranked = super::onnx::unranked_inputs(bytes);
-    if material.nameless.is_some() {
-        return Ok(());
-    }
     let folder = material.path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     super::onnx::vet(bytes, folder)?;
     if wants_test_data {

@@ -11,7 +11,7 @@ use crate::render::bytes;
 use crate::report::{Sample, Soak};
 use crate::subject::{Halt, Leg, Run, interrupts};
 use crate::trace::systematic;
-use crate::verdict::{SCREEN_LAPS, Trend, rate, steadily_growing, trend};
+use crate::verdict::{SCREEN_LAPS, Trend, live_bytes, rate, steadily_growing, trend};
 
 /// Laps are asked for in batches of about this long, with a sample after each.
 const BATCH_TIME: Duration = Duration::from_millis(100);
@@ -43,8 +43,7 @@ impl Record {
         self.resident.thin(self.width);
         run.readings.sites.values_mut().for_each(|(_, series)| series.thin(self.width));
 
-        let memory = run.readings.sites.values().filter(|(site, _)| site.resource.is_memory());
-        let live_bytes = memory.map(|(_, series)| series.at(laps).amount).sum();
+        let live_bytes = live_bytes(&run.readings, laps) as i64;
         if let [.., before, last] = self.samples[..]
             && last.seconds - before.seconds < self.gap
         {

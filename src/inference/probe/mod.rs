@@ -31,8 +31,9 @@ fn failure(what: &'static str) -> impl Fn(Box<dyn std::error::Error>) -> String 
 fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<TensorInfo>)> {
     let model = runtime.load(&material.path).map_err(failure("it does not load as a model"))?;
     let mut signature = runtime.inputs(&model).map_err(failure("its inputs cannot be made"))?;
+    let unranked = material.unranked_inputs(R::FORMAT);
     for info in signature.iter_mut().filter(|info| info.shape.is_empty()) {
-        info.is_of_any_rank |= material.unranked.contains(&info.name);
+        info.is_of_any_rank |= unranked.contains(&info.name);
     }
     Ok((model, signature))
 }

@@ -146,6 +146,9 @@ struct Patient<'a> {
 
 /// For each finding, suspect and note that grows in memory.
 pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut Findings) {
+    if lab.schema.settings.is_empty() {
+        return;
+    }
     let found = findings.found.iter_mut().filter_map(|found| match &found.identity {
         Identity::Growth(place) if place.resource.is_memory() => Some(Patient {
             trace: &found.trace,
@@ -167,9 +170,7 @@ pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut 
     while let Some(trace) = patients.first().map(|first| first.trace) {
         let same: Vec<_> = patients.extract_if(.., |other| other.trace == trace).collect();
         let until = lab.timer.after(if patients.is_empty() { 1.0 } else { 0.7 });
-        if !lab.schema.settings.is_empty() {
-            treat(lab, coverage, same, until);
-        }
+        treat(lab, coverage, same, until);
     }
 }
 
