@@ -5,14 +5,21 @@ use std::io::Read;
 use std::path::Path;
 
 const MOST_MEBIBYTES: u64 = 16;
+#[cfg(feature = "cli")]
+const MOST_MEBIBYTES_OF_A_REPORT: u64 = 1024;
 
 /// The text, without a byte-order mark. UTF-16 is read too, since PowerShell writes it.
 pub fn read(path: &Path) -> Result<String, String> {
     read_up_to(path, MOST_MEBIBYTES)
 }
 
-/// The same, with another limit on its size.
-pub fn read_up_to(path: &Path, mebibytes: u64) -> Result<String, String> {
+/// The same for a report, which may be far larger.
+#[cfg(feature = "cli")]
+pub fn read_report(path: &Path) -> Result<String, String> {
+    read_up_to(path, MOST_MEBIBYTES_OF_A_REPORT)
+}
+
+fn read_up_to(path: &Path, mebibytes: u64) -> Result<String, String> {
     let (mut bytes, most) = (Vec::new(), mebibytes << 20);
     let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
     if read.map_err(|error| error.to_string())? as u64 > most {

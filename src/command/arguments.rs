@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::output::ReportFiles;
+use super::profile;
 use super::values::{
     parse_dim, parse_input, parse_mebibytes, parse_option, parse_shape, parse_shard,
 };
@@ -225,17 +226,14 @@ pub struct ProfileOptions {
     /// Take fewer samples of slow operations, to end in about this time [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
-    /// Write the figures as a baseline
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help = profile::SAVE.help)]
     pub save: Option<PathBuf>,
     /// Show what changed since a saved baseline, and exit 1 if something rose
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// Write the profile as JSON; with `-`, standard output gets nothing else
-    #[arg(long, value_name = "FILE|-")]
+    #[arg(long, value_name = "FILE|-", help = profile::JSON.help)]
     pub json: Option<PathBuf>,
-    /// Write the table and its charts as one page that needs no network
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help = profile::HTML.help)]
     pub html: Option<PathBuf>,
 }
 

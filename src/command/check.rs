@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::{CheckOptions, SearchOptions};
 use super::given::Given;
-use super::output::{self, Output};
+use super::output::Output;
 use super::runtimes::Task;
 use super::values::Words;
 use super::{many, progress};
@@ -69,11 +69,16 @@ impl Task for Run<'_> {
 }
 
 /// Fails now, and not after the search, if something could not be written.
-pub fn open_output(options: &CheckOptions, models: &[PathBuf]) -> Result<Output, String> {
-    options.repro.iter().try_for_each(|folder| output::test_folder(folder))?;
-    let inputs = options.model.inputs.iter().map(|(_, path)| path).chain(&options.model.requests);
-    let read: Vec<&PathBuf> = models.iter().chain(inputs).chain(&options.search.allow).collect();
-    Output::for_reports(&options.search.files, &read)
+/// `read` is the models, and the trace if there is one.
+pub fn open_output<'a>(
+    options: &'a CheckOptions,
+    read: impl Iterator<Item = &'a Path>,
+) -> Result<Output, String> {
+    let allow_files = options.search.allow.iter().map(PathBuf::as_path);
+    let read: Vec<&Path> = read.chain(options.model.files()).chain(allow_files).collect();
+    let output = Output::for_reports(&options.search.files, &read)?;
+    options.repro.iter().try_for_each(|folder| output.vet_repros(folder))?;
+    Ok(output)
 }
 
 pub fn check(given: &Given, paths: Vec<PathBuf>, shard: Option<Shard>) -> Result<u8, String> {
@@ -95,14 +100,14 @@ pub fn replay(given: &Given, trace: &Path, model: Option<PathBuf>) -> Result<u8,
 
 pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, String> {
     let options = &given.for_model(path, false)?.check_options();
-    let output = open_output(options, path.map(Path::to_owned).as_slice())?;
-    let (name, shard) = match verb {
-        Verb::Check(shard) => ("check".into(), shard),
+    let (name, shard, trace) = match verb {
+        Verb::Check(shard) => ("check".into(), shard, None),
         Verb::Replay(trace, _) => {
-            (format!("replay {}", shell_word(&trace.to_string_lossy())), None)
+            (format!("replay {}", shell_word(&trace.to_string_lossy())), None, Some(trace))
         }
-        Verb::Soak => ("soak".into(), None),
+        Verb::Soak => ("soak".into(), None, None),
     };
+    let output = open_output(options, path.into_iter().chain(trace))?;
     let model = Words(path.iter().map(Into::into).collect()).checked(options);
     let check = options.search.to_check(name, model, shard);
     let check = options

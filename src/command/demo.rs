@@ -14,7 +14,10 @@ pub type Demo = (&'static str, &'static str, Box<dyn Fn(&mut Api, bool)>);
 
 /// Returns 0 if each faulty twin is caught and each fixed one passes, and otherwise 1.
 pub fn run(demos: &[Demo], search: &SearchOptions) -> Result<u8, String> {
-    let output = Output::for_reports(&search.files, &[])?;
+    let output = Output::for_reports(
+        &search.files,
+        &Vec::from_iter(search.allow.iter().map(AsRef::as_ref)),
+    )?;
     let (mut reports, mut surprises) = (Vec::new(), 0);
     for (name, story, declare) in demos {
         output.say_headed(Tone::Heading, &format!("== {story}\n"));

@@ -31,7 +31,7 @@ pub fn check(given: &Given, paths: &[PathBuf], shard: Option<Shard>) -> Result<u
         passed_over += found.passed_over;
     }
     let options = &given.laid_over(None)?.check_options();
-    let output = super::check::open_output(options, &models)?;
+    let output = super::check::open_output(options, models.iter().map(PathBuf::as_path))?;
     let each = settle(given, &models)?;
     let Shard { index, of } = shard.unwrap_or(Shard { index: 1, of: 1 });
     let models: Vec<_> =

@@ -8,10 +8,8 @@ use super::output::{Output, ReportFiles};
 use crate::report::{Report, Results, Shard};
 use crate::{identity, text_file};
 
-const MOST_MEBIBYTES: u64 = 1024;
-
 pub fn run(paths: &[PathBuf], files: &ReportFiles) -> Result<u8, String> {
-    let output = Output::for_reports(files, &[])?;
+    let output = Output::for_reports(files, &Vec::from_iter(paths.iter().map(PathBuf::as_path)))?;
     let (mut checks, mut shards) = (Vec::<Report>::new(), Vec::new());
     for path in paths {
         let results = read(path)?;
@@ -36,8 +34,7 @@ pub fn run(paths: &[PathBuf], files: &ReportFiles) -> Result<u8, String> {
 }
 
 pub fn read(path: &Path) -> Result<Results, String> {
-    let read =
-        text_file::read_up_to(path, MOST_MEBIBYTES).and_then(|text| Results::from_json(&text));
+    let read = text_file::read_report(path).and_then(|text| Results::from_json(&text));
     let mut results =
         read.map_err(|why| format!("the report {} cannot be read: {why}", path.display()))?;
     for Report { findings, suspects, allowed, .. } in &mut results.checks {

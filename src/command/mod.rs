@@ -9,6 +9,7 @@ mod colour;
 mod compare;
 mod config;
 mod demo;
+mod destination;
 mod folder;
 mod given;
 mod join;

@@ -1,15 +1,33 @@
 //! `leakproof profile`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::arguments::{ModelOptions, ProfileOptions};
-use super::output::{Output, Render};
+use super::destination::Destination;
+use super::output::Output;
 use super::runtimes::Task;
 use super::{BAD_INPUT, progress};
 use crate::inference::{Model, Runtime};
-use crate::render::profile_html;
+use crate::render::{Renderer, is_profile_page, profile_html};
 use crate::settings::Invocation;
 use crate::{Check, Profile, text_file};
+
+pub const JSON: Renderer<Profile> = Renderer {
+    flag: "json",
+    help: "Write the profile as JSON; with `-`, standard output gets nothing else",
+    name: "a profile's JSON",
+    render: Profile::to_json,
+    recognises: |text| Profile::from_json(text).is_ok(),
+};
+pub const SAVE: Renderer<Profile> =
+    Renderer { flag: "save", help: "Write the figures as a baseline", name: "a baseline", ..JSON };
+pub const HTML: Renderer<Profile> = Renderer {
+    flag: "html",
+    help: "Write the table and its charts as one page that needs no network",
+    name: "a profile's page",
+    render: |profile| profile_html(&profile.record()),
+    recognises: is_profile_page,
+};
 
 impl Task for &ProfileOptions {
     type Output = Profile;
@@ -28,16 +46,12 @@ pub fn run(
     model: &ModelOptions,
     options: &ProfileOptions,
 ) -> Result<u8, String> {
-    let ProfileOptions { json, save, html, .. } = options;
-    let files: [(_, Render<Profile>); 3] = [
-        (json, Profile::to_json),
-        (save, Profile::to_json),
-        (html, |profile| profile_html(&profile.record())),
-    ];
-    let output = Output::new(
-        files.into_iter().filter_map(|(path, render)| Some((path.clone()?, render))).collect(),
-        path.map(PathBuf::from).as_ref().as_slice(),
-    )?;
+    let files = [(&JSON, &options.json), (&SAVE, &options.save), (&HTML, &options.html)];
+    let files = files
+        .into_iter()
+        .filter_map(|(renderer, path)| Some(Destination { renderer, path: path.clone()? }));
+    let read: Vec<&Path> = model.files().chain(path).chain(options.baseline.as_deref()).collect();
+    let output = Output::new(files.collect(), &read)?;
     let baseline = options.baseline.as_deref().map(read_baseline).transpose()?;
     let profile = model.with_model(path, options)?;
     if profile.error().is_some() {

@@ -102,6 +102,12 @@ impl ModelOptions {
         self.runtime.or_else(|| RuntimeName::of_library(self.library.as_ref()?))
     }
 
+    /// The files that these flags name, all of which are read.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let inputs = self.inputs.iter().map(|(_, path)| path);
+        inputs.chain(&self.requests).chain(&self.config).chain(&self.library).map(AsRef::as_ref)
+    }
+
     fn runtime_for(&self, path: Option<&Path>) -> RuntimeName {
         self.chosen_runtime().or_else(|| RuntimeName::of_model(path?)).unwrap_or(RuntimeName::Tract)
     }

@@ -8,6 +8,7 @@ use super::memory_html::{Cures, MemoryPart};
 use super::note_text::by_urgency;
 use super::page::{self, Stack};
 use super::plot::{Plot, Unit};
+use super::profile_html::is_profile_page;
 use super::text::size_ranges;
 use super::units::{bytes, count, number, resource_name};
 use crate::readings::wording;
@@ -15,8 +16,13 @@ use crate::report::{
     Accumulation, Finding, Group, Link, Outcome, Reachability, Report, Results, Sample,
 };
 
-pub(super) const RENDERER: Renderer =
-    Renderer { flag: "html", help: "Write it as one page that needs no network", render };
+pub(super) const RENDERER: Renderer = Renderer {
+    flag: "html",
+    help: "Write it as one page that needs no network",
+    name: "the HTML report of a check",
+    render,
+    recognises: |text| page::title_of(text).is_some() && !is_profile_page(text),
+};
 
 /// With more checks than this, what the clean ones covered is folded away.
 const MOST_UNFOLDED: usize = 3;

@@ -9,7 +9,9 @@ use crate::report::{FORMAT, Group, Report, Results, Shard};
 pub(super) const RENDERER: Renderer = Renderer {
     flag: "json",
     help: "Write the report as JSON; with `-`, standard output gets nothing else",
+    name: "the JSON report of a check",
     render,
+    recognises: |text| Results::from_json(text).is_ok(),
 };
 
 /// formats.md explains each field. Later releases may add fields.

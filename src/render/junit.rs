@@ -9,8 +9,18 @@ use super::Renderer;
 use super::words::printable;
 use crate::report::{Outcome, Report, Results};
 
-pub(super) const RENDERER: Renderer =
-    Renderer { flag: "junit", help: "Write it as JUnit XML", render };
+pub(super) const RENDERER: Renderer = Renderer {
+    flag: "junit",
+    help: "Write it as JUnit XML",
+    name: "a JUnit report of leakproof's",
+    render,
+    recognises,
+};
+
+fn recognises(text: &str) -> bool {
+    let root = text.split_once("?>").map(|(_, rest)| rest.trim_start());
+    root.is_some_and(|root| root.starts_with("<testsuites name=\"leakproof\""))
+}
 
 fn render(results: &Results) -> String {
     let names = numbered(results.checks.iter().map(|report| name(report, results)));

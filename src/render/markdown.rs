@@ -8,13 +8,25 @@ use super::text::size_ranges;
 use super::words::printable;
 use crate::report::Results;
 
-pub(super) const RENDERER: Renderer =
-    Renderer { flag: "markdown", help: "Write a summary in Markdown, as for a job's page", render };
+pub(super) const RENDERER: Renderer = Renderer {
+    flag: "markdown",
+    help: "Write a summary in Markdown, as for a job's page",
+    name: "a Markdown report of leakproof's",
+    render,
+    recognises,
+};
 
 /// A job's page holds about a megabyte.
 const MOST_ROWS: usize = 100;
 const MOST_FAULTS: usize = 20;
 const MOST_NOTES: usize = 20;
+
+const HEADING: &str = "## leakproof";
+const COLUMNS: &str = "| Subject | Outcome | |";
+
+fn recognises(text: &str) -> bool {
+    text.lines().next() == Some(HEADING) && text.lines().nth(4) == Some(COLUMNS)
+}
 
 /// Text within a line, with no meaning as Markdown or HTML.
 fn plain(text: &str) -> String {
@@ -37,8 +49,7 @@ fn block(text: &str) -> String {
 }
 
 fn render(results: &Results) -> String {
-    let mut text =
-        format!("## leakproof\n\n{}\n\n| Subject | Outcome | |\n|---|---|---|\n", results.tally());
+    let mut text = format!("{HEADING}\n\n{}\n\n{COLUMNS}\n|---|---|---|\n", results.tally());
     for (_, report) in results.gravest_first().take(MOST_ROWS) {
         let (mut gist, tried) = (report.gist(), &report.coverage.sizes_tried);
         gist.extend((!tried.is_empty()).then(|| format!("sizes tried: {}", size_ranges(tried))));

@@ -39,7 +39,7 @@ mod words;
 
 pub(crate) use finding_text::write_stack;
 #[cfg(feature = "cli")]
-pub(crate) use profile_html::profile_html;
+pub(crate) use profile_html::{is_profile_page, profile_html};
 #[cfg(feature = "cli")]
 pub(crate) use toned::{Tone, Toned};
 pub(crate) use units::{bytes, count, number};
@@ -47,11 +47,15 @@ pub(crate) use words::{printable, shell_word};
 
 /// A kind of file that the command can write its results to.
 #[cfg(feature = "cli")]
-pub(crate) struct Renderer {
+pub(crate) struct Renderer<T = crate::report::Results> {
     /// The command's flag, without its dashes.
     pub flag: &'static str,
     pub help: &'static str,
-    pub render: fn(&crate::report::Results) -> String,
+    /// What a message calls such a file, as in "a JSON report".
+    pub name: &'static str,
+    pub render: fn(&T) -> String,
+    /// Whether a file's text is of this kind, from any release. No other file is overwritten.
+    pub recognises: fn(&str) -> bool,
 }
 
 /// Each of these gets a flag in every subcommand that writes reports.

@@ -12,6 +12,12 @@ pub(super) fn finish(page: &impl Template) -> String {
     printable(&page.render().expect("a string takes every write"))
 }
 
+/// The title and all that follows it, if the text is a page that `page.html` made.
+pub(super) fn title_of(text: &str) -> Option<&str> {
+    let (head, rest) = text.split_once("<title>leakproof: ")?;
+    (head.starts_with("<!doctype html>") && head.contains("default-src 'none'")).then_some(rest)
+}
+
 /// A stack with short names. A frame's whole name is its tooltip.
 #[derive(Template)]
 #[template(path = "stack.html")]

@@ -8,9 +8,14 @@ use super::units::{bytes, count, number};
 use crate::report::{ProfileRecord, RowRecord, Spread, StackRecord};
 
 const FRAMES_SHOWN: usize = 6;
+const TITLE: &str = "Allocations per call in";
+
+pub(crate) fn is_profile_page(text: &str) -> bool {
+    page::title_of(text).is_some_and(|title| title.starts_with(TITLE))
+}
 
 pub(crate) fn profile_html(profile: &ProfileRecord) -> String {
-    page::finish(&Page { title: format!("Allocations per call in {}", profile.subject), profile })
+    page::finish(&Page { title: format!("{TITLE} {}", profile.subject), profile })
 }
 
 #[derive(Template)]

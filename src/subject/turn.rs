@@ -35,6 +35,12 @@ pub(crate) struct ParentTurn {
 
 pub(crate) struct WorkerTurn(Connection);
 
+/// Whether this process was started to serve a check.
+#[cfg(feature = "cli")]
+pub(crate) fn is_worker() -> bool {
+    PARENT.is_some()
+}
+
 pub(crate) fn take_turn<T: DeserializeOwned>(
     call_site: &Location<'_>,
     fingerprint: u64,

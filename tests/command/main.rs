@@ -12,6 +12,7 @@ mod memory;
 mod native;
 mod onnx;
 mod openvino;
+mod outputs;
 mod reports;
 mod settings;
 mod soak;
