@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::output::ReportFiles;
 use super::profile;
 use super::values::{
-    parse_dim, parse_input, parse_mebibytes, parse_option, parse_shape, parse_shard,
+    parse_dim, parse_input, parse_mebibytes, parse_option, parse_percent, parse_shape, parse_shard,
 };
 use crate::inference::TensorInfo;
 use crate::report::Shard;
@@ -50,8 +50,8 @@ pub enum Command {
     /// Search for leaks in a runtime while it loads and runs a model
     #[command(after_help = EXIT_STATUSES)]
     Check {
-        /// Models, or folders to search for them [default: those in leakproof.toml, or else a small
-        /// embedded model]
+        /// Models, or folders to search for them [default: those in leakproof.toml, or without
+        /// that file a small embedded model]
         #[arg(value_name = "MODEL|DIR")]
         models: Vec<PathBuf>,
         /// Check share I of N, from 1: of the models, or of the cases if there is one model
@@ -65,7 +65,7 @@ pub enum Command {
     Replay {
         /// A saved trace, or a file with a trace copied from a report
         trace: PathBuf,
-        /// A model [default: the one that the trace names, or else the embedded model]
+        /// A model [default: the one that the trace names, or else as for `soak`]
         model: Option<PathBuf>,
         #[command(flatten)]
         options: CheckOptions,
@@ -73,7 +73,7 @@ pub enum Command {
     /// Run mixed traffic in one process for the whole of --time, and shrink whatever grows
     #[command(after_help = EXIT_STATUSES)]
     Soak {
-        /// A model [default: a small embedded one]
+        /// A model [default: the one in leakproof.toml, or without that file a small embedded one]
         model: Option<PathBuf>,
         #[command(flatten)]
         options: CheckOptions,
@@ -83,7 +83,7 @@ pub enum Command {
         after_help = "Exit status: 0 done, 1 a figure rose above its baseline, 2 bad usage, bad input or an error."
     )]
     Profile {
-        /// A model [default: a small embedded model]
+        /// A model [default: the one in leakproof.toml, or without that file a small embedded one]
         model: Option<PathBuf>,
         #[command(flatten)]
         model_options: ModelOptions,
@@ -105,13 +105,16 @@ pub enum Command {
     },
     /// List what is new, gone and changed between two JSON reports
     #[command(
-        after_help = "Exit status: 0 nothing is worse, 1 something is new or larger, 2 bad usage or bad input."
+        after_help = "Exit status: 0 nothing is worse, 1 something is new or larger, 2 bad usage, bad input, or a check that failed or is missing, 3 something could not be compared."
     )]
     Compare {
         #[arg(value_name = "OLD.json")]
         old: PathBuf,
         #[arg(value_name = "NEW.json")]
         new: PathBuf,
+        /// How far a figure may rise, such as 5% [default: 25% for memory, 10% for a leak's rate]
+        #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+        tolerance: Option<f64>,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -155,7 +158,8 @@ pub enum Allocator {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "The model and its runtime")]
 pub struct ModelOptions {
-    /// A file of defaults, with a section for each model [default: leakproof.toml, if it is there]
+    /// A file of defaults, with a section for each model [default: leakproof.toml, in this
+    /// folder or the nearest above it]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Do not read leakproof.toml

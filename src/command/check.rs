@@ -82,7 +82,7 @@ pub fn open_output<'a>(
 }
 
 pub fn check(given: &Given, paths: Vec<PathBuf>, shard: Option<Shard>) -> Result<u8, String> {
-    let paths = if paths.is_empty() { given.listed_models()? } else { paths };
+    let paths = if paths.is_empty() { given.listed()? } else { paths };
     match &paths[..] {
         [] => one(given, None, Verb::Check(shard)),
         [path] if !path.is_dir() => one(given, Some(path), Verb::Check(shard)),
@@ -95,11 +95,12 @@ pub fn replay(given: &Given, trace: &Path, model: Option<PathBuf>) -> Result<u8,
         .and_then(|text| Ok((TraceFile::read(&text)?.provenance.model, text)));
     let (recorded, text) =
         read.map_err(|why| format!("the trace {} cannot be read: {why}", trace.display()))?;
-    one(given, model.or(recorded.map(PathBuf::from)).as_deref(), Verb::Replay(trace, &text))
+    let model = given.only_model(model.or(recorded.map(PathBuf::from)))?;
+    one(given, model.as_deref(), Verb::Replay(trace, &text))
 }
 
 pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, String> {
-    let options = &given.for_model(path, false)?.check_options();
+    let options = &given.for_model(path)?.check_options();
     let (name, shard, trace) = match verb {
         Verb::Check(shard) => ("check".into(), shard, None),
         Verb::Replay(trace, _) => {

@@ -3,16 +3,25 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use super::exit_status;
 use super::merge::read;
 use crate::identity::versions::{Symptom, pair_up};
 use crate::render::{bytes, count, number, printable};
 use crate::report::{Memory, Outcome, Report};
 
-/// Two runs of one build differ in a rate by up to this share, since a table may or may not have
-/// doubled in the laps that were judged. The same goes for what is kept.
-const NOISE: f64 = 0.1;
-/// What a model keeps also differs by a few blocks.
+/// What a model keeps differs by a few blocks, however small it is.
 const NOISE_BYTES: f64 = (64 << 10) as f64;
+
+/// The shares by which figures may differ, and still count as the same.
+#[derive(Clone, Copy)]
+struct Tolerance {
+    rate: f64,
+    memory: f64,
+}
+
+/// Two runs of one build differ in a rate by up to a tenth, since a table may or may not have
+/// doubled in the laps that were judged. Memory also moves a little with each release of a runtime.
+const USUAL: Tolerance = Tolerance { rate: 0.1, memory: 0.25 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Change {
@@ -21,28 +30,39 @@ enum Change {
     Smaller,
     Gone,
     Changed,
+    /// A check failed or was not made.
+    Error,
+    /// The two checks did not measure the same thing.
+    Unknown,
 }
 
 impl Change {
-    fn between(old: f64, new: f64, least: f64) -> Option<Self> {
-        let is_real = (new - old).abs() > least.max(old.min(new) * NOISE);
+    fn between(old: f64, new: f64, share: f64, least: f64) -> Option<Self> {
+        let is_real = (new - old).abs() > least.max(old.min(new) * share);
         is_real.then_some(if new > old { Self::Larger } else { Self::Smaller })
+    }
+
+    /// The outcome of a check whose exit status it shares.
+    fn outcome(self) -> Outcome {
+        match self {
+            Self::New | Self::Larger => Outcome::Findings,
+            Self::Error => Outcome::Error,
+            Self::Unknown => Outcome::Inconclusive,
+            Self::Smaller | Self::Gone | Self::Changed => Outcome::Clean,
+        }
     }
 }
 
 type Line = (Change, String);
 
-pub fn run(old: &Path, new: &Path) -> Result<u8, String> {
+pub fn run(old: &Path, new: &Path, tolerance: Option<f64>) -> Result<u8, String> {
+    let tolerance = tolerance.map_or(USUAL, |share| Tolerance { rate: share, memory: share });
     let (old, new) = (read(old)?.checks, read(new)?.checks);
-    let (mut text, mut worse) = (String::new(), 0);
+    let (mut text, mut outcomes) = (String::new(), Vec::new());
     for (old, new) in pair_subjects(&old, &new) {
-        let lines = match (old, new) {
-            (Some(old), Some(new)) => differences(old, new),
-            (None, Some(new)) => differences(
-                &Report { error: None, ..Report::of_error(String::new(), None, String::new()) },
-                new,
-            ),
-            _ => vec![(Change::Gone, "it is not in the new report".into())],
+        let lines = match new {
+            Some(new) => differences(old, new, tolerance),
+            None => vec![(Change::Error, "it is not in the new report".into())],
         };
         let Some(report) = new.or(old).filter(|_| !lines.is_empty()) else { continue };
         let runtimes: Vec<&str> =
@@ -54,7 +74,7 @@ pub fn run(old: &Path, new: &Path) -> Result<u8, String> {
         };
         _ = writeln!(text, "{}{runtimes}", report.subject);
         for (change, line) in lines {
-            worse += u32::from(matches!(change, Change::New | Change::Larger));
+            outcomes.push(change.outcome());
             let label = format!("{change:?}:").to_lowercase();
             _ = writeln!(
                 text,
@@ -64,11 +84,14 @@ pub fn run(old: &Path, new: &Path) -> Result<u8, String> {
         }
         text.push('\n');
     }
-    match worse {
-        0 => text.push_str("nothing is new or larger\n"),
-        _ => _ = writeln!(text, "{} for the worse", count(worse, "change")),
-    }
-    Ok(super::print(&printable(&text), u8::from(worse > 0)))
+    let outcome = Outcome::gravest(&outcomes);
+    let worse = outcomes.iter().filter(|it| **it == Outcome::Findings).count();
+    _ = match outcome {
+        Outcome::Clean => writeln!(text, "nothing is new or larger"),
+        Outcome::Findings => writeln!(text, "{} for the worse", count(worse as f64, "change")),
+        _ => writeln!(text, "not everything could be compared"),
+    };
+    Ok(super::print(&printable(&text), exit_status(outcome)))
 }
 
 /// Subjects are paired by name, and by runtime where a name comes twice. Two reports of one subject
@@ -84,17 +107,40 @@ fn pair_subjects<'a>(
     })
 }
 
-fn differences(old: &Report, new: &Report) -> Vec<Line> {
+/// `old` is `None` for a subject that only the new report has.
+fn differences(old: Option<&Report>, new: &Report, tolerance: Tolerance) -> Vec<Line> {
+    let error = |report: &Report| {
+        let failed = report.error.is_some() || report.outcome == Outcome::Error;
+        failed.then(|| report.error().unwrap_or_default().to_owned())
+    };
+    let mut lines = Vec::from_iter(match (old.and_then(error), error(new)) {
+        (None, None) => None,
+        (None, Some(why)) => Some((Change::New, format!("error: {why}"))),
+        (Some(_), Some(why)) => Some((Change::Error, format!("both checks failed: {why}"))),
+        (Some(why), None) => Some((Change::Error, format!("the old check failed: {why}"))),
+    });
     if new.outcome == Outcome::Error {
-        let change = if old.error.is_some() { Change::Changed } else { Change::New };
-        let line = (change, format!("error: {}", new.error().unwrap_or_default()));
-        return Vec::from_iter((old.error != new.error).then_some(line));
+        return lines;
     }
-    let (before, after) = (Symptom::all_of(old), Symptom::all_of(new));
-    let mut lines: Vec<Line> =
-        pair_up(&before, &after, Symptom::distance).into_iter().filter_map(symptom).collect();
-    if let Some((before, after)) = old.memory.as_ref().zip(new.memory.as_ref()) {
-        lines.extend(memory(before, after, old.coverage.dimensions == new.coverage.dimensions));
+    let (before, after) = (old.map(Symptom::all_of).unwrap_or_default(), Symptom::all_of(new));
+    let pairs = pair_up(&before, &after, Symptom::distance);
+    lines.extend(pairs.into_iter().filter_map(|pair| symptom(pair, tolerance)));
+    // The reasons begin with one for each suspect, and the suspects have been compared.
+    let doubt = new.reasons.get(new.suspects.len());
+    if new.outcome == Outcome::Inconclusive && (new.suspects.is_empty() || doubt.is_some()) {
+        let why = doubt.map(|why| format!(": {why}")).unwrap_or_default();
+        lines.push((Change::Unknown, format!("the new check is inconclusive{why}")));
+    }
+    let Some(old) = old else { return lines };
+    match (&old.memory, &new.memory) {
+        (Some(before), Some(after)) => {
+            let has_same_ranges = old.coverage.dimensions == new.coverage.dimensions;
+            lines.extend(memory(before, after, has_same_ranges, tolerance));
+        }
+        (Some(_), None) => {
+            lines.push((Change::Unknown, "the new check did not measure its memory".into()))
+        }
+        _ => {}
     }
     if old.outcome != new.outcome && old.coverage.horizon > 0 {
         lines.push((
@@ -105,7 +151,10 @@ fn differences(old: &Report, new: &Report) -> Vec<Line> {
     lines
 }
 
-fn symptom(pair: (Option<&Symptom<'_>>, Option<&Symptom<'_>>)) -> Option<Line> {
+fn symptom(
+    pair: (Option<&Symptom<'_>>, Option<&Symptom<'_>>),
+    tolerance: Tolerance,
+) -> Option<Line> {
     let words = |it: &Symptom<'_>| match it {
         Symptom::Finding(finding) => finding.headline(),
         Symptom::Suspect(finding) => format!("suspect {}", finding.headline()),
@@ -126,7 +175,9 @@ fn symptom(pair: (Option<&Symptom<'_>>, Option<&Symptom<'_>>)) -> Option<Line> {
         )),
         (Some(old), Some(new)) => {
             let (before, after) = old.amount().zip(new.amount())?;
-            let change = Change::between(before, after, 0.0)?;
+            let is_retained = matches!(new, Symptom::Finding(it) if it.retention.is_some());
+            let share = if is_retained { tolerance.memory } else { tolerance.rate };
+            let change = Change::between(before, after, share, 0.0)?;
             let change = if matches!(new, Symptom::Allowed(_)) { Change::Changed } else { change };
             Some((change, format!("{}; from {} to {}", words(new), number(before), number(after))))
         }
@@ -134,7 +185,7 @@ fn symptom(pair: (Option<&Symptom<'_>>, Option<&Symptom<'_>>)) -> Option<Line> {
     }
 }
 
-fn memory(old: &Memory, new: &Memory, has_same_ranges: bool) -> Vec<Line> {
+fn memory(old: &Memory, new: &Memory, has_same_ranges: bool, tolerance: Tolerance) -> Vec<Line> {
     let is_comparable = has_same_ranges && old.top() == new.top();
     let figures = [
         ("after loading", old.loaded_bytes, new.loaded_bytes, true),
@@ -142,15 +193,18 @@ fn memory(old: &Memory, new: &Memory, has_same_ranges: bool) -> Vec<Line> {
         ("at the peak", old.peak_bytes, new.peak_bytes, is_comparable),
     ];
     let line = |(name, old, new, is_comparable): (&str, u64, u64, bool)| {
-        let change = Change::between(old as f64, new as f64, NOISE_BYTES)?;
         let words = format!("memory {name}, from {} to {}", bytes(old as f64), bytes(new as f64));
-        Some(match is_comparable {
-            true => (change, words),
-            false => (
-                Change::Changed,
+        match is_comparable {
+            true => Some((
+                Change::between(old as f64, new as f64, tolerance.memory, NOISE_BYTES)?,
+                words,
+            )),
+            // Even equal figures say nothing: smaller sizes may have hidden a rise.
+            false => Some((
+                Change::Unknown,
                 format!("{words}, but on other sizes: give both checks the same --dim"),
-            ),
-        })
+            )),
+        }
     };
     figures.into_iter().filter_map(line).collect()
 }

@@ -2,6 +2,7 @@
 //! command line, and is judged by the same parser.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
@@ -12,7 +13,7 @@ use super::values::parse_dim;
 use crate::render::RENDERERS;
 use crate::text_file;
 
-pub const FILE_NAME: &str = "leakproof.toml";
+const FILE_NAME: &str = "leakproof.toml";
 const FORMAT: &str = "1";
 
 /// The flags that are given once for each of several keys, as in `--dim batch=1..8`.
@@ -22,6 +23,7 @@ const PATHS: [&str; 5] = ["allow", "input", "inputs", "library", "repro"];
 const ONLY_FLAGS: [&str; 4] = ["config", "no-config", "shard", "help"];
 
 pub struct Config {
+    pub path: PathBuf,
     pub defaults: Vec<Entry>,
     pub sections: Vec<Section>,
 }
@@ -29,7 +31,6 @@ pub struct Config {
 /// The settings of one model, or of the models in a folder.
 pub struct Section {
     pub path: PathBuf,
-    pub place: String,
     pub entries: Vec<Entry>,
 }
 
@@ -59,6 +60,28 @@ impl Entry {
 }
 
 impl Config {
+    /// The path of the file in the current folder, or else in the nearest one above it.
+    pub fn find() -> Result<Option<PathBuf>, String> {
+        let here = std::env::current_dir()
+            .map_err(|why| format!("the current folder cannot be read: {why}"))?;
+        let folders = (0..here.ancestors().count()).map(|up| PathBuf::from("../".repeat(up)));
+        let mut found = folders.filter_map(|folder| {
+            let path = folder.join(FILE_NAME);
+            Some((path.symlink_metadata().ok()?.uid(), path))
+        });
+        let Some((owner, path)) = found.next() else { return Ok(None) };
+        // The file can name a library to run, and anyone may have put one in a folder such as /tmp.
+        let is_trusted = [0, rustix::process::geteuid().as_raw()].contains(&owner)
+            || here.metadata().is_ok_and(|here| here.uid() == owner);
+        match is_trusted || path == Path::new(FILE_NAME) {
+            true => Ok(Some(path)),
+            false => Err(format!(
+                "{} belongs to another user: name it with --config if you trust it, or pass --no-config",
+                path.display()
+            )),
+        }
+    }
+
     pub fn read(path: &Path) -> Result<Self, String> {
         let text = text_file::read(path)
             .map_err(|why| format!("{} cannot be read: {why}", path.display()))?;
@@ -94,7 +117,8 @@ impl Reader<'_> {
             let place = self.place(error.span().map_or(0, |span| span.start));
             format!("{place}: {}", error.message().trim().replace('\n', ": "))
         })?;
-        let mut config = Config { defaults: Vec::new(), sections: Vec::new() };
+        let mut config =
+            Config { path: self.path.into(), defaults: Vec::new(), sections: Vec::new() };
         let mut top = in_order(table.get_ref());
         top.sort_by_key(|(key, _)| key.get_ref() != "format");
         for (key, value) in top {
@@ -123,8 +147,13 @@ impl Reader<'_> {
 
     fn section(&self, path: &Key<'_>, value: &Value<'_>) -> Result<Section, String> {
         let DeValue::Table(table) = value.get_ref() else { return self.refuse(path, SECTION) };
-        let (place, entries) = (self.place(path.span().start), self.entries(table, false)?);
-        Ok(Section { path: self.resolve(path.get_ref()), place, entries })
+        let section =
+            Section { entries: self.entries(table, false)?, path: self.resolve(path.get_ref()) };
+        // A misspelt name would leave the real model without its limits.
+        match section.path.exists() {
+            true => Ok(section),
+            false => self.refuse(path, &format!("there is no {}", section.path.display())),
+        }
     }
 
     fn entries(&self, table: &DeTable<'_>, are_defaults: bool) -> Result<Vec<Entry>, String> {

@@ -7,33 +7,23 @@ use walkdir::{DirEntry, WalkDir};
 use super::arguments::RuntimeName;
 use crate::inference::has_extension;
 
-/// What is looked for without `--runtime`, in a folder that has no ONNX file. A shared library is
-/// not among these, since checking one runs it.
-const OTHER_FORMATS: [&str; 4] = ["ort", "tflite", "gguf", "xml"];
+/// What is looked for without `--runtime`. A shared library is not among these, since checking one
+/// runs it.
+const FORMATS: &[&str] = &["onnx", "ort", "tflite", "gguf", "xml"];
 
-pub struct Found {
-    /// In an order that is the same on every machine, so that shards agree on it.
-    pub models: Vec<PathBuf>,
-    /// How many files look like models of a runtime that was not chosen.
-    pub passed_over: usize,
-}
-
-/// A path that is no folder is a model.
-pub fn find_models(path: &Path, runtime: Option<RuntimeName>) -> Result<Found, String> {
+/// A path that is no folder is a model. The order is the same on every machine, so that shards
+/// agree on it.
+pub fn find_models(path: &Path, runtime: Option<RuntimeName>) -> Result<Vec<PathBuf>, String> {
     if !path.is_dir() {
-        return Ok(Found { models: vec![path.to_owned()], passed_over: 0 });
+        return Ok(vec![path.to_owned()]);
     }
-    let extensions = runtime.unwrap_or(RuntimeName::Tract).extensions();
+    let extensions = runtime.map_or(FORMATS, RuntimeName::extensions);
     let models = walk(path, extensions);
-    let others = if runtime.is_none() { walk(path, &OTHER_FORMATS) } else { Vec::new() };
-    match (models.is_empty(), others.is_empty()) {
-        (false, _) => {
-            Ok(Found { models, passed_over: others.iter().filter(|it| !it.is_dir()).count() })
-        }
-        (true, false) => Ok(Found { models: others, passed_over: 0 }),
-        (true, true) => {
+    match models.is_empty() {
+        true => {
             Err(format!("there is no .{} file in {}", extensions.join(" or ."), path.display()))
         }
+        false => Ok(models),
     }
 }
 

@@ -9,6 +9,7 @@ use clap::{ArgMatches, FromArgMatches};
 
 use super::arguments::{Arguments, CheckOptions, Command, ModelOptions};
 use super::config::{self, Config, Entry};
+use super::folder::find_models;
 use super::runtimes::Task;
 use crate::Check;
 use crate::inference::{Model, Outline, Runtime};
@@ -27,10 +28,18 @@ pub struct Given {
 /// The command, as it is for one model.
 pub struct Settled {
     command: Command,
-    /// The entries of the file that went into it. Each says whether it is for this model alone.
-    entries: Vec<(Entry, bool)>,
+    /// The entries of the file that went into it.
+    entries: Vec<(Entry, Scope)>,
     /// The dimensions that were given for several models, and that this one does not have.
-    pub foreign_dimensions: Vec<String>,
+    foreign_dimensions: Vec<String>,
+}
+
+/// The real path of an entry's model or folder, or `None` for the defaults.
+type Scope = Option<PathBuf>;
+
+fn is_within(path: Option<&Path>, scope: &Scope) -> bool {
+    let real = || canonicalize(path?).ok();
+    scope.as_ref().is_none_or(|above| real().is_some_and(|real| real.starts_with(above)))
 }
 
 impl Settled {
@@ -42,14 +51,22 @@ impl Settled {
         self.command.check_options().expect("only a command that checks asks for these").clone()
     }
 
-    /// Puts the place in the file before a message, if that is where the flag is from.
-    pub fn blame(&self, (flag, key): (&str, Option<&str>), why: &str) -> String {
-        let is_it = |entry: &&Entry| {
+    /// The file's entry for a flag, and for its key if one is given.
+    fn entry(&self, (flag, key): (&str, Option<&str>)) -> Option<&(Entry, Scope)> {
+        self.entries.iter().find(|(entry, _)| {
             let named = entry.key.as_deref().or(entry.value.as_deref());
             entry.flag == flag && key.is_none_or(|key| named == Some(key))
-        };
-        let entry = self.entries.iter().map(|(entry, _)| entry).find(is_it);
-        entry.map_or_else(|| why.to_owned(), |entry| format!("{}: {why}", entry.place))
+        })
+    }
+
+    /// Puts the place in the file before a message, if that is where the flag is from.
+    fn blame(&self, flag: (&str, Option<&str>), why: &str) -> String {
+        self.entry(flag)
+            .map_or_else(|| why.to_owned(), |(entry, _)| format!("{}: {why}", entry.place))
+    }
+
+    fn sets_dimension(&mut self, name: &str) -> bool {
+        self.model_options().dims.iter().any(|dim| dim.0 == name)
     }
 }
 
@@ -64,9 +81,11 @@ impl Given {
     }
 
     pub fn read_config(&mut self, options: &ModelOptions) -> Result<(), String> {
-        let usual =
-            Some(Path::new(config::FILE_NAME)).filter(|it| !options.no_config && it.exists());
-        self.config = options.config.as_deref().or(usual).map(Config::read).transpose()?;
+        let path = match &options.config {
+            None if !options.no_config => Config::find()?,
+            given => given.clone(),
+        };
+        self.config = path.as_deref().map(Config::read).transpose()?;
         Ok(())
     }
 
@@ -74,33 +93,64 @@ impl Given {
         self.config.is_some()
     }
 
-    /// The models and folders that have a section in the file.
-    pub fn listed_models(&self) -> Result<Vec<PathBuf>, String> {
-        let sections = self.config.iter().flat_map(|config| &config.sections);
-        let path = |section: &config::Section| match section.path.exists() {
-            true => Ok(section.path.clone()),
-            false => Err(format!("{}: there is no {}", section.place, section.path.display())),
+    /// The models and folders that have a section in the file, for a command that names none.
+    /// Without a file the list is empty, which stands for the embedded model.
+    pub fn listed(&self) -> Result<Vec<PathBuf>, String> {
+        match &self.config {
+            Some(Config { path, sections, .. }) if sections.is_empty() => Err(format!(
+                "{} names no model: give one, add a section [models.\"PATH\"], or pass --no-config \
+                 for the embedded model",
+                path.display()
+            )),
+            config => {
+                Ok(config.iter().flat_map(|it| &it.sections).map(|it| it.path.clone()).collect())
+            }
+        }
+    }
+
+    /// For a command about one model: the one that it names, or else the only one in the file.
+    /// `None` is the embedded model.
+    pub fn only_model(&self, named: Option<PathBuf>) -> Result<Option<PathBuf>, String> {
+        let Some(config) = self.config.as_ref().filter(|_| named.is_none()) else {
+            return Ok(named);
         };
-        sections.map(path).collect()
+        match &self.models_in(&self.listed()?)?[..] {
+            [one] => Ok(Some(one.clone())),
+            _ => Err(format!(
+                "{} names several models: give the one that you mean",
+                config.path.display()
+            )),
+        }
+    }
+
+    /// The models that these files are, and that these folders hold.
+    pub fn models_in(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>, String> {
+        let mut models = Vec::new();
+        for path in paths {
+            let mut found =
+                find_models(path, self.laid_over(Some(path))?.model_options().chosen_runtime())?;
+            // A model may have a section of its own, and be in a folder that has one too.
+            found.retain(|it| !self.has_config() || !models.contains(it));
+            models.extend(found);
+        }
+        Ok(models)
     }
 
     /// The command with the defaults, and with the sections of this model or folder and of the
     /// folders above it. Flags and variables win over those, and an inner section over an outer.
     pub fn laid_over(&self, path: Option<&Path>) -> Result<Settled, String> {
-        let real = path.and_then(|path| canonicalize(path).ok());
         let sections = self.config.iter().flat_map(|config| &config.sections);
         let mut sections: Vec<_> = sections
-            .filter_map(|it| Some((canonicalize(&it.path).ok()?, &it.entries)))
-            .filter(|(above, _)| real.as_ref().is_some_and(|real| real.starts_with(above)))
+            .filter_map(|it| Some((Some(canonicalize(&it.path).ok()?), &it.entries)))
+            .filter(|(scope, _)| is_within(path, scope))
             .collect();
-        sections.sort_by_key(|(above, _)| above.components().count());
-        let defaults = self.config.iter().map(|config| (&config.defaults, false));
-        let mut entries: Vec<(Entry, bool)> = Vec::new();
-        for (layer, is_own) in
-            defaults.chain(sections.iter().map(|(above, it)| (*it, above.is_file())))
-        {
+        // A folder sorts before what is inside it.
+        sections.sort_by(|a, b| a.0.cmp(&b.0));
+        let defaults = self.config.iter().map(|config| (None, &config.defaults));
+        let mut entries: Vec<(Entry, Scope)> = Vec::new();
+        for (scope, layer) in defaults.chain(sections) {
             make_way(&mut entries, layer);
-            entries.extend(layer.iter().map(|entry| (entry.clone(), is_own)));
+            entries.extend(layer.iter().map(|entry| (entry.clone(), scope.clone())));
         }
 
         let parser = Arguments::parser();
@@ -137,9 +187,59 @@ impl Given {
         Ok(Settled { command, entries, foreign_dimensions: Vec::new() })
     }
 
+    /// The command for the only model that it is about. `None` is the embedded model.
+    pub fn for_model(&self, path: Option<&Path>) -> Result<Settled, String> {
+        Ok(self.for_each(&[path], false)?.remove(0))
+    }
+
+    /// The command for each of several models.
+    pub fn for_models(&self, paths: &[PathBuf]) -> Result<Vec<Settled>, String> {
+        self.for_each(&Vec::from_iter(paths.iter().map(|path| Some(&**path))), true)
+    }
+
+    /// A dimension that none of the models has is taken for a misspelling. One from the file may
+    /// also be meant for a model of the file's that is not being checked now.
+    fn for_each(&self, paths: &[Option<&Path>], are_many: bool) -> Result<Vec<Settled>, String> {
+        let each = paths.iter().map(|path| self.held_against(*path, are_many));
+        let mut each = each.collect::<Result<Vec<_>, _>>()?;
+        let mut known = Vec::new();
+        for position in 0..each.len() {
+            for name in each[position].foreign_dimensions.clone() {
+                let from_file = each[position].entry(("dim", Some(&name))).map(|it| it.1.clone());
+                let (scope, key) = (from_file.clone().flatten(), (name.clone(), from_file.clone()));
+                let mut checked = paths.iter().zip(&mut each);
+                let is_used = known.contains(&key)
+                    || checked
+                        .any(|(path, it)| it.sets_dimension(&name) && is_within(*path, &scope))
+                    || from_file.is_some() && self.may_be_for_another_model(&name, &scope, paths);
+                if !is_used {
+                    let why = format!("none of the models has a free dimension `{name}`");
+                    return Err(each[position].blame(("dim", Some(&name)), &why));
+                }
+                known.push(key);
+            }
+        }
+        Ok(each)
+    }
+
+    /// Whether a model of the file's, within `scope` and not among those `checked`, has the dimension
+    /// or cannot be looked at.
+    fn may_be_for_another_model(
+        &self,
+        name: &str,
+        scope: &Scope,
+        checked: &[Option<&Path>],
+    ) -> bool {
+        let listed = self.listed().and_then(|paths| self.models_in(&paths)).unwrap_or_default();
+        let others = listed.iter().map(|path| Some(&**path));
+        others.filter(|path| is_within(*path, scope) && !checked.contains(path)).any(|path| {
+            self.held_against(path, true).map_or(true, |mut it| it.sets_dimension(name))
+        })
+    }
+
     /// Like [`Self::laid_over`], and held against the model. A dimension that the model does not
     /// have is dropped, if it was given for other models too.
-    pub fn for_model(&self, path: Option<&Path>, is_one_of_many: bool) -> Result<Settled, String> {
+    fn held_against(&self, path: Option<&Path>, is_one_of_many: bool) -> Result<Settled, String> {
         let mut settled = self.laid_over(path)?;
         let options = settled.model_options().clone();
         options.validate(path).map_err(|(flag, why)| settled.blame(flag, &why))?;
@@ -171,7 +271,7 @@ impl Given {
             .filter(|(name, _)| !outline.dimensions.contains(&sanitise_name(name)))
         {
             match from_file("dim").find(|(entry, _)| entry.key.as_ref() == Some(name)) {
-                Some((entry, true)) => {
+                Some((entry, Some(own))) if own.is_file() => {
                     return Err(format!("{}: {}", entry.place, outline.lacks_dimension(name)));
                 }
                 None if !is_one_of_many => {}
@@ -194,7 +294,7 @@ impl Task for Look {
 }
 
 /// Takes out the entries that those of a later layer replace.
-fn make_way(entries: &mut Vec<(Entry, bool)>, later: &[Entry]) {
+fn make_way(entries: &mut Vec<(Entry, Scope)>, later: &[Entry]) {
     let runtime = |entry: &Entry| entry.value.clone().filter(|_| entry.flag == "runtime");
     let (before, after) =
         (entries.iter().find_map(|it| runtime(&it.0)), later.iter().find_map(runtime));

@@ -9,27 +9,13 @@ use std::sync::mpsc;
 use crate::Outcome;
 
 use super::arguments::CheckOptions;
-use super::folder::find_models;
 use super::given::{Given, Settled};
 use super::values::Words;
-use crate::render::count;
 use crate::report::{Report, Results, Shard};
 use crate::worker::os::die_with_this_thread;
 
 pub fn check(given: &Given, paths: &[PathBuf], shard: Option<Shard>) -> Result<u8, String> {
-    let (mut models, mut passed_over) = (Vec::new(), 0);
-    for path in paths {
-        let found =
-            find_models(path, given.laid_over(Some(path))?.model_options().chosen_runtime())?;
-        // A model may have a section of its own, and be in a folder that has one too.
-        let new: Vec<_> = found
-            .models
-            .into_iter()
-            .filter(|it| !given.has_config() || !models.contains(it))
-            .collect();
-        models.extend(new);
-        passed_over += found.passed_over;
-    }
+    let models = given.models_in(paths)?;
     let options = &given.laid_over(None)?.check_options();
     let output = super::check::open_output(options, models.iter().map(PathBuf::as_path))?;
     let each = settle(given, &models)?;
@@ -77,30 +63,13 @@ pub fn check(given: &Given, paths: &[PathBuf], shard: Option<Shard>) -> Result<u
     });
     let results = Results { checks, shard };
     output.say_toned(&results.summary());
-    if passed_over > 0 {
-        let others = count(passed_over as f64, "model");
-        output.say(&format!(
-            "\npassed over: {others} of other formats than ONNX; pass --runtime to check those\n"
-        ));
-    }
     output.finish_reports(&results)
 }
 
 /// The options of each model, whole, so that its process need not read the file again.
 fn settle(given: &Given, models: &[PathBuf]) -> Result<Vec<CheckOptions>, String> {
-    let mut each = models
-        .iter()
-        .map(|model| given.for_model(Some(model), true))
-        .collect::<Result<Vec<_>, _>>()?;
-    let mut options: Vec<CheckOptions> = each.iter_mut().map(Settled::check_options).collect();
-    let is_used =
-        |name: &String| options.iter().flat_map(|it| &it.model.dims).any(|dim| dim.0 == *name);
-    for settled in &each {
-        if let Some(name) = settled.foreign_dimensions.iter().find(|name| !is_used(name)) {
-            let why = format!("none of the models has a free dimension `{name}`");
-            return Err(settled.blame(("dim", Some(name)), &why));
-        }
-    }
+    let mut options: Vec<CheckOptions> =
+        given.for_models(models)?.iter_mut().map(Settled::check_options).collect();
     options.iter_mut().for_each(|it| it.model.no_config |= given.has_config());
     Ok(options)
 }

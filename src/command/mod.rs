@@ -56,15 +56,20 @@ fn run(demos: &[Demo]) -> Result<u8, String> {
         None => Ok(print(&runtimes::versions(), 0)),
         Some(Command::Check { models, shard, .. }) => check::check(&given, models, shard),
         Some(Command::Replay { trace, model, .. }) => check::replay(&given, &trace, model),
-        Some(Command::Soak { model, .. }) => check::one(&given, model.as_deref(), Verb::Soak),
-        Some(Command::Profile { model, options, .. }) => profile::run(
-            model.as_deref(),
-            given.for_model(model.as_deref(), false)?.model_options(),
-            &options,
-        ),
+        Some(Command::Soak { model, .. }) => {
+            check::one(&given, given.only_model(model)?.as_deref(), Verb::Soak)
+        }
+        Some(Command::Profile { model, options, .. }) => {
+            let model = given.only_model(model)?;
+            profile::run(
+                model.as_deref(),
+                given.for_model(model.as_deref())?.model_options(),
+                &options,
+            )
+        }
         Some(Command::Demo { search }) => demo::run(demos, &search),
         Some(Command::Merge { reports, files }) => merge::run(&reports, &files),
-        Some(Command::Compare { old, new }) => compare::run(&old, &new),
+        Some(Command::Compare { old, new, tolerance }) => compare::run(&old, &new, tolerance),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "leakproof", &mut script);

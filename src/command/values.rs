@@ -34,6 +34,13 @@ pub fn parse_mebibytes(text: &str) -> Result<u32, String> {
     text.parse().map_err(|_| "expected a whole number of MiB, such as 1024 for 1 GiB".into())
 }
 
+/// Gives a share, such as 0.25 for `25%` or `25`.
+pub fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage, such as 25%".into())
+}
+
 pub fn parse_input(text: &str) -> Result<(String, PathBuf), String> {
     let (name, path) = text.split_once('=').ok_or("expected NAME=FILE.npy")?;
     Ok((name.to_owned(), path.into()))
@@ -97,7 +104,8 @@ impl Words {
         let dim = |(name, sizes): &(String, RangeInclusive<usize>)| {
             format!("{name}={}..{}", sizes.start(), sizes.end())
         };
-        self.switch("--no-config", options.no_config)
+        // What a given file said is among the flags, and another file must not be found in its place.
+        self.switch("--no-config", options.no_config || options.config.is_some())
             .flag("--runtime", options.runtime.and_then(name))
             .flag("--library", &options.library)
             .flag("--dim", options.dims.iter().map(dim))

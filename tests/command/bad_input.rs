@@ -113,7 +113,7 @@ fn files_that_cannot_be_read_or_written_are_refused_before_the_search() {
             ("check --junit none", "none cannot be written: Is a directory"),
             ("soak --time 8h --markdown no/", "cannot be written"),
             ("check --repro mlp.onnx/inside", "mlp.onnx/inside cannot be written"),
-            ("check none", "there is no .onnx file in none"),
+            ("check none", "there is no .onnx or .ort or .tflite or .gguf or .xml file in none"),
             ("check --allow notes.txt", "the allow file notes.txt cannot be read: line 1: "),
             ("check --allow new.toml", "it has format 9"),
             ("check --allow deep.toml", "line 1: "),

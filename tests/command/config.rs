@@ -50,7 +50,7 @@ fn a_bare_check_takes_its_models_and_their_settings_from_the_file() {
 
 #[test]
 fn flags_and_variables_win_over_the_file() {
-    let folder = Folder::new();
+    let folder = with_models();
     folder.write("leakproof.toml", FILE);
     let mut command = folder.command("check ./mlp.onnx --dim n=9 --laps 32 --json -");
     let output = command.env("LEAKPROOF_SEED", "3").output().unwrap();
@@ -60,7 +60,7 @@ fn flags_and_variables_win_over_the_file() {
 
     // The options of one runtime do not outlast a change to another.
     folder.write("leakproof.toml", "runtime = 'onnxruntime'\noption.enable_mem_pattern = false");
-    folder.run("check --runtime tract --cases 0 --laps 16 --only load", 0);
+    folder.run("check mlp.onnx --runtime tract --cases 0 --laps 16 --only load", 0);
     folder.write("leakproof.toml", "nonsense");
     folder.run("check --no-config --cases 0 --laps 16 --only load", 0);
 }
@@ -69,7 +69,8 @@ fn flags_and_variables_win_over_the_file() {
 fn the_file_reads_the_same_however_it_was_saved_and_wherever_it_is() {
     let folder = Folder::new();
     folder.write("ci/mlp.onnx", model("mlp.onnx"));
-    let text = FILE.split("\n[models.mixed").next().unwrap().replace('\n', " \t\r\n");
+    let text = FILE.split("\n[models.mixed").next().unwrap();
+    let text = text.replace("dim.batch", "dim.n").replace('\n', " \t\r\n");
     let utf_16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{text}").into_bytes(), utf_16] {
         folder.write("ci/other.toml", bytes);
@@ -103,14 +104,73 @@ fn a_wrong_key_or_value_is_refused_with_its_line() {
         (&format!("a = {}", "[".repeat(100_000)), "line 1: "),
     ] {
         folder.write("leakproof.toml", text);
-        assert_refused(&folder, &[("check", &format!("leakproof.toml, {cause}"))]);
+        assert_refused(&folder, &[("check mlp.onnx", &format!("leakproof.toml, {cause}"))]);
     }
     assert_refused(&folder, &[("check --config gone.toml", "gone.toml cannot be read")]);
 }
 
 #[test]
+fn a_setting_that_would_apply_to_nothing_is_refused() {
+    let folder = with_models();
+    let no_dimension = "line 2: none of the models has a free dimension";
+    for (text, arguments, cause) in [
+        ("[models.'bda.onnx']\nmax-retained = 0", "check mlp.onnx", "line 1: there is no bda.onnx"),
+        ("[models.'bda.onnx']", "soak mlp.onnx", "line 1: there is no bda.onnx"),
+        ("[defaults]\ndim.nn = 2\n[models.'mlp.onnx']", "check", no_dimension),
+        ("[defaults]\ndim.nn = 2\n[models.mixed_axes]", "check mlp.onnx", no_dimension),
+        ("[defaults]\ndim.nn = 2", "profile mlp.onnx", no_dimension),
+        // Only a model outside the folder has it.
+        ("[models.mixed_axes]\ndim.n = 2\n[models.'mlp.onnx']\ndim.n = 2", "check", no_dimension),
+        ("laps = 16", "check", "leakproof.toml names no model: give one, add a section"),
+        ("", "soak", "leakproof.toml names no model"),
+        ("[models.mixed_axes]", "profile", "leakproof.toml names several models"),
+    ] {
+        folder.write("leakproof.toml", text);
+        assert_refused(&folder, &[(arguments, cause)]);
+        assert_eq!(folder.read("leakproof.toml"), text);
+    }
+}
+
+#[test]
+fn the_file_is_found_from_a_subfolder() {
+    let folder = Folder::new();
+    let text =
+        "cases = 0\nlaps = 16\nonly = 'describe'\njson = 'r.json'\n[models.'mlp.onnx']\ndim.n = 3";
+    folder.write("leakproof.toml", text);
+    folder.write("src/deep/notes.txt", "");
+    let inside = |arguments| {
+        let output = folder
+            .command(arguments)
+            .current_dir(folder.0.path().join("src/deep"))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(inside("check").starts_with("leakproof: clean: ../../mlp.onnx"));
+    let report: Value = serde_json::from_str(&folder.read("r.json")).unwrap();
+    assert_eq!(ranges(&report["results"][0]), "n=3..3");
+    assert!(inside("profile").contains("../../mlp.onnx"));
+}
+
+#[test]
+#[ignore = "needs root, to give a file away"]
+fn a_strangers_file_in_a_folder_above_is_refused() {
+    let folder = Folder::new();
+    folder.write("leakproof.toml", "library = 'planted.so'");
+    folder.write("mine/notes.txt", "");
+    std::os::unix::fs::chown(folder.0.path().join("leakproof.toml"), Some(65534), None).unwrap();
+    let output =
+        folder.command("check").current_dir(folder.0.path().join("mine")).output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(errors.contains("../leakproof.toml belongs to another user"), "{errors}");
+}
+
+#[test]
 fn format_1_still_opens() {
     let folder = with_models();
+    folder.write("reshape.onnx", model("mlp.onnx"));
     folder.write("leakproof.toml", include_str!("../formats/config-1.toml"));
     folder.run("check mlp.onnx --runtime tract --cases 0 --laps 16 --only load", 0);
     assert!(folder.read("leaks.html").contains("mlp.onnx"));
