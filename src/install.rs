@@ -106,7 +106,13 @@ macro_rules! __c_hooks {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             // SAFETY: the hook has the contract of the C function that it stands in for.
-            unsafe { $crate::__private::c_heap::$hook($($argument),*) }
+            let result = unsafe { $crate::__private::c_heap::$hook($($argument),*) };
+            // A suppression can name this function. So the optimiser may neither take its frame
+            // off the stack with a tail call, nor merge it with another of the same body.
+            if const { ::core::mem::size_of::<$result>() > 0 } {
+                ::core::hint::black_box(stringify!($name).as_ptr());
+            }
+            result
         }
     )*};
 }

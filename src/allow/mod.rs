@@ -54,9 +54,11 @@ enum Rule {
 const UNKNOWN_MODULE: &str = "<unknown module>";
 
 /// What an allowance is matched against.
-pub(crate) struct Culprit<'a> {
+pub(crate) struct Culprit {
     /// Its frames have the whole paths of their source files and libraries.
-    pub stack: &'a [Frame],
+    pub stack: Vec<Frame>,
+    /// The C function that was called, such as `calloc`. LeakSanitizer's stacks begin with it.
+    pub allocator: Option<String>,
     /// The operation that allocates, and the one that ends the minimal loop.
     pub operations: Vec<String>,
     pub per_lap: f64,
@@ -104,7 +106,7 @@ impl Allowance {
         }
     }
 
-    pub(crate) fn matches(&self, culprit: &Culprit<'_>) -> bool {
+    pub(crate) fn matches(&self, culprit: &Culprit) -> bool {
         self.rules.iter().all(|rule| rule.matches(culprit))
     }
 }
@@ -127,7 +129,7 @@ impl Rule {
         }
     }
 
-    fn matches(&self, culprit: &Culprit<'_>) -> bool {
+    fn matches(&self, culprit: &Culprit) -> bool {
         let text = self.parts().1;
         let has = |name: Option<&str>| name.is_some_and(|name| pattern::matches(text, name));
         let in_code = |frame: &Frame| {
@@ -146,7 +148,10 @@ impl Rule {
         match self {
             Self::Frame(_) => frames.any(in_code),
             Self::Library(_) => frames.any(|frame| in_library(frame) || in_crate(frame)),
-            Self::Anywhere(_) => frames.any(|f| in_code(f) || in_library(f) || in_whole_paths(f)),
+            Self::Anywhere(_) => {
+                has(culprit.allocator.as_deref())
+                    || frames.any(|f| in_code(f) || in_library(f) || in_whole_paths(f))
+            }
             Self::Operation(name) => culprit.operations.contains(name),
         }
     }
@@ -154,7 +159,7 @@ impl Rule {
 
 /// The allowance that applies. Of several the strictest does, so that no cap can be hidden by a
 /// broader allowance.
-pub(crate) fn judge(allowances: &[Allowance], culprit: &Culprit<'_>) -> Option<Allowed> {
+pub(crate) fn judge(allowances: &[Allowance], culprit: &Culprit) -> Option<Allowed> {
     let cap = |allowance: &Allowance| allowance.max_per_lap.unwrap_or(f64::INFINITY);
     let matching = allowances.iter().filter(|allowance| allowance.matches(culprit));
     matching.min_by(|a, b| cap(a).total_cmp(&cap(b))).map(|allowance| Allowed {
@@ -188,14 +193,16 @@ mod tests {
             (anywhere, "/opt/other/", &known, false),
             (anywhere, "<unknown module>", &known, false),
             (anywhere, "<unknown module>", &unknown, true),
+            (anywhere, "calloc", &known, true),
+            (Rule::Frame, "calloc", &known, false),
             (Rule::Library, "^libengine.so", &known, true),
             (Rule::Library, "vendor", &known, false),
             (Rule::Library, "unknown", &unknown, false),
             (Rule::Frame, "^engine-1.0/", &known, true),
             (Rule::Frame, "registry", &known, false),
         ] {
-            let stack = std::slice::from_ref(frame);
-            let culprit = Culprit { stack, operations: Vec::new(), per_lap: 1.0 };
+            let (stack, allocator) = (vec![frame.clone()], Some("calloc".into()));
+            let culprit = Culprit { stack, allocator, operations: Vec::new(), per_lap: 1.0 };
             let rule = rule(pattern.into());
             assert_eq!(rule.matches(&culprit), expected, "{rule:?}");
         }

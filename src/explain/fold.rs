@@ -13,11 +13,13 @@ pub(super) enum Role {
 const HARNESS_MODULES: [&str; 4] = ["meter", "api", "worker", "install"];
 
 #[rustfmt::skip]
-const HOOKS: [&str; 18] = [
+const C_HOOKS: [&str; 14] = [
     "malloc", "calloc", "realloc", "reallocarray", "memalign", "aligned_alloc", "posix_memalign",
     "valloc", "pvalloc", "free", "mmap", "mmap64", "mremap", "munmap",
-    "__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_try",
 ];
+
+const RUST_HOOKS: [&str; 4] =
+    ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_try"];
 
 #[rustfmt::skip]
 const LIBRARY_NAMESPACES: [&str; 9] = [
@@ -46,18 +48,27 @@ pub(super) fn role(frame: &Frame) -> Role {
         || in_harness(file.strip_prefix(concat!(env!("CARGO_MANIFEST_DIR"), "/src/")))
         || path.starts_with("stats_alloc::")
         || file.contains("/stats_alloc-")
-        || HOOKS.contains(&function.trim_start_matches("__rustc::"))
+        || is_c_hook(function)
+        || RUST_HOOKS.contains(&function.trim_start_matches("__rustc::"))
     {
         Role::Harness
     } else if LIBRARY_NAMESPACES.iter().any(|namespace| path.starts_with(namespace))
         || LIBRARY_SOURCES.iter().any(|source| file.contains(source))
         || is_standard_library(library)
-        || function.starts_with("operator new")
+        || is_operator_new(function)
     {
         Role::Library
     } else {
         Role::Subject
     }
+}
+
+pub(super) fn is_c_hook(function: &str) -> bool {
+    C_HOOKS.contains(&function)
+}
+
+pub(super) fn is_operator_new(function: &str) -> bool {
+    function.starts_with("operator new")
 }
 
 /// The name from the path that says whose function it is.

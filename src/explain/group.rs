@@ -28,8 +28,8 @@ impl Sets {
     }
 }
 
-/// The groups in which something grows steadily, largest first. Buffers that `is_allowed` accepts
-/// are kept apart from the others, so that an allowance for one does not hide its neighbour.
+/// The groups in which something grows steadily, largest first. Sites that `is_allowed` accepts are
+/// kept apart from a neighbour or an owner that it does not, so that an allowance hides neither.
 pub(crate) fn groups(
     readings: &Readings,
     laps: u32,
@@ -55,13 +55,15 @@ pub(crate) fn groups(
     // An object with several growing buffers, such as a table and its index, is one leak.
     let mut buffers = BTreeMap::new();
     for (&site, scan) in scans {
-        sets.join(site, scan.owner);
+        let is_named = is_allowed(readings.site(site), symbols);
+        if !is_named || is_allowed(readings.site(scan.owner), symbols) {
+            sets.join(site, scan.owner);
+        }
         if let Some(holder) = scan.path.as_ref().and_then(|path| path.holder)
             && scan.owner == site
             && rate(readings.series(site), laps).blocks == 0.0
         {
-            let made = readings.site(site);
-            let object = (holder, made.actor, is_allowed(made, symbols));
+            let object = (holder, readings.site(site).actor, is_named);
             sets.join(site, *buffers.entry(object).or_insert(site));
         }
     }

@@ -75,6 +75,24 @@ impl Symbols {
         stack
     }
 
+    /// The C function that the subject called for its memory, such as `calloc`.
+    ///
+    /// LeakSanitizer replaces `operator new`, so its stacks have no `malloc` under that.
+    pub fn allocator(&mut self, addresses: &[Address]) -> Option<String> {
+        let mut hook = None;
+        for address in addresses {
+            for frame in self.frames_at(address) {
+                let function = frame.whole.function.as_deref().unwrap_or_default();
+                if frame.role != Role::Harness {
+                    return hook.filter(|_| !fold::is_operator_new(function));
+                } else if fold::is_c_hook(function) {
+                    hook = Some(function.to_owned());
+                }
+            }
+        }
+        hook
+    }
+
     /// The first of the subject's frames.
     pub fn innermost(&mut self, addresses: &[Address]) -> Option<Frame> {
         addresses.iter().find_map(|address| {

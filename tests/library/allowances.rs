@@ -38,6 +38,30 @@ fn a_broader_allowance_hides_no_cap() {
     );
 }
 
+#[inline(never)]
+fn make_child() -> Box<[u8; 500]> {
+    std::hint::black_box(Box::new([0; 500]))
+}
+
+#[inline(never)]
+fn make_parent(child: Box<[u8; 500]>) {
+    std::mem::forget(std::hint::black_box(Box::new((child, [0u8; 32]))));
+}
+
+#[test]
+fn an_allowance_covers_what_its_block_holds_and_not_what_holds_it() {
+    for (frame, found, allowed) in
+        [("make_child", vec![40.0], vec![500.0]), ("make_parent", vec![], vec![540.0])]
+    {
+        let report = quick().allow(Allowance::frame(frame, "theirs")).run(|api| {
+            api.call("run", (), |()| make_parent(make_child()));
+        });
+        let sizes = [report.findings(), report.allowed()]
+            .map(|all| all.iter().map(|f| f.per_lap().unwrap()).collect::<Vec<_>>());
+        assert_eq!(sizes, [found, allowed], "{report}");
+    }
+}
+
 #[test]
 fn a_suppression_file_allows_and_an_unused_line_is_warned_of() {
     let report = quick().allow_file("tests/formats/lsan.supp").run(two_leaks).to_string();

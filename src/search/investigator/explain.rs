@@ -150,15 +150,21 @@ fn largest_site(Evidence { readings, laps, .. }: &Evidence, group: &Group) -> u3
 
 /// Whether some allowance names this site, whatever its cap.
 pub(super) fn is_allowed(lab: &Lab<'_>, symbols: &mut Symbols, site: &Site) -> bool {
-    !lab.settings.allowances.is_empty() && {
-        let (stack, operations) =
-            (symbols.whole_stack(&site.stack), Vec::from_iter(lab.schema.actor_name(site.actor)));
-        allow::judge(&lab.settings.allowances, &Culprit { stack: &stack, operations, per_lap: 0.0 })
-            .is_some()
+    let allowances = &lab.settings.allowances;
+    !allowances.is_empty() && allow::judge(allowances, &culprit(lab, symbols, site)).is_some()
+}
+
+fn culprit(lab: &Lab<'_>, symbols: &mut Symbols, site: &Site) -> Culprit {
+    Culprit {
+        stack: symbols.whole_stack(&site.stack),
+        allocator: symbols.allocator(&site.stack),
+        operations: Vec::from_iter(lab.schema.actor_name(site.actor)),
+        per_lap: 0.0,
     }
 }
 
-/// An allowance may name either of the sites: the root, or the one that the report leads with.
+/// An allowance must name the root, since all the rest leaks because of it. One that names the site
+/// that the report leads with can only lower the cap.
 fn allowance(
     lab: &Lab<'_>,
     findings: &mut Findings,
@@ -169,20 +175,16 @@ fn allowance(
     let last =
         trace.lap_calls().last().map(|call| lab.schema.operations[call.operation].name.clone());
     let allowances = &lab.settings.allowances;
-    let judged = sites.map(|site| {
-        let stack = lab.symbols().whole_stack(&site.stack);
-        let operations =
-            lab.schema.actor_name(site.actor).into_iter().chain(last.clone()).collect();
-        let culprit = Culprit { stack: &stack, operations, per_lap: growth.per_lap };
+    let [of_root, of_largest] = sites.map(|site| {
+        let mut culprit =
+            Culprit { per_lap: growth.per_lap, ..culprit(lab, &mut lab.symbols(), site) };
+        culprit.operations.extend(last.clone());
         findings
             .used_allowances
             .extend((0..allowances.len()).filter(|at| allowances[*at].matches(&culprit)));
         allow::judge(allowances, &culprit)
     });
-    judged
-        .into_iter()
-        .flatten()
-        .reduce(|first, second| if second.exceeded { second } else { first })
+    of_largest.filter(|it| it.exceeded).or(of_root)
 }
 
 fn kind(lab: &Lab<'_>, trace: &Trace, evidence: &Evidence, group: &Group) -> Result<Kind> {
