@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +31,7 @@ def busy_loops(count: int) -> Iterator[None]:
 
 def matches(expected: list[Any], found: list[Any]) -> bool:
     def is_it(wanted: Any, got: Any) -> bool:
-        low, high = wanted["per_lap"]
+        low, high = wanted.get("per_lap", (0, math.inf))
         return (got["kind"], got.get("resource")) == (wanted["kind"], wanted["resource"]) and low <= got["per_lap"] <= high
 
     return len(expected) == len(found) and all(map(is_it, expected, found))
@@ -47,11 +49,17 @@ def judge(case: Any, report: Any) -> str:
 
 
 def check(case: Any, seed: int) -> str:
-    done = subprocess.run([PROGRAM, "run", case["name"], str(seed)], capture_output=True, text=True, check=False)
+    # A subject may write in the current folder.
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(PROGRAM), "run", case["name"], str(seed)]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(f"{case['name']}, seed {seed}: no report\n{done.stderr}", flush=True)
         return "wrong"
     report = json.loads(done.stdout.splitlines()[-1])
+    if report["outcome"] == "harmed":
+        print(f"{case['name']}, seed {seed}: wrong (the check harmed it)", flush=True)
+        return "wrong"
     answer = judge(case, report)
     line = f"{case['name']}, seed {seed}: {answer} ({report['outcome']} in {report['coverage']['seconds']:.1f} s)"
     print(line if answer == "right" else f"{line}\n{report['text']}", flush=True)

@@ -83,6 +83,7 @@ pub(crate) fn describe(
         other_routes: Vec::new(),
         routes: Vec::new(),
         ended_by: None,
+        time_seen: None,
         curve: readings.sum(&of(main)).curve(laps),
     }
 }

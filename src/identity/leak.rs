@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::known::sites_of;
-use crate::readings::{Actor, Address, Readings, Site};
+use crate::readings::{Actor, Address, ClockStep, Readings, Site};
 use crate::trace::Trace;
 use crate::verdict::{SCREEN_LAPS, Trend, outlives_teardown, rate, steadily_growing, trend};
 
@@ -34,6 +34,8 @@ pub(crate) struct Leak {
     pub confirmed_at: u32,
     /// If there are any, the loop must call one: without, the growth is a finding already.
     pub despite: Vec<usize>,
+    /// How the clock was moved in the run that showed it. It may not show otherwise.
+    pub clock_step: Option<ClockStep>,
 }
 
 impl Leak {
@@ -60,6 +62,7 @@ impl Leak {
             shows_at: shows_at.unwrap_or(laps),
             confirmed_at: laps,
             despite: Vec::new(),
+            clock_step: None,
         }
     }
 

@@ -101,6 +101,16 @@ pub(crate) struct Thread {
     pub id: i32,
 }
 
+/// The system call that a thread sleeps in.
+#[derive(Clone, Copy)]
+pub(crate) struct SystemCall {
+    pub number: u64,
+    pub arguments: [u64; 6],
+    pub stack_pointer: u64,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub program_counter: u64,
+}
+
 pub(crate) fn threads_of(process: u32) -> Vec<Thread> {
     let ids = numbered_entries(&format!("/proc/{process}/task")).unwrap_or_default();
     ids.into_iter().map(|id| Thread { process, id }).collect()
@@ -154,26 +164,25 @@ impl Thread {
         self.parse::<Status>("status").is_some_and(|status| status.sigblk >> (signal - 1) & 1 == 1)
     }
 
-    /// The number and six arguments of the system call it sleeps in, then its stack pointer.
-    fn system_call(self) -> Option<[u64; 8]> {
+    /// Known only while it sleeps in one.
+    pub fn system_call(self) -> Option<SystemCall> {
         let line = self.read("syscall")?;
-        let words = line.split_whitespace().take(8).map(|word| match word.strip_prefix("0x") {
+        let words = line.split_whitespace().map(|word| match word.strip_prefix("0x") {
             Some(digits) => u64::from_str_radix(digits, 16).ok(),
             None => word.parse().ok(),
         });
-        words.collect::<Option<Vec<u64>>>()?.try_into().ok()
-    }
-
-    /// Known only while it sleeps.
-    pub fn stack_pointer(self) -> Option<usize> {
-        self.system_call().map(|words| words[7] as usize)
+        let words: [u64; 9] = words.collect::<Option<Vec<u64>>>()?.try_into().ok()?;
+        let [number, arguments @ .., stack_pointer, program_counter] = words;
+        Some(SystemCall { number, arguments, stack_pointer, program_counter })
     }
 
     /// Whether it waits, with no time limit, for something that only another thread of its
     /// process can do.
     pub fn waits_for_a_thread(self) -> bool {
         #[cfg(target_os = "linux")]
-        if let Some([number, _, operation, value, timeout, ..]) = self.system_call() {
+        if let Some(SystemCall { number, arguments: [_, operation, value, timeout, ..], .. }) =
+            self.system_call()
+        {
             let is_private = operation & libc::FUTEX_PRIVATE_FLAG as u64 != 0;
             // `pthread_join` waits on a shared word that holds the other thread's id.
             let is_join = || Self { id: value as i32, ..self }.name().is_some();

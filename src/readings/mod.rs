@@ -3,6 +3,7 @@
 mod fault;
 mod resource;
 mod scan;
+mod time;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use fault::{Cause, Fault};
 pub(crate) use resource::{Limit, Resource, wording};
 pub(crate) use scan::{Path, Root, SiteScan};
+pub(crate) use time::{ClockStep, MOST_WALL_CLOCK_OFFSET, Span};
 
 /// The part of the subject that is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

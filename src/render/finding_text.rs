@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::memory_text::cures;
 use super::names::short_name;
 use super::toned::Tone;
-use super::units::{amount, bytes, count, is_memory, number, sparkline};
+use super::units::{amount, bytes, count, duration, is_memory, number, sparkline};
 use super::words::{indented, printable};
 use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability, Route};
 
@@ -129,6 +129,26 @@ impl fmt::Display for Finding {
     }
 }
 
+/// How much time the subject saw pass, and what follows from that.
+pub(super) fn time_seen(growth: &Accumulation) -> Option<String> {
+    let seen = growth.time_seen?;
+    let [monotonic, wall] = [seen.monotonic_seconds, seen.wall_clock_seconds].map(duration);
+    let time = match seen.was_moved {
+        true if wall != monotonic => format!(
+            "its clocks were moved forward: it saw {monotonic} pass, and {wall} on the wall clock"
+        ),
+        true => format!("its clocks were moved forward: it saw {monotonic} pass"),
+        false => format!("it saw {monotonic} pass"),
+    };
+    Some(match growth.reachability {
+        Reachability::Lost if seen.was_moved => {
+            format!("{time}; if a timer drives this leak, its rate is per time and not per lap")
+        }
+        Reachability::Lost => time,
+        _ => format!("{time}; entries that take about as long to expire, or longer, look the same"),
+    })
+}
+
 fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> fmt::Result {
     write_reachability(out, growth)?;
     if !growth.head.stack.is_empty() {
@@ -202,6 +222,9 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
         }
     }
     writeln!(out)?;
+    if let Some(line) = time_seen(growth) {
+        writeln!(out, "{line}")?;
+    }
     if standing == Standing::Suspect {
         writeln!(out, "{STILL_GROWING}")?;
     } else if growth.reachability == Reachability::Reachable {

@@ -30,6 +30,15 @@ pub fn bytes(value: f64) -> String {
     }
 }
 
+/// Such as `0.25 s`, `3 min` or `4.3 h`.
+pub(super) fn duration(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{} s", number(seconds)),
+        ..7200.0 => format!("{} min", number(seconds / 60.0)),
+        _ => format!("{} h", number(seconds / 3600.0)),
+    }
+}
+
 /// `1 lap`, `2 laps`.
 pub fn count(value: impl Into<f64>, noun: &str) -> String {
     let number = number(value.into());

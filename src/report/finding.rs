@@ -154,8 +154,20 @@ pub(crate) struct Accumulation {
     pub laps: u32,
     /// The limit that ended the run, if one did.
     pub ended_by: Option<String>,
+    /// For a subject that reads a clock or waits on a timer.
+    pub time_seen: Option<TimeSeen>,
     #[serde(default)]
     pub curve: super::Curve,
+}
+
+/// The time that passed for the subject, in the run that showed a finding.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct TimeSeen {
+    pub monotonic_seconds: f64,
+    pub wall_clock_seconds: f64,
+    /// Whether its clocks were moved forward.
+    pub was_moved: bool,
 }
 
 /// Another loop that leaks through the same code.

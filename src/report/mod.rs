@@ -15,7 +15,7 @@ mod stacks;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route, Written};
+pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route, TimeSeen, Written};
 pub use finding::{Finding, Kind, Reachability};
 pub use frame::Frame;
 pub(crate) use memory::{Cure, Ladder, Measured, Memory, Retention, Rung, Size};

@@ -89,6 +89,12 @@ impl Findings {
         }
     }
 
+    pub fn warn_once(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     pub fn accounts_for(&self, fault: &Fault, trace: &Trace) -> bool {
         self.found.iter().any(|found| match &found.identity {
             Identity::Fault(known) => faults::accounts_for((known, &found.trace), (fault, trace)),

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::investigator::{Investigator, Lead};
+use super::investigator::{Investigator, Lead, only_on_the_moved_clock};
 use super::scheduler::{Situation, Task};
 use super::screen::{Outcome, Screen};
 use super::{Budget, Coverage, Findings, Lab, Result, Scheduler};
@@ -39,6 +39,13 @@ pub(super) fn run<'a>(
             scheduler.observe(&screen.task, screen.was_stopped);
             coverage.record(&screen.run, &screen.task.trace);
             let (outcome, lessons) = (screen.take_outcome(), findings.lessons);
+            if let Some(fault) = screen
+                .fault_on_moved_clock
+                .as_ref()
+                .filter(|_| !matches!(outcome, Outcome::Fault(_)))
+            {
+                findings.warn_once(only_on_the_moved_clock(lab, fault));
+            }
             if let Outcome::Clear = outcome {
                 findings.record_cleared(lab, &screen.run, &screen.task.trace, false);
             }

@@ -6,6 +6,7 @@
 //! that later traces can look past it.
 
 mod budget;
+mod clock;
 mod conclude;
 mod coverage;
 mod findings;

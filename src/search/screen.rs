@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use super::clock::{SubjectsClock, is_time_for_timers};
 use super::investigator::Lead;
 use super::scheduler::Task;
 use super::{Findings, Lab, Result};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Fault;
 use crate::subject::{Halt, Leg, Run};
-use crate::verdict::{FEWEST_LAPS, checkpoints, late_sites, rises, whole_window};
+use crate::verdict::{FEWEST_LAPS, Pace, checkpoints, late_sites, rises, whole_window};
+use crate::worker::Timing;
 
 /// What rises is most often a cache that is filling, and is cheapest to clear where it is. After
 /// this much of the subject's own time it becomes a lead, so that a scan may end the matter early.
@@ -41,10 +43,17 @@ pub(super) struct Screen<'a> {
     stage: Stage,
     /// The subject's own time when something began to rise.
     rising_since: Option<Duration>,
+    clock: SubjectsClock,
+    /// A fault of an earlier try, which was made at a quicker pace of the clock.
+    pub fault_on_moved_clock: Option<Fault>,
 }
 
 impl<'a> Screen<'a> {
     pub fn start(lab: &Lab<'a>, findings: &Findings, task: Task) -> Result<Self> {
+        Self::start_at(Pace::USUAL, lab, findings, task)
+    }
+
+    fn start_at(pace: Pace, lab: &Lab<'a>, findings: &Findings, task: Task) -> Result<Self> {
         // Stacks are what tells a leak that is already known from a new one.
         let stacks = if findings.known.is_empty() { Stacks::None } else { Stacks::Survivors };
         let job = lab.job(&task.trace, Detail { stacks, for_scan: false });
@@ -52,8 +61,15 @@ impl<'a> Screen<'a> {
         let first = checkpoints(lab.horizon()).next().map_or(task.laps, |first| {
             if task.laps == FEWEST_LAPS { first.min(FEWEST_LAPS) } else { first }
         });
-        let mut screen =
-            Self { task, run, was_stopped: false, stage: Stage::Laps(first), rising_since: None };
+        let mut screen = Self {
+            task,
+            run,
+            was_stopped: false,
+            stage: Stage::Laps(first),
+            rising_since: None,
+            clock: SubjectsClock::new(pace, lab.horizon()),
+            fault_on_moved_clock: None,
+        };
         screen.ask(lab);
         Ok(screen)
     }
@@ -71,9 +87,15 @@ impl<'a> Screen<'a> {
     }
 
     /// Takes the subject's reply, and asks for what follows from it.
-    pub fn step(&mut self, lab: &Lab<'_>, findings: &Findings) -> Result<()> {
+    pub fn step(&mut self, lab: &Lab<'a>, findings: &Findings) -> Result<()> {
         self.stage = match (self.run.progress().err(), &self.stage) {
             (Some(Halt::Error(error)), _) => return Err(error),
+            (Some(Halt::Fault(fault)), _) if self.clock.step().is_some() => {
+                return self.start_again(lab, findings, Some(fault));
+            }
+            _ if self.clock.has_broken_calls(&self.run) => {
+                return self.start_again(lab, findings, None);
+            }
             (Some(Halt::Fault(fault)), _) => Stage::Done(Outcome::Fault(fault)),
             (halt, &Stage::Laps(checkpoint)) => self.after_laps(lab, findings, checkpoint, halt),
             _ => Stage::Done(Outcome::Clear),
@@ -82,13 +104,31 @@ impl<'a> Screen<'a> {
         Ok(())
     }
 
+    /// The moved clock may have upset the subject. If it has not, the same draws show that again.
+    fn start_again(
+        &mut self,
+        lab: &Lab<'a>,
+        findings: &Findings,
+        fault: Option<Fault>,
+    ) -> Result<()> {
+        self.run.end();
+        let pace = self.clock.pace.gentler(lab.horizon());
+        let fault_on_moved_clock = fault.or(self.fault_on_moved_clock.take());
+        *self = Self {
+            fault_on_moved_clock,
+            ..Self::start_at(pace, lab, findings, self.task.clone())?
+        };
+        Ok(())
+    }
+
     fn ask(&mut self, lab: &Lab<'_>) {
         match self.stage {
             Stage::Laps(to) => {
                 let allowance = self.task.allowance;
                 let until = lab.timer.now() + allowance * OVERRUN + Duration::from_secs(1);
-                let clock_step = self.rising_since.map(|_| Duration::ZERO);
-                self.run.ask_to_advance(Leg { to, allowance, until, clock_step });
+                let timing =
+                    Timing { step: self.clock.step(), is_paced: self.rising_since.is_some() };
+                self.run.ask_to_advance(Leg { to, allowance, until, timing });
             }
             Stage::Teardown => self.run.ask_for_teardown(),
             Stage::Done(_) => self.run.end(),
@@ -107,7 +147,10 @@ impl<'a> Screen<'a> {
         self.was_stopped = matches!(halt, Some(Halt::Spent | Halt::Cut));
         let is_last = halt.is_some() || checkpoint >= lab.horizon();
         let next = checkpoints(lab.horizon()).find(|next| *next > checkpoint).filter(|_| !is_last);
-        let lead = |seen_at| Stage::Done(Outcome::Lead(Lead { seen_at, ..Lead::of(&self.task) }));
+        let is_timed = self.clock.step().is_some();
+        let lead = |seen_at| {
+            Stage::Done(Outcome::Lead(Lead { seen_at, is_timed, ..Lead::of(&self.task) }))
+        };
 
         let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
         if is_unjudged || !rises(readings, judged, findings.known.filter(readings)).is_empty() {
@@ -120,6 +163,9 @@ impl<'a> Screen<'a> {
         }
         self.rising_since = None;
         if let Some(next) = next.filter(|_| checkpoint < self.task.laps) {
+            if is_time_for_timers(&self.run, lab.horizon(), self.task.laps, self.task.allowance) {
+                self.clock.start_moving(&self.run, &[]);
+            }
             Stage::Laps(next)
         } else if self.task.is_long
             && !late_sites(readings, findings.known.filter(readings)).is_empty()

@@ -12,6 +12,7 @@ use crate::report::{Sample, Soak};
 use crate::subject::{Halt, Leg, Run, interrupts};
 use crate::trace::systematic;
 use crate::verdict::{SCREEN_LAPS, Trend, live_bytes, rate, steadily_growing, trend};
+use crate::worker::Timing;
 
 /// Laps are asked for in batches of about this long, with a sample after each.
 const BATCH_TIME: Duration = Duration::from_millis(100);
@@ -80,8 +81,8 @@ pub(super) fn soak(
     let halt = loop {
         let (done, batch_began) = (run.readings.laps, lab.timer.now());
         let to = done.saturating_add(batch).min(if done < horizon { horizon } else { MOST_LAPS });
-        let halt =
-            run.advance(Leg { clock_step: Some(Duration::ZERO), ..Leg::to(to).until(until) }).err();
+        let timing = Timing { step: None, is_paced: true };
+        let halt = run.advance(Leg { timing, ..Leg::to(to).until(until) }).err();
         // Growth that is fed by `any` stops when that runs out of values, soon after this.
         if done < horizon && run.readings.laps == horizon {
             grew_at_horizon =

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
-use crate::readings::{Level, Readings, Resource, Series, Site, SiteScan};
+use crate::readings::{Level, Readings, Resource, Series, Site, SiteScan, Span};
 use crate::schema::Schema;
 use crate::trace::Draws;
 use crate::worker::protocol::{Effort, Progress, Reply, Request, Stop};
-use crate::worker::{Job, Sample, Tally};
+use crate::worker::{Job, Sample, Tally, Timing};
 
 /// Starts runs on a subject, and ends every one of them by the timer's deadline.
 pub(crate) struct Runs<'a> {
@@ -56,6 +56,7 @@ impl<'a> Runs<'a> {
             allocations: 0,
             effort: Effort::default(),
             uses_clock: false,
+            moved: Span::default(),
         })
     }
 }
@@ -69,13 +70,12 @@ pub(crate) struct Leg {
     pub allowance: Duration,
     /// The moment at which it stops between two calls.
     pub until: Duration,
-    /// If this is given, the subject's clock moves forward by so much after each lap.
-    pub clock_step: Option<Duration>,
+    pub timing: Timing,
 }
 
 impl Leg {
     pub fn to(lap: u32) -> Self {
-        Self { to: lap, allowance: FOREVER, until: FOREVER, clock_step: None }
+        Self { to: lap, allowance: FOREVER, until: FOREVER, timing: Timing::default() }
     }
 
     pub fn until(self, until: Duration) -> Self {
@@ -98,6 +98,8 @@ pub(crate) struct Run<'a> {
     pub effort: Effort,
     /// Whether the subject has read a clock, or waited on a timer.
     pub uses_clock: bool,
+    /// How far its clocks have been moved.
+    pub moved: Span,
 }
 
 /// Sends a request, and takes the reply out of the variant that answers it.
@@ -140,8 +142,8 @@ impl Run<'_> {
         self.ask_for_laps(values, leg);
     }
 
-    fn ask_for_laps(&mut self, values: String, Leg { to, allowance, until, clock_step }: Leg) {
-        self.send(&Request::Laps { to, values, allowance, clock_step }, Some(until));
+    fn ask_for_laps(&mut self, values: String, Leg { to, allowance, until, timing }: Leg) {
+        self.send(&Request::Laps { to, values, allowance, timing }, Some(until));
     }
 
     pub fn ask_for_teardown(&mut self) {
@@ -204,6 +206,12 @@ impl Run<'_> {
         ask!(self, Request::Resident, Resident)
     }
 
+    /// The time that has passed for a subject that reads a clock.
+    pub fn time_seen(&self) -> Option<Span> {
+        let (Span { monotonic, wall }, real) = (self.moved, self.effort.wall);
+        self.uses_clock.then_some(Span { monotonic: real + monotonic, wall: real + wall })
+    }
+
     /// Ends the subject. The readings stay.
     pub fn end(&mut self) {
         if let Some(id) = self.id.take() {
@@ -237,7 +245,8 @@ impl Run<'_> {
         // Runs that wait side by side hold the check up only once.
         let waited = progress.effort.waited.saturating_sub(self.effort.waited);
         self.runs.timer.discount(waited / self.runs.live.get().max(1));
-        (self.effort, self.uses_clock) = (progress.effort, progress.uses_clock);
+        (self.effort, self.uses_clock, self.moved) =
+            (progress.effort, progress.uses_clock, progress.moved);
         match progress.stop {
             None => Ok(()),
             Some(Stop::Spent) => Err(Halt::Spent),

@@ -174,12 +174,6 @@ fn is_worth_doubling(question: &Question, sight: &Sight) -> bool {
         && (!is_steady || question.stage == Stage::Last && sight.has_new_values)
 }
 
-/// How far to move the clock of a subject that reads one, after each lap. Entries that expire
-/// within a minute then level off by an eighth of the horizon, or sooner if laps are slow.
-pub(crate) fn clock_step(horizon: u32, laps: u32, own_time: Duration) -> Duration {
-    (Duration::from_secs(8 * 60) / horizon).max(own_time * 16 / laps.max(1))
-}
-
 #[cfg(test)]
 mod tests {
     use super::Decision::*;

@@ -2,13 +2,15 @@
 
 mod decide;
 mod kept;
+mod pace;
 mod plateau;
 #[cfg(test)]
 mod tests;
 mod trend;
 
-pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, clock_step, decide};
+pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, decide};
 pub(crate) use kept::{Growth, WORTH_A_CURE, high_water_mark, is_a_saving, live_bytes};
+pub(crate) use pace::{FIRST_MOVED_LAP, Pace, has_vanished};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
 pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};

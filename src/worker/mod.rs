@@ -33,4 +33,4 @@ pub use calls::Supply;
 pub(crate) use calls::{Bundle, Call, Calls, Cross, Declaration, Failure, Returned, Slot};
 pub(crate) use enter::last_panic;
 pub(crate) use plain::plain_loop;
-pub(crate) use protocol::{Job, Purpose, Sample, Tally, Variant};
+pub(crate) use protocol::{Job, Purpose, Sample, Tally, Timing, Variant};

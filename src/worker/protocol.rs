@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::meter::{Detail, Usage};
-use crate::readings::{Actor, Change, Fault, Limit, Resource, Site, SiteScan};
+use crate::readings::{Actor, Change, ClockStep, Fault, Limit, Resource, Site, SiteScan, Span};
 use crate::trace::Trace;
 
 /// Names one check, in the parent and in its workers alike.
@@ -79,6 +79,16 @@ pub(crate) struct Sample {
     pub usage: Usage,
 }
 
+/// How time passes for the subject.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Timing {
+    /// How its clocks are moved after each lap, if they are.
+    pub step: Option<ClockStep>,
+    /// Whether laps are slowed for a timer that the clock does not reach. That is worth its time
+    /// only while something rises.
+    pub is_paced: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Runs the setup if need be, and on to lap `to`. Answered by [`Progress`].
@@ -87,8 +97,7 @@ pub(crate) enum Request {
         values: String,
         /// The run stops between two laps once its [`Effort::work`] passes this.
         allowance: Duration,
-        /// Given while something rises: how far to move the subject's clock after each lap.
-        clock_step: Option<Duration>,
+        timing: Timing,
     },
     /// Answered by [`Progress`].
     Teardown,
@@ -146,6 +155,8 @@ pub(crate) struct Progress {
     pub effort: Effort,
     /// Whether the subject has read a clock, or waited on a timer.
     pub uses_clock: bool,
+    /// How far its clocks have been moved.
+    pub moved: Span,
     pub stop: Option<Stop>,
 }
 

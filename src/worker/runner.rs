@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Declaration;
 use super::counts::Counts;
 use super::effort::{Stopwatch, cpu_time};
 use super::execute::{Drawn, Executor};
-use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop, Variant};
+use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop, Timing, Variant};
 use super::pulse::Pulse;
-use super::settle::Settler;
+use super::settle::{Settler, is_at_a_standstill};
+use crate::meter::clock::Mover;
 use crate::meter::{self, Detail, Stacks, process, rust_heap, scan};
 use crate::readings::{Limit, Resource, Site};
 
@@ -40,6 +41,8 @@ pub(super) fn run(
         executor: Executor::new(api, job, pulse),
         counts: Counts::new(api, meters, pulse),
         settler: Settler::new(),
+        clock: Mover::default(),
+        still_since: None,
         stopwatch: Stopwatch::start(),
         affords_every_stack: false,
         laps: None,
@@ -56,8 +59,8 @@ pub(super) fn run(
     }
     while let Ok(request) = protocol::receive(socket) {
         let reply = match request {
-            Request::Laps { to, values, allowance, clock_step } => {
-                runner.measure(&|runner| runner.laps(to, &values, allowance, clock_step))
+            Request::Laps { to, values, allowance, timing } => {
+                runner.measure(&|runner| runner.laps(to, &values, allowance, timing))
             }
             Request::Teardown => runner.measure(&Runner::teardown),
             Request::Scan { sites, since } => {
@@ -92,6 +95,9 @@ struct Runner<'a> {
     executor: Executor<'a>,
     counts: Counts<'a>,
     settler: Settler,
+    clock: Mover,
+    /// When the last laps ended, if the clock is being moved and nothing can read it before the next.
+    still_since: Option<Instant>,
     stopwatch: Stopwatch,
     affords_every_stack: bool,
     /// `None` before the setup.
@@ -128,6 +134,7 @@ impl Runner<'_> {
             allocations,
             effort,
             uses_clock,
+            moved: self.clock.moved(),
             stop,
         })
     }
@@ -137,7 +144,7 @@ impl Runner<'_> {
         to: u32,
         values: &str,
         allowance: Duration,
-        clock_step: Option<Duration>,
+        timing: Timing,
     ) -> Result<(), Stop> {
         let done = match self.laps {
             Some(done) => done,
@@ -149,7 +156,11 @@ impl Runner<'_> {
             }
         };
         let values = &mut values.split('\n');
-        self.settler.pace_from(done, clock_step.is_some());
+        self.settler.pace_from(done, timing.is_paced, &mut self.clock);
+        // A subject that tidies up when it is idle must not see how long the parent took.
+        if let Some(since) = self.still_since.take() {
+            self.clock.hide(since.elapsed());
+        }
         for lap in done + 1..=to {
             self.pulse.lap.store(lap, Relaxed);
             if lap == 1 && self.job.detail.for_scan {
@@ -160,10 +171,9 @@ impl Runner<'_> {
             if self.job.variant == Some(Variant::Trim) {
                 process::trim_heap();
             }
-            clock_step
-                .into_iter()
-                .filter(|_| meter::clock::is_used())
-                .for_each(meter::clock::advance);
+            if let Some(step) = timing.step.filter(|_| meter::clock::is_used()) {
+                self.clock.step(step);
+            }
             self.settler.keep_pace(lap);
             let is_spent = lap < to && self.stopwatch.has_worked_for(allowance);
             let near_limit = self.read(lap, lap == to || is_spent || Settler::is_due(lap))?;
@@ -178,6 +188,7 @@ impl Runner<'_> {
                 return Err(Stop::Spent);
             }
         }
+        self.still_since = (timing.step.is_some() && is_at_a_standstill()).then(Instant::now);
         Ok(())
     }
 
@@ -200,7 +211,7 @@ impl Runner<'_> {
     fn read(&mut self, lap: u32, is_thorough: bool) -> Result<Option<Limit>, Stop> {
         let mut near_limit = None;
         if is_thorough {
-            self.settler.settle();
+            self.settler.settle(&mut self.clock);
             near_limit = self.counts.read_process(lap);
         }
         self.counts.read_gauges(lap)?;

@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use crate::meter::clock::Mover;
 use crate::meter::process::{self, Thread};
 use crate::meter::{self, clock, threads};
 
@@ -16,9 +17,8 @@ const LONGEST_GAP: u32 = 128;
 /// spinning. Each must have had its own share, or one that spins would hide one that is starved.
 const MOST_WORK: Duration = Duration::from_millis(20);
 const LEAST_SHARE: Duration = Duration::from_millis(2);
-/// The clock is moved in steps of this size for a thread that frees a little on each tick, until
-/// so many steps in a row have freed nothing.
-const TICK: Duration = Duration::from_millis(100);
+/// The clock is moved in ticks for a thread that frees a little on each, until so many in a row have
+/// freed nothing.
 const IDLE_TICKS: u32 = 2;
 /// With this much per lap, a thread that wakes every second does so in the horizon's last window.
 const PACE: Duration = Duration::from_micros(500);
@@ -42,25 +42,25 @@ impl Settler {
         lap.is_multiple_of((lap.next_power_of_two() / 8).clamp(1, LONGEST_GAP))
     }
 
-    pub fn settle(&mut self) {
+    pub fn settle(&mut self, clock: &mut Mover) {
         self.has_unseen_timers = false;
         if process::thread_count().is_none_or(|count| count <= 1) {
             return;
         }
         let mut threads = await_idle_threads();
-        if clock::moved() > self.moved {
-            if tick_while_memory_falls() {
+        if clock.moved().monotonic > self.moved {
+            if tick_while_memory_falls(clock) {
                 threads = await_idle_threads();
             }
-            self.moved = clock::moved();
+            self.moved = clock.moved().monotonic;
         }
         self.has_unseen_timers = self.pace.is_some() && threads.into_iter().any(is_on_unseen_timer);
     }
 
-    pub fn pace_from(&mut self, lap: u32, is_paced: bool) {
+    pub fn pace_from(&mut self, lap: u32, is_paced: bool, clock: &mut Mover) {
         self.pace = is_paced.then(|| (Instant::now(), lap));
         if is_paced {
-            self.settle();
+            self.settle(clock);
         }
     }
 
@@ -74,6 +74,13 @@ impl Settler {
             std::thread::sleep((PACE * (lap - first)).saturating_sub(since.elapsed()));
         }
     }
+}
+
+/// Whether none of the subject's threads can run before its next call.
+pub(super) fn is_at_a_standstill() -> bool {
+    let is_stuck = |thread: Thread| meter::is_test_runner(thread.id) || thread.waits_for_a_thread();
+    // One thread may hand work to another that was already looked at, so look twice.
+    (0..2).all(|_| process::other_threads().into_iter().all(is_stuck))
 }
 
 /// Waits until the other threads are asleep or spinning, and returns them.
@@ -138,9 +145,9 @@ impl Effort {
 /// from a queue on each tick has had far fewer ticks than the moved time holds.
 ///
 /// Returns whether any thread was woken.
-fn tick_while_memory_falls() -> bool {
+fn tick_while_memory_falls(clock: &mut Mover) -> bool {
     let (mut lowest, mut idle_ticks) = (meter::live_bytes_now(), 0);
-    if !clock::end_due_waits() {
+    if !clock.end_due_waits() {
         return false;
     }
     loop {
@@ -150,8 +157,7 @@ fn tick_while_memory_falls() -> bool {
         if idle_ticks == IDLE_TICKS {
             return true;
         }
-        clock::advance(TICK);
-        clock::end_due_waits();
+        clock.tick();
     }
 }
 

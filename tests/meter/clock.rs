@@ -11,7 +11,7 @@ use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, ETIMEDOUT, timespec};
 
 use crate::{assert_clean, block, only_finding, repeat};
 
-const LAPS: u32 = 4096;
+pub const LAPS: u32 = 4096;
 const PERIOD: Duration = Duration::from_secs(5);
 const PERIOD_IN_C: timespec = timespec { tv_sec: 5, tv_nsec: 0 };
 
@@ -23,10 +23,11 @@ unsafe extern "C" {
         at: *const timespec,
     ) -> i32;
     fn sem_clockwait(it: *mut libc::sem_t, clock: libc::clockid_t, at: *const timespec) -> i32;
+    fn __poll_chk(files: *mut libc::pollfd, count: usize, milliseconds: i32, size: usize) -> i32;
     fn timespec_get(time: *mut timespec, base: i32) -> i32;
 }
 
-fn from_now(clock: libc::clockid_t, length: Duration) -> timespec {
+pub fn from_now(clock: libc::clockid_t, length: Duration) -> timespec {
     let mut now = PERIOD_IN_C;
     assert_eq!(unsafe { libc::clock_gettime(clock, &mut now) }, 0);
     let then = Duration::new(now.tv_sec as u64, now.tv_nsec as u32) + length;
@@ -161,6 +162,7 @@ waits! {
         sem_clockwait(&mut it, CLOCK_MONOTONIC, &at) == -1 && errno() == ETIMEDOUT
     };
     drained_after_poll: libc::poll(null_mut(), 0, 5000) == 0;
+    drained_after_a_fortified_poll: __poll_chk(null_mut(), 0, 5000, 0) == 0;
     drained_after_select: {
         let mut left = libc::timeval { tv_sec: 5, tv_usec: 0 };
         libc::select(0, null_mut(), null_mut(), null_mut(), &mut left) == 0 && left.tv_sec == 0
@@ -180,7 +182,7 @@ waits! {
     };
 }
 
-fn wait_on_condition(clock: libc::clockid_t, length: Duration) -> bool {
+pub fn wait_on_condition(clock: libc::clockid_t, length: Duration) -> bool {
     unsafe {
         let (mut settings, mut it) = (mem::zeroed(), mem::zeroed());
         let mut mutex = libc::PTHREAD_MUTEX_INITIALIZER;

@@ -2,6 +2,7 @@
 
 mod allocators;
 mod clock;
+mod moved_clock;
 mod scan;
 mod threads;
 mod unchanged;

@@ -7,6 +7,7 @@
 // Without the hooks nothing reads this clock, and it only ever reports that it is unused.
 #![cfg_attr(not(c_hooks), allow(dead_code))]
 
+mod mover;
 #[cfg(c_hooks)]
 pub(super) mod timer;
 #[cfg(c_hooks)]
@@ -17,15 +18,24 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use super::{context, hooks};
+pub(crate) use mover::Mover;
 
-/// Waking threads costs far more than a lap may, so it is done once in this much moved time.
-const BETWEEN_WAKINGS: Duration = Duration::from_millis(500);
-/// A thread whose waits are shorter than this is polling, and is woken only before a reading.
-const POLLING: Duration = Duration::from_millis(10);
+/// The clocks that are moved. Those of one kind share an offset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Monotonic,
+    /// The clocks that tell the date.
+    Wall,
+}
 
-/// How far the subject's clocks are ahead, in nanoseconds.
-static OFFSET: AtomicU64 = AtomicU64::new(0);
-static OFFSET_AT_LAST_WAKING: AtomicU64 = AtomicU64::new(0);
+impl Kind {
+    /// How far the subject's clocks of this kind are ahead, in nanoseconds.
+    fn offset(self) -> &'static AtomicU64 {
+        static OFFSETS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+        &OFFSETS[self as usize]
+    }
+}
+
 static IS_USED: AtomicBool = AtomicBool::new(false);
 static SLEPT: AtomicU64 = AtomicU64::new(0);
 
@@ -38,29 +48,6 @@ pub(super) fn start() {
 /// Whether the subject has read a clock, or waited on a timer, since the run began.
 pub(crate) fn is_used() -> bool {
     IS_USED.load(Relaxed) || waiters::any(|_| true)
-}
-
-/// Moves every clock that the subject reads forward.
-///
-/// The waits that this makes due are ended within half a second of moved time, and their threads
-/// have done their work when that call returns. Those of threads that poll are left for
-/// [`end_due_waits`].
-pub(crate) fn advance(by: Duration) {
-    let offset = OFFSET.fetch_add(nanoseconds(by), SeqCst) + nanoseconds(by);
-    if offset - OFFSET_AT_LAST_WAKING.load(Relaxed) >= nanoseconds(BETWEEN_WAKINGS) {
-        OFFSET_AT_LAST_WAKING.store(offset, Relaxed);
-        waiters::end_due(POLLING);
-    }
-}
-
-/// Ends every timed wait that is due, and lets its thread work. Returns whether there was one.
-pub(crate) fn end_due_waits() -> bool {
-    waiters::end_due(Duration::ZERO)
-}
-
-/// How far the clock has been moved.
-pub(crate) fn moved() -> Duration {
-    Duration::from_nanos(OFFSET.load(SeqCst))
 }
 
 /// Whether the thread with this id is in a wait that moving the clock can end.
@@ -82,8 +69,8 @@ pub(crate) fn count_sleep(length: Duration) {
 /// How far ahead the calling thread's clocks are, in nanoseconds, or `None` if it is not the
 /// subject that asks. A child that the subject forks keeps the offset, or its time would go back.
 #[inline]
-pub(super) fn consult() -> Option<u64> {
-    let offset = OFFSET.load(SeqCst);
+pub(super) fn consult(kind: Kind) -> Option<u64> {
+    let offset = kind.offset().load(SeqCst);
     if offset == 0 && !hooks::is_on() || !context::with(context::Context::is_subject) {
         return None;
     }
@@ -103,6 +90,10 @@ fn nanoseconds(length: Duration) -> u64 {
 mod waiters {
     pub fn any(_: impl Fn(i32) -> bool) -> bool {
         false
+    }
+
+    pub fn soonest(_: super::Kind) -> Option<std::time::Duration> {
+        None
     }
 
     pub fn end_due(_: std::time::Duration) -> bool {

@@ -5,16 +5,25 @@ use std::time::Duration;
 
 use libc::{clockid_t, timespec};
 
+use super::Kind;
 use super::waiters::{self, Waiter};
 use crate::meter::interposed::real;
-use crate::meter::{context, errno, hooks};
+use crate::meter::{context, errno, hooks, scan};
 
 const SECOND: i128 = 1_000_000_000;
 
-/// Whether a clock tells the time, and so is moved. The others count processor time.
-pub fn is_moved(clock: clockid_t) -> bool {
-    use libc::{CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME, CLOCK_TAI};
-    matches!(clock, CLOCK_REALTIME | CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW..=CLOCK_TAI)
+/// `None` for a clock that counts processor time, and so is not moved.
+pub(in crate::meter) fn kind_of(clock: clockid_t) -> Option<Kind> {
+    use libc::{CLOCK_REALTIME, CLOCK_REALTIME_ALARM, CLOCK_REALTIME_COARSE, CLOCK_TAI};
+    match clock {
+        CLOCK_REALTIME | CLOCK_REALTIME_COARSE | CLOCK_REALTIME_ALARM | CLOCK_TAI => {
+            Some(Kind::Wall)
+        }
+        libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_RAW..=libc::CLOCK_BOOTTIME_ALARM => {
+            Some(Kind::Monotonic)
+        }
+        _ => None,
+    }
 }
 
 pub fn to_nanoseconds(time: timespec) -> i128 {
@@ -69,6 +78,7 @@ impl Ending {
 /// `call` is given the limit in real time. If the clock is moved past it meanwhile, that limit is
 /// set to zero and the thread is interrupted. Some functions then read it again by themselves,
 /// and the others are called again here. Either way the subject sees an ordinary timeout.
+/// A wait that a scan has interrupted is begun again too, even if it has no limit.
 ///
 /// # Safety
 /// `time` is null or readable.
@@ -78,12 +88,14 @@ pub unsafe fn wait<R: Copy>(
     ending: fn(R) -> Ending,
     mut call: impl FnMut(*const timespec) -> R,
 ) -> R {
+    let mut call = |time| despite_scans(ending, || call(time));
     // SAFETY: the caller's promise.
     let Some(timer) = (unsafe { Timer::new(limit, time) }) else { return call(time) };
     let is_in_call = context::with(context::Context::is_in_call);
     // The clock is only moved between calls, and never in a child that the subject has forked.
     let may_be_ended = !is_in_call && hooks::is_on() && !timer.length.is_zero();
-    let waiter = may_be_ended.then(|| Waiter::enter(timer.real, timer.length)).flatten();
+    let waiter =
+        may_be_ended.then(|| Waiter::enter(timer.real, timer.length, timer.kind)).flatten();
     let errno_before = errno::get();
     loop {
         let result = call(waiter.as_ref().map_or(&raw const timer.real, Waiter::limit));
@@ -97,6 +109,19 @@ pub unsafe fn wait<R: Copy>(
             }
             _ => return result,
         }
+    }
+}
+
+/// Makes a wait, and makes it again for as long as it is only a scan's signal that ends it.
+pub fn despite_scans<R: Copy>(ending: fn(R) -> Ending, mut call: impl FnMut() -> R) -> R {
+    let errno_before = errno::get();
+    loop {
+        let stops = scan::stops_of_this_thread();
+        let result = call();
+        if ending(result) != Ending::Interrupted || scan::stops_of_this_thread() == stops {
+            return result;
+        }
+        errno::set(errno_before);
     }
 }
 
@@ -118,6 +143,8 @@ struct Timer {
     /// The limit to pass on.
     real: timespec,
     length: Duration,
+    /// The clock that makes it due.
+    kind: Kind,
 }
 
 impl Timer {
@@ -128,15 +155,17 @@ impl Timer {
     unsafe fn new(limit: Limit, time: *const timespec) -> Option<Self> {
         // SAFETY: the caller's promise.
         let time = if_valid(*unsafe { time.as_ref() }?).filter(|time| *time > 0)?;
-        let (real, length) = match limit {
-            Limit::After => super::consult().map(|_| (time, time))?,
-            Limit::At(clock) if is_moved(clock) => {
-                let real = (time - i128::from(super::consult()?)).max(0);
-                (real, (real - real_now(clock)).max(0))
+        let (real, length, kind) = match limit {
+            Limit::After => {
+                super::consult(Kind::Monotonic).map(|_| (time, time, Kind::Monotonic))?
             }
-            Limit::At(_) => return None,
+            Limit::At(clock) => {
+                let kind = kind_of(clock)?;
+                let real = (time - i128::from(super::consult(kind)?)).max(0);
+                (real, (real - real_now(clock)).max(0), kind)
+            }
         };
         let length = Duration::from_nanos(u64::try_from(length).unwrap_or(u64::MAX));
-        Some(Self { real: from_nanoseconds(real), length })
+        Some(Self { real: from_nanoseconds(real), length, kind })
     }
 }

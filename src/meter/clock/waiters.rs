@@ -14,14 +14,14 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
 use libc::timespec;
 
-use super::nanoseconds;
 use super::timer::{from_nanoseconds, real_now};
+use super::{Kind, nanoseconds};
 use crate::meter::{errno, process, threads};
 
 /// Further waits take their real time.
@@ -42,7 +42,9 @@ struct Slot {
     word: AtomicU32,
     /// The `timespec` that the waiting function was given.
     limit: [AtomicI64; 2],
-    /// When the wait is due on the subject's monotonic clock, and its length, in nanoseconds.
+    /// Whether it is the wall clock that makes the wait due.
+    is_by_date: AtomicBool,
+    /// When the wait is due, as [`subjects_now`] counts, and its length, in nanoseconds.
     due: AtomicU64,
     length: AtomicU64,
 }
@@ -51,6 +53,7 @@ static SLOTS: [Slot; MOST_WAITS] = [const {
     Slot {
         word: AtomicU32::new(FREE),
         limit: [AtomicI64::new(0), AtomicI64::new(0)],
+        is_by_date: AtomicBool::new(false),
         due: AtomicU64::new(0),
         length: AtomicU64::new(0),
     }
@@ -76,11 +79,20 @@ fn used_slots() -> &'static [Slot] {
     &SLOTS[..USED.load(SeqCst)]
 }
 
-fn subjects_now() -> u64 {
-    real_now(libc::CLOCK_MONOTONIC) as u64 + super::OFFSET.load(SeqCst)
+/// It has the offset of this kind of clock, but is not upset if someone sets the date.
+fn subjects_now(kind: Kind) -> u64 {
+    real_now(libc::CLOCK_MONOTONIC) as u64 + kind.offset().load(SeqCst)
 }
 
 impl Slot {
+    fn kind(&self) -> Kind {
+        if self.is_by_date.load(SeqCst) { Kind::Wall } else { Kind::Monotonic }
+    }
+
+    fn time_left(&self) -> Duration {
+        Duration::from_nanos(self.due.load(SeqCst).saturating_sub(subjects_now(self.kind())))
+    }
+
     /// Its thread and its state.
     fn read(&self) -> (i32, u32) {
         let word = self.word.load(SeqCst);
@@ -158,7 +170,7 @@ pub struct Waiter {
 
 impl Waiter {
     /// `None` if the table is full.
-    pub fn enter(limit: timespec, length: Duration) -> Option<Self> {
+    pub(super) fn enter(limit: timespec, length: Duration, kind: Kind) -> Option<Self> {
         let _errno = errno::Kept::new();
         let thread = threads::own_id();
         let (index, slot) =
@@ -168,7 +180,8 @@ impl Waiter {
         slot.limit[0].store(limit.tv_sec, Relaxed);
         slot.limit[1].store(limit.tv_nsec, Relaxed);
         slot.length.store(nanoseconds(length), Relaxed);
-        slot.due.store(subjects_now().saturating_add(nanoseconds(length)), Relaxed);
+        slot.is_by_date.store(kind == Kind::Wall, Relaxed);
+        slot.due.store(subjects_now(kind).saturating_add(nanoseconds(length)), Relaxed);
         slot.word.store(word(thread, WAITING), SeqCst);
         if let Some(last) = WOKEN_FROM.take()
             && last.change(word(thread, WORKING), FREE)
@@ -234,6 +247,13 @@ pub fn any(test: impl Fn(i32) -> bool) -> bool {
     used_slots().iter().map(Slot::read).any(|(thread, state)| state == WAITING && test(thread))
 }
 
+/// How long it is until the first of the waits by this kind of clock is due.
+pub(super) fn soonest(kind: Kind) -> Option<Duration> {
+    let waiting =
+        used_slots().iter().filter(|slot| slot.read().1 == WAITING && slot.kind() == kind);
+    waiting.map(Slot::time_left).min()
+}
+
 /// Ends each wait that is due and no shorter than `shortest`, and lets its thread work. Returns
 /// whether there was one.
 pub fn end_due(shortest: Duration) -> bool {
@@ -241,8 +261,8 @@ pub fn end_due(shortest: Duration) -> bool {
     if slots.is_empty() {
         return false;
     }
-    let (now, shortest) = (subjects_now(), nanoseconds(shortest));
-    let is_due = |slot: &Slot| slot.due.load(SeqCst) <= now && slot.length.load(SeqCst) >= shortest;
+    let shortest = nanoseconds(shortest);
+    let is_due = |slot: &Slot| slot.length.load(SeqCst) >= shortest && slot.time_left().is_zero();
     let mut woken = Vec::new();
     for slot in slots {
         match slot.read() {

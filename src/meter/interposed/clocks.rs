@@ -2,7 +2,7 @@
 
 use super::real;
 use super::types::*;
-use crate::meter::clock::{self, timer};
+use crate::meter::clock::{self, Kind, timer};
 
 /// Turns a reading of real time into the caller's time.
 ///
@@ -10,9 +10,7 @@ use crate::meter::clock::{self, timer};
 /// `time` has just been written.
 #[inline]
 pub(super) unsafe fn move_forward(clock: Clock, time: TimeOut) {
-    if timer::is_moved(clock)
-        && let Some(offset @ 1..) = clock::consult()
-    {
+    if let Some(offset @ 1..) = timer::kind_of(clock).and_then(clock::consult) {
         // SAFETY: the caller's promise.
         unsafe { *time = timer::from_nanoseconds(timer::to_nanoseconds(*time) + offset as i128) };
     }
@@ -20,7 +18,7 @@ pub(super) unsafe fn move_forward(clock: Clock, time: TimeOut) {
 
 /// The time of day for the caller, or `None` if that is the real one.
 fn moved_time_of_day() -> Option<libc::timespec> {
-    let offset = clock::consult().filter(|offset| *offset > 0)?;
+    let offset = clock::consult(Kind::Wall).filter(|offset| *offset > 0)?;
     Some(timer::from_nanoseconds(timer::real_now(libc::CLOCK_REALTIME) + i128::from(offset)))
 }
 

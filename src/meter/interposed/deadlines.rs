@@ -1,4 +1,4 @@
-//! The hooks on the functions that wait, or set a timer, until a given moment.
+//! The hooks on the functions that wait until a given moment.
 //!
 //! The subject works that moment out from its own clock, so each must turn it into real time.
 
@@ -10,7 +10,7 @@ use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 use super::real;
 use super::types::*;
 use crate::meter::clock::timer::{self, Ending, Limit};
-use crate::meter::{clock, errno};
+use crate::meter::errno;
 
 /// Defines hooks whose last argument is the deadline, each with its clock and how it reports.
 macro_rules! waits {
@@ -74,36 +74,5 @@ unsafe fn clock_of(condition: Ptr) -> Clock {
             AtomicU8::from_ptr(condition.cast::<u8>().add(place)).load(Relaxed) & sample[place] != 0
         });
         if is_monotonic { CLOCK_MONOTONIC } else { CLOCK_REALTIME }
-    }
-}
-
-/// A timer's schedule in real time, or `None` if it needs no change. The timer then runs in real
-/// time, since the kernel keeps it.
-///
-/// # Safety
-/// `schedule` is null or readable.
-unsafe fn in_real_time(flags: Int, schedule: Schedule) -> Option<libc::itimerspec> {
-    // SAFETY: the caller's promise.
-    let schedule = *unsafe { schedule.as_ref() }?;
-    // A first expiry of zero stops the timer.
-    let first = timer::if_valid(schedule.it_value).filter(|first| *first > 0)?;
-    let offset = clock::consult().filter(|_| flags & libc::TIMER_ABSTIME != 0)?;
-    let it_value = timer::from_nanoseconds((first - i128::from(offset)).max(1));
-    Some(libc::itimerspec { it_value, ..schedule })
-}
-
-pub unsafe fn timerfd_settime(timer: Int, flags: Int, new: Schedule, old: Ptr) -> Int {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let moved = in_real_time(flags, new);
-        real::timerfd_settime()(timer, flags, moved.as_ref().map_or(new, |it| it), old)
-    }
-}
-
-pub unsafe fn timer_settime(timer: Ptr, flags: Int, new: Schedule, old: Ptr) -> Int {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let moved = in_real_time(flags, new);
-        real::timer_settime()(timer, flags, moved.as_ref().map_or(new, |it| it), old)
     }
 }

@@ -19,6 +19,8 @@ mod sleeps;
 #[cfg(c_hooks)]
 mod system_call;
 #[cfg(c_hooks)]
+mod timers;
+#[cfg(c_hooks)]
 mod unwinder;
 
 #[cfg(c_hooks)]
@@ -33,6 +35,8 @@ pub use real::find_all;
 pub use sleeps::*;
 #[cfg(c_hooks)]
 pub use system_call::*;
+#[cfg(c_hooks)]
+pub use timers::*;
 #[cfg(c_hooks)]
 pub use unwinder::*;
 
@@ -90,6 +94,8 @@ macro_rules! __with_interposed {
 
             poll(files: Ptr, count: usize, milliseconds: Int) -> Int;
             ppoll(files: Ptr, count: usize, length: Time, mask: Mask) -> Int;
+            __poll_chk(files: Ptr, count: usize, milliseconds: Int, size: usize) -> Int;
+            __ppoll_chk(files: Ptr, count: usize, length: Time, mask: Mask, size: usize) -> Int;
             select(count: Int, read: Ptr, write: Ptr, other: Ptr, length: *mut timeval) -> Int;
             pselect(count: Int, read: Ptr, write: Ptr, other: Ptr, length: Time, mask: Mask) -> Int;
             epoll_wait(set: Int, events: Ptr, most: Int, milliseconds: Int) -> Int;

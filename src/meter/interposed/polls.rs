@@ -19,7 +19,7 @@ fn ending(ready: Int) -> Ending {
 /// Makes a wait whose limit is a whole number of `unit`s, each so many nanoseconds long.
 fn wait_in_units(units: i128, unit: i128, mut call: impl FnMut(i128) -> Int) -> Int {
     if units <= 0 || !hooks::is_on() {
-        return call(units);
+        return timer::despite_scans(ending, || call(units));
     }
     let length = timer::from_nanoseconds(units * unit);
     // SAFETY: the length is readable, and so is what the timer makes of it.
@@ -52,6 +52,23 @@ pub unsafe fn ppoll(files: Ptr, count: usize, length: Time, mask: Mask) -> Int {
     }
 }
 
+/// `_FORTIFY_SOURCE` compiles `poll` to this, and inside glibc it would pass no hook.
+pub unsafe fn __poll_chk(files: Ptr, count: usize, milliseconds: Int, size: usize) -> Int {
+    // SAFETY: the caller's promise.
+    let call = |limit| unsafe { real::__poll_chk()(files, count, limit as Int, size) };
+    wait_in_units(milliseconds.into(), MILLISECOND, call)
+}
+
+pub unsafe fn __ppoll_chk(files: Ptr, count: usize, length: Time, mask: Mask, size: usize) -> Int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        with_wakeable(mask, |mask| {
+            let call = |now| real::__ppoll_chk()(files, count, now, mask, size);
+            timer::wait(Limit::After, length, ending, call)
+        })
+    }
+}
+
 pub unsafe fn select(count: Int, read: Ptr, write: Ptr, other: Ptr, length: *mut timeval) -> Int {
     // SAFETY: the caller's promise. Linux writes the time that is left to `length`, so it is
     // writable.
@@ -60,7 +77,7 @@ pub unsafe fn select(count: Int, read: Ptr, write: Ptr, other: Ptr, length: *mut
         let Some(&timeval { tv_sec: seconds @ 0.., tv_usec: rest @ 0..1_000_000 }) =
             length.as_ref()
         else {
-            return call();
+            return timer::despite_scans(ending, call);
         };
         wait_in_units(i128::from(seconds) * 1_000_000 + i128::from(rest), MICROSECOND, |limit| {
             let limit = timer::from_nanoseconds(limit * MICROSECOND);

@@ -8,8 +8,8 @@ use crate::meter::clock::timer::{self, Ending, Limit};
 use crate::meter::{errno, hooks};
 
 /// For a function that returns 0 when it has slept, and otherwise sets `errno`.
-fn ending(status: Int) -> Ending {
-    if status == 0 { Ending::TimedOut } else { Ending::of_error(errno::get()) }
+pub(super) fn ending<T: Into<Long>>(status: T) -> Ending {
+    if status.into() == 0 { Ending::TimedOut } else { Ending::of_error(errno::get()) }
 }
 
 /// Whether the runner has ended a sleep. Passing its length of zero on would sleep for the
@@ -31,9 +31,14 @@ pub unsafe fn nanosleep(length: Time, left: TimeOut) -> Int {
     }
 }
 
+/// How `clock_nanosleep` reads its time.
+pub(super) fn limit_of_sleep(clock: Clock, flags: Int) -> Limit {
+    let is_length = flags & libc::TIMER_ABSTIME == 0 && timer::kind_of(clock).is_some();
+    if is_length { Limit::After } else { Limit::At(clock) }
+}
+
 pub unsafe fn clock_nanosleep(clock: Clock, flags: Int, time: Time, left: TimeOut) -> Int {
-    let is_length = flags & libc::TIMER_ABSTIME == 0 && timer::is_moved(clock);
-    let limit = if is_length { Limit::After } else { Limit::At(clock) };
+    let limit = limit_of_sleep(clock, flags);
     let ending = |error| if error == 0 { Ending::TimedOut } else { Ending::of_error(error) };
     // SAFETY: the caller's promise.
     unsafe {

@@ -5,10 +5,14 @@
 
 mod mark;
 mod memory;
+mod restart;
 mod roots;
 mod sort;
 mod stop;
 mod summary;
+
+#[cfg(c_hooks)]
+pub(super) use stop::stops_of_this_thread;
 
 use super::blocks::Block;
 use super::context::InMeter;

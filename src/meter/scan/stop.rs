@@ -2,11 +2,17 @@
 //!
 //! Each is sent a signal, and waits in the handler. The kernel saves its registers on its stack,
 //! above the handler's frame, so scanning the stack covers them.
+//!
+//! A handler ends some waits with `EINTR` whatever its flags, and a subject that has no signals of
+//! its own may take that for fatal. So the system call that a thread was seen to sleep in is made
+//! again. One that it began a moment later is made again by its hook, if it has one.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::meter::process;
+use super::restart;
+use crate::meter::process::{self, SystemCall};
 
 const MOST_THREADS: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -16,6 +22,19 @@ static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 static STACKS: [[AtomicUsize; 2]; MOST_THREADS] =
     [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; MOST_THREADS];
+
+/// The threads that are being stopped. It is valid while `STOPPING` is 1.
+static TARGETS: AtomicPtr<Threads> = AtomicPtr::new(std::ptr::null_mut());
+
+thread_local! {
+    static STOPS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// How often a scan has stopped the calling thread, and may have left a wait of its interrupted.
+#[cfg(c_hooks)]
+pub(in crate::meter) fn stops_of_this_thread() -> u32 {
+    STOPS.get()
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct ThreadStack {
@@ -35,18 +54,24 @@ impl ThreadStack {
 
 pub(super) struct Threads {
     to_signal: Vec<i32>,
-    /// Threads that block the signal. They are scanned as they sleep, without their registers.
+    /// The system calls that those threads were asleep in.
+    calls: Vec<SystemCall>,
+    /// Threads that block the signal, or would take it for their own. They are scanned as they sleep, without their registers.
     asleep: Vec<ThreadStack>,
 }
 
 impl Threads {
     pub fn list() -> Option<Self> {
-        let mut threads = Self { to_signal: Vec::new(), asleep: Vec::new() };
+        let mut threads = Self { to_signal: Vec::new(), calls: Vec::new(), asleep: Vec::new() };
         for thread in process::other_threads() {
-            if thread.blocks_signal(os::signal()?) {
-                threads.asleep.push(ThreadStack { pointer: thread.stack_pointer()?, control: 0 });
+            let call = thread.system_call();
+            if call.is_some_and(os::awaits_signals) || thread.blocks_signal(os::signal()?) {
+                threads
+                    .asleep
+                    .push(ThreadStack { pointer: call?.stack_pointer as usize, control: 0 });
             } else {
                 threads.to_signal.push(thread.id);
+                threads.calls.extend(call);
             }
         }
         (threads.to_signal.len() <= MOST_THREADS).then_some(threads)
@@ -59,6 +84,7 @@ impl Threads {
             return Some(stopped);
         }
         ARRIVALS.store(0, SeqCst);
+        TARGETS.store(std::ptr::from_ref(self).cast_mut(), SeqCst);
         STOPPING.store(1, SeqCst);
         os::handle_signal(wait_until_released);
         self.to_signal.iter().for_each(|id| _ = os::send(*id, true));
@@ -96,7 +122,14 @@ impl Drop for Stopped<'_> {
     }
 }
 
-extern "C" fn wait_until_released(_: libc::c_int) {
+type Handler = extern "C" fn(libc::c_int, *mut libc::siginfo_t, *mut libc::c_void);
+
+extern "C" fn wait_until_released(
+    _: libc::c_int,
+    _: *mut libc::siginfo_t,
+    context: *mut libc::c_void,
+) {
+    STOPS.set(STOPS.get().wrapping_add(1));
     if STOPPING.load(SeqCst) == 0 {
         return;
     }
@@ -105,6 +138,11 @@ extern "C" fn wait_until_released(_: libc::c_int) {
     pointer.store(here.pointer, SeqCst);
     control.store(here.control, SeqCst);
     WAITING.fetch_add(1, SeqCst);
+    if STOPPING.load(SeqCst) == 1 {
+        // SAFETY: `Stopped` borrows the list, and is not gone until this thread has left `WAITING`.
+        // The context is the one that the kernel gave this handler.
+        unsafe { restart::if_interrupted(context, &(*TARGETS.load(SeqCst)).calls) };
+    }
     while STOPPING.load(SeqCst) == 1 {
         os::wait_while_one(&STOPPING);
     }
@@ -120,12 +158,17 @@ mod os {
         Some(libc::SIGRTMAX() - 5)
     }
 
-    pub fn handle_signal(handler: extern "C" fn(libc::c_int)) {
+    /// During `sigwait`, the signals that it waits for are not shown as blocked.
+    pub fn awaits_signals(call: super::SystemCall) -> bool {
+        call.number == libc::SYS_rt_sigtimedwait as u64
+    }
+
+    pub fn handle_signal(handler: super::Handler) {
         // SAFETY: a zeroed `sigaction` is valid, and the handler is safe to run in a signal.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = handler as usize;
-            action.sa_flags = libc::SA_RESTART;
+            action.sa_flags = libc::SA_RESTART | libc::SA_SIGINFO;
             libc::sigaction(signal().unwrap_or(0), &action, std::ptr::null_mut());
         }
     }
@@ -160,7 +203,10 @@ mod os {
     pub fn signal() -> Option<i32> {
         None
     }
-    pub fn handle_signal(_: extern "C" fn(libc::c_int)) {}
+    pub fn awaits_signals(_: super::SystemCall) -> bool {
+        false
+    }
+    pub fn handle_signal(_: super::Handler) {}
     pub fn send(_: i32, _: bool) -> bool {
         false
     }

@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::clock::SubjectsClock;
 use super::rising::{History, Rising};
 use super::{Lead, explain};
 use crate::explain::groups;
 use crate::identity::{Group, Known, Leak};
 use crate::meter::{Detail, Stacks};
-use crate::readings::{Cause, Fault, Limit, Readings, Resource, Site, SiteScan};
+use crate::readings::{Cause, ClockStep, Fault, Limit, Readings, Resource, Site, SiteScan, Span};
+use crate::search::clock::{SubjectsClock, is_time_for_timers};
 use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::Trace;
 use crate::verdict::{
-    Decision, End, FEWEST_LAPS, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints, decide,
-    outlives_teardown, replaces_older_blocks, whole_window,
+    Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
+    decide, outlives_teardown, replaces_older_blocks, whole_window,
 };
+use crate::worker::Timing;
 
 /// The share of the time until the deadline that a first run may take, and a last run.
 const FIRST_SHARE: f64 = 0.65;
@@ -54,12 +55,17 @@ pub(super) struct Evidence {
     pub limit: Option<Limit>,
     /// Whether it was not followed far enough to be a finding.
     pub is_suspect: bool,
+    pub clock_step: Option<ClockStep>,
+    /// The time that passed for the subject, if it reads a clock.
+    pub time_seen: Option<Span>,
 }
 
 impl Evidence {
     pub fn leak(&self, lab: &Lab<'_>, group: &Group) -> Leak {
         let is_subjects = |at: &_| lab.symbols().innermost(std::slice::from_ref(at)).is_some();
-        Leak::of(group, (&self.readings, self.laps), is_subjects)
+        let mut leak = Leak::of(group, (&self.readings, self.laps), is_subjects);
+        leak.clock_step = self.clock_step;
+        leak
     }
 
     /// The group that has one of the leak's roots, or else anything that grew with them.
@@ -87,8 +93,8 @@ pub(super) struct Confirmation<'a, 'b> {
 }
 
 impl<'a, 'b> Confirmation<'a, 'b> {
-    /// Runs the trace to a verdict. If stacks or a moved clock seem to have broken the subject, it
-    /// is run again without them.
+    /// Runs the trace to a verdict. If stacks seem to have broken the subject, it is run again
+    /// without them, and if the moved clock has upset it, at a gentler pace.
     pub fn run(
         lab: &'a Lab<'a>,
         coverage: &mut Coverage<'_>,
@@ -99,7 +105,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
     ) -> Result<Verdict> {
         let mut has_early_stacks =
             leak.is_some() && coverage.estimate(trace, 1) < DEAREST_WITH_STACKS;
-        let mut may_move_clock = true;
+        let mut pace = Pace::USUAL;
         loop {
             let stacks = if has_early_stacks { Stacks::Early } else { Stacks::Survivors };
             let (job, seed) = (lab.job(trace, Detail { stacks, for_scan: true }), lab.new_seed());
@@ -112,22 +118,21 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 lead,
                 leak,
                 history: History::default(),
-                clock: if may_move_clock {
-                    SubjectsClock::MayMove
-                } else {
-                    SubjectsClock::LeftAlone
-                },
+                clock: SubjectsClock::new(pace, lab.horizon()),
             };
             let verdict = match this.watch() {
                 Ok(verdict) => verdict,
+                Err(Halt::Fault(_)) if this.clock.step().is_some() => None,
                 Err(Halt::Error(error)) => return Err(error),
-                Err(Halt::Fault(fault)) => Verdict::Fault(fault, seed),
-                Err(_) => Verdict::Undecided(this.run.readings.laps, None),
+                Err(Halt::Fault(fault)) => Some(Verdict::Fault(fault, seed)),
+                Err(_) => Some(Verdict::Undecided(this.run.readings.laps, None)),
             };
             this.run.end();
-            if this.clock.has_broken(&this.run, matches!(verdict, Verdict::Fault(..))) {
-                may_move_clock = false;
-            } else if has_early_stacks
+            let Some(verdict) = verdict else {
+                pace = pace.gentler(lab.horizon());
+                continue;
+            };
+            if has_early_stacks
                 && matches!(&verdict, Verdict::Fault(it, _) if it.cause == Cause::Hang)
             {
                 has_early_stacks = false;
@@ -162,7 +167,8 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         }
     }
 
-    fn watch(&mut self) -> Halted<Verdict> {
+    /// `None` if the moved clock has upset the subject, so that the run shows nothing.
+    fn watch(&mut self) -> Halted<Option<Verdict>> {
         let (question, horizon) = (self.question(), self.lab.horizon());
         let until =
             self.lab.timer.after(if self.leak.is_some() { LAST_SHARE } else { FIRST_SHARE });
@@ -170,6 +176,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         let early = Some(FEWEST_LAPS.min(horizon)).filter(|laps| self.lead.seen_at <= *laps);
         let mut to = early.or(checkpoints(horizon).next()).unwrap_or(horizon);
         let (mut judged, mut is_open) = (0, self.lead.seen_at > 0);
+        let (mut was_steady, mut levelled_off_at) = (false, None);
         loop {
             let earlier_own_time = self.run.effort.own;
             let halt = self.run.advance(self.leg(to, is_open, until)).err();
@@ -180,6 +187,10 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 Some(Halt::Limit(limit)) => Some(End::Limit(limit)),
                 Some(other) => return Err(other),
             };
+            if self.clock.has_broken_calls(&self.run) {
+                // A last run has only one question, and it may have been answered by now.
+                return Ok(levelled_off_at.filter(|_| self.leak.is_some()).map(Verdict::Cleared));
+            }
             judged =
                 if end.is_some() { whole_window(self.run.readings.laps).max(judged) } else { to };
             let rising = self.history.rising(
@@ -209,27 +220,38 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             is_open = judged < self.lead.seen_at
                 || sight.trend != Trend::Level
                 || sight.is_lost == Some(true);
-            if sight.trend != Trend::Level {
-                self.clock.start_moving(&self.run, horizon);
+            if self.clock.has_hidden_growth(&self.run, judged, decision == Decision::Clear) {
+                return Ok(None);
+            }
+            was_steady |= sight.trend == Trend::Steady;
+            levelled_off_at = Some(judged).filter(|_| {
+                was_steady && sight.trend == Trend::Level && judged >= self.clock.judged_from()
+            });
+            let Lead { laps: wanted, allowance, is_timed, .. } = self.lead;
+            if sight.trend != Trend::Level
+                || is_timed
+                || is_time_for_timers(&self.run, horizon, wanted, allowance)
+            {
+                self.clock.start_moving(&self.run, &rising.open);
             }
             let limit = if let Some(End::Limit(limit)) = end { Some(limit) } else { None };
             match decision {
                 Decision::GoOn(next) => to = next,
-                Decision::Clear | Decision::Scan => return Ok(Verdict::Cleared(judged)),
+                Decision::Clear | Decision::Scan => return Ok(Some(Verdict::Cleared(judged))),
                 // The search's allowance is for a trace in which nothing rises.
                 Decision::Undecided if is_spent => is_open = true,
                 Decision::Undecided => {
-                    return Ok(Verdict::Undecided(self.run.readings.laps, limit));
+                    return Ok(Some(Verdict::Undecided(self.run.readings.laps, limit)));
                 }
                 Decision::Suspect | Decision::Lost | Decision::Finding => {
                     let scans = scans.map_or_else(|| self.scan(&rising), Ok)?;
                     let can_go_on = sight.end.is_none() && judged < horizon;
                     if self.groups(&rising, &scans).iter().any(|group| self.is_wanted(group)) {
-                        return self.gather(&rising, scans, decision, limit);
+                        return self.gather(&rising, scans, decision, limit).map(Some);
                     }
                     match checkpoints(horizon).find(|next| *next > judged).filter(|_| can_go_on) {
                         Some(next) => to = next,
-                        None => return Ok(Verdict::Cleared(judged)),
+                        None => return Ok(Some(Verdict::Cleared(judged))),
                     }
                 }
             }
@@ -242,8 +264,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             Some(first) if self.run.readings.laps < SCREEN_LAPS => first,
             _ => self.lead.allowance,
         };
-        let clock_step = self.clock.step().or(is_open.then_some(Duration::ZERO));
-        Leg { to, allowance, until, clock_step }
+        Leg { to, allowance, until, timing: Timing { step: self.clock.step(), is_paced: is_open } }
     }
 
     fn sight(&self, rising: &Rising, earlier_own_time: Duration, end: Option<End>) -> Sight {
@@ -327,6 +348,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 examples.insert(resource, self.run.examples(resource)?);
             }
         }
+        let time_seen = self.run.time_seen();
         self.run.teardown()?;
         // What outlives its handles is best described by what holds it then, if anything does.
         let outlives = |id: &u32| outlives_teardown(self.run.readings.series(*id), laps);
@@ -358,6 +380,8 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             examples,
             limit,
             is_suspect,
+            clock_step: self.clock.step(),
+            time_seen,
         }))
     }
 }

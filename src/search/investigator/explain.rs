@@ -7,7 +7,7 @@ use crate::explain::{Symbols, describe};
 use crate::identity::{Group, Leak, Place, signature, sites_of};
 use crate::meter::{Detail, Stacks};
 use crate::readings::{Actor, Cause, Fault, Root, Series, Site, SiteScan};
-use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability};
+use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability, TimeSeen};
 use crate::search::findings::{Found, Identity};
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{Halt, Leg};
@@ -73,6 +73,11 @@ pub(super) fn growth(
     growth.examples =
         counted.rev().find(|examples| !examples.is_empty()).cloned().unwrap_or_default();
     growth.ended_by = evidence.limit.map(|limit| lab.describe_limit(limit));
+    growth.time_seen = evidence.time_seen.map(|seen| TimeSeen {
+        monotonic_seconds: seen.monotonic.as_secs_f64(),
+        wall_clock_seconds: seen.wall.as_secs_f64(),
+        was_moved: evidence.clock_step.is_some(),
+    });
     if growth.reachability != Reachability::Lost {
         growth.values = Draws::new(lab.schema, trace, lab.seed).combinations();
     }

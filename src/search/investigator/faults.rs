@@ -96,6 +96,12 @@ pub(super) fn not_seen_again(lab: &Lab<'_>, trace: &Trace, fault: &Fault) -> Str
     format!("{place}, {what}, but {again}{}", lab.quote(trace))
 }
 
+/// The warning for a fault that did not come again once the clock was moved more gently.
+pub(in crate::search) fn only_on_the_moved_clock(lab: &Lab<'_>, fault: &Fault) -> String {
+    let (place, what) = (place_of(lab, fault), fault.message.lines().next().unwrap_or_default());
+    format!("{place}, {what}, but only while its clock was being moved forward; that is no finding")
+}
+
 fn repeat(
     lab: &Lab<'_>,
     trace: &Trace,

@@ -8,7 +8,8 @@ use crate::meter::{Detail, Stacks};
 use crate::search::{Coverage, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::{Call, Trace, shrink};
-use crate::verdict::{checkpoints, outlives_teardown, rises, whole_window};
+use crate::verdict::{FIRST_MOVED_LAP, checkpoints, outlives_teardown, rises, whole_window};
+use crate::worker::Timing;
 
 /// A candidate that shows nothing may only leak more rarely. It gets four times the laps that the
 /// last one needed, and more while the subject's own time is under this.
@@ -124,6 +125,20 @@ pub(super) fn releasers(
     Ok(found)
 }
 
+/// Runs on to lap `to`, and moves the clock as the run that showed the leak did.
+fn advance(
+    run: &mut Run<'_>,
+    to: u32,
+    leak: &Leak,
+    until: Duration,
+) -> std::result::Result<(), Halt> {
+    let step = leak.clock_step.filter(|_| to > FIRST_MOVED_LAP);
+    if step.is_some() && run.readings.laps < FIRST_MOVED_LAP {
+        run.advance(Leg::to(FIRST_MOVED_LAP).until(until))?;
+    }
+    run.advance(Leg { timing: Timing { step, is_paced: false }, ..Leg::to(to).until(until) })
+}
+
 /// Looks for the leak at each checkpoint from `first` on, until `is_enough` accepts the run.
 fn try_trace<'a>(
     lab: &Lab<'a>,
@@ -136,7 +151,7 @@ fn try_trace<'a>(
     let mut run = lab.start(trace, Detail { stacks: Stacks::Survivors, for_scan: false })?;
     let mut look = || {
         for checkpoint in checkpoints(lab.horizon()).filter(|checkpoint| *checkpoint >= first) {
-            let (laps, is_last) = match run.advance(Leg::to(checkpoint).until(until)) {
+            let (laps, is_last) = match advance(&mut run, checkpoint, leak, until) {
                 Ok(()) => (checkpoint, is_enough(&run, checkpoint)),
                 Err(Halt::Limit(_)) => (whole_window(run.readings.laps), true),
                 Err(halt) => return Err(halt),

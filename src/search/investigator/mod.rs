@@ -5,7 +5,6 @@
 //! evidence for the report ([`explain`]). Every step gets a share of the time that is left until the
 //! deadline, and if the last one runs out of it, the evidence of the first is reported.
 
-mod clock;
 mod confirm;
 mod explain;
 mod faults;
@@ -21,6 +20,7 @@ use crate::identity::{Group, Leak};
 use crate::readings::{Cause, Fault, Limit};
 use crate::trace::Trace;
 use confirm::{Confirmation, Evidence, Verdict};
+pub(super) use faults::only_on_the_moved_clock;
 use minimise::{Shrunk, minimise};
 
 /// Why a trace is looked at closely, and what the search wanted of it.
@@ -33,12 +33,14 @@ pub(super) struct Lead {
     pub allowance: Duration,
     /// For a trace that has had no screen, the allowance for the laps that one would have run.
     pub first_allowance: Option<Duration>,
+    /// Whether the clock was being moved when something rose, so that a timer may be the cause.
+    pub is_timed: bool,
 }
 
 impl Lead {
     pub fn of(task: &Task) -> Self {
         let Task { laps, allowance, close_from_the_start: first_allowance, .. } = *task;
-        Self { seen_at: 0, laps, allowance, first_allowance }
+        Self { seen_at: 0, laps, allowance, first_allowance, is_timed: false }
     }
 }
 
@@ -205,7 +207,11 @@ impl Investigator<'_, '_> {
 
     fn last_word(&mut self, trace: &Trace, leak: &Leak, lead: Lead) -> Result<Verdict> {
         self.lab.announce("following growth with its minimal trace");
-        self.confirm(trace, Lead { seen_at: leak.confirmed_at, ..lead }, Some(leak))
+        self.confirm(
+            trace,
+            Lead { seen_at: leak.confirmed_at, is_timed: leak.clock_step.is_some(), ..lead },
+            Some(leak),
+        )
     }
 
     fn record(

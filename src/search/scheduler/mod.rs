@@ -24,6 +24,7 @@ const OVERTIME: f64 = 2.0;
 const HOPELESS: f64 = 0.05;
 
 /// One trace to run.
+#[derive(Clone)]
 pub(super) struct Task {
     pub trace: Trace,
     /// Decides the values of `any`.

@@ -5,6 +5,7 @@
 
 mod bounded;
 mod case;
+mod clock;
 mod meter;
 mod missed;
 mod plain;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 leakproof::install!();
 
 fn cases() -> impl Iterator<Item = Case> {
-    [bounded::all(), missed::all(), resources::all(), meter::all()].into_iter().flatten()
+    [bounded::all(), missed::all(), resources::all(), meter::all(), clock::all()].into_iter().flatten()
 }
 
 fn main() -> ExitCode {
