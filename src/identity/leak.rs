@@ -29,6 +29,7 @@ pub(crate) struct Leak {
     regrown_at: Option<HashSet<Address>>,
     /// Whether it outlives the teardown, where one run can tell.
     pub is_leak: Option<bool>,
+    pub is_lost: bool,
     /// The fewest laps in which it has been seen.
     pub shows_at: u32,
     pub confirmed_at: u32,
@@ -59,6 +60,7 @@ impl Leak {
             roots,
             members: sites_of(readings, &group.sites),
             is_leak: is_memory.then(|| outlives_teardown(&series, laps)),
+            is_lost: group.is_lost,
             shows_at: shows_at.unwrap_or(laps),
             confirmed_at: laps,
             despite: Vec::new(),

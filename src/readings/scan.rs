@@ -28,6 +28,19 @@ impl SiteScan {
     pub fn is_lost(&self) -> bool {
         self.lost_blocks > self.reachable_blocks
     }
+
+    /// The same for the first few blocks of what may be a rare leak. The newest is the one that a
+    /// stale word, or a pointer that is about to be overwritten, still holds.
+    pub fn is_lost_but_for_one(&self) -> bool {
+        self.lost_blocks >= self.reachable_blocks.max(1)
+    }
+
+    /// Whether it is one block that only a thread's stack, registers or thread-locals point to. The
+    /// thread that lost a block may well have such a word left.
+    pub fn may_be_held_by_a_stale_word(&self) -> bool {
+        let is_direct = |path: &Path| path.root == Root::Thread && path.through.is_empty();
+        self.reachable_blocks == 1 && self.path.as_ref().is_some_and(is_direct)
+    }
 }
 
 /// The shortest way from a root to an accumulating block.

@@ -17,7 +17,7 @@ const ADDED: [(&str, &[&str]); 9] = [
         "stack", "frames", "shrinking_was_cut", "seconds", "replay", "headline", "signature", "text",
         "cures",
     ]),
-    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values"]),
+    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen"]),
     ("/$defs/Part", &["frames"]),
     ("/$defs/Link", &["place"]),
     ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time", "cures"]),

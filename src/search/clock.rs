@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::readings::ClockStep;
 use crate::subject::Run;
-use crate::verdict::{FIRST_MOVED_LAP, Pace, Rise, has_vanished, rate};
+use crate::verdict::{FEWEST_LAPS, FIRST_MOVED_LAP, Pace, Rise, has_vanished, rate};
 use crate::worker::Tally;
 
 /// Whether a run in which nothing rises should now have its clock moved, to set its timers off. Only
@@ -75,8 +75,11 @@ impl SubjectsClock {
         let Some(Moving { before, latest, .. }) = &mut self.moving else { return false };
         let latest = std::mem::replace(latest, run.tallies.clone());
         before.iter().zip(latest).zip(&run.tallies).any(|((before, latest), now)| {
+            let (calls, successes) = (now.calls - latest.calls, now.successes - latest.successes);
+            // A call that always failed now and then has to fail far more often.
             before.successes * 2 > before.calls
-                && (now.successes - latest.successes) * 2 < now.calls - latest.calls
+                && calls >= FEWEST_LAPS.into()
+                && successes * before.calls * 2 < calls * before.successes
         })
     }
 

@@ -116,7 +116,7 @@ pub(crate) fn decide(question: &Question, sight: &Sight) -> Decision {
         Trend::Steady => steady(question, sight, further),
         Trend::Rising => further.map_or_else(|| unsettled(horizon, sight), Decision::GoOn),
         Trend::Level if end == Some(End::Time) && laps < seen_at => Decision::Undecided,
-        Trend::Level => match go_on.filter(|_| laps < seen_at.max(wanted).min(horizon)) {
+        Trend::Level => match go_on.filter(|_| laps < seen_at.max(wanted.min(horizon))) {
             Some(next) => Decision::GoOn(next),
             None if !sight.has_late_blocks => Decision::Clear,
             // A block that is lost after the warm-up may be the first of a rare leak.

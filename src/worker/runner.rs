@@ -35,6 +35,21 @@ pub(super) fn run(
     socket: &UnixStream,
     pulse: &Pulse,
 ) {
+    // Nothing that the subject's calls leave on the stack is above this.
+    let floor = 0usize;
+    answer_requests(api, job, meters, socket, pulse, (&raw const floor).addr());
+    std::hint::black_box(&floor);
+}
+
+#[inline(never)]
+fn answer_requests(
+    api: &Declaration,
+    job: &Job,
+    meters: &[Resource],
+    socket: &UnixStream,
+    pulse: &Pulse,
+    floor: usize,
+) {
     let mut runner = Runner {
         job,
         pulse,
@@ -64,7 +79,7 @@ pub(super) fn run(
             }
             Request::Teardown => runner.measure(&Runner::teardown),
             Request::Scan { sites, since } => {
-                let scans = scan::scan(&sites, since, &runner.executor.live_handles());
+                let scans = scan::scan(&sites, since, &runner.executor.live_handles(), floor);
                 Reply::Scans(scans.unwrap_or_default())
             }
             Request::TidySites => Reply::Sites(runner.tidy_sites()),

@@ -69,6 +69,24 @@ fn a_value_reaches_the_call_that_uses_it_through_a_setter_or_a_creator() {
 }
 
 #[test]
+fn a_setting_that_other_setters_undo_is_followed_into_a_tree() {
+    let report = run(1, |api| {
+        let session = api.handle::<(u64, BTreeMap<u64, u64>)>("session");
+        api.create("open", session, (), |()| (0, BTreeMap::new()));
+        api.call("set_rate", (session.write(), arg("rate", 0..1u64 << 40)), |(it, rate)| {
+            it.0 = rate
+        });
+        for name in ["set_model", "set_voice", "set_device", "set_language"] {
+            api.call(name, (session.write(), arg("choice", 0..4u8)), |(it, _)| it.0 = 0);
+        }
+        api.call("run", session.write(), |it| *it.1.entry(it.0).or_default() += 1);
+    });
+    let [found] = report.findings() else { panic!("{report}") };
+    let trace = "session0 = open() repeat { set_rate(session0, rate: any) run(session0) }";
+    assert_eq!((found.kind(), one_line(found)), (Kind::Growth, trace.into()), "{report}");
+}
+
+#[test]
 fn a_cache_of_many_horizons_is_a_note_with_its_trace_and_rate() {
     static CACHE: Mutex<LinkedList<Vec<u8>>> = Mutex::new(LinkedList::new());
     for seed in seeds() {

@@ -108,3 +108,25 @@ fn a_pointer_in_the_spare_room_of_a_block_holds_its_block() {
         *link.cast::<[usize; 2]>() = [NEWEST.swap(link as usize, Relaxed), address];
     });
 }
+
+/// A block that is lost late makes the run go on, so the second loss is seen beyond the horizon.
+#[test]
+fn a_single_lost_block_is_not_held_by_what_its_call_left_on_the_stack() {
+    static CALLS: AtomicUsize = AtomicUsize::new(1);
+    for is_on_a_thread in [false, true] {
+        let work = || {
+            if CALLS.fetch_add(1, Relaxed).is_multiple_of(70) {
+                let lost = std::mem::ManuallyDrop::new(block(4000));
+                std::hint::black_box([lost.as_ptr(); 4096]);
+            }
+        };
+        let worker = LazyLock::new(move || {
+            let (sender, jobs) = std::sync::mpsc::sync_channel(0);
+            std::thread::spawn(move || jobs.iter().for_each(|()| work()));
+            sender
+        });
+        let report =
+            repeat(128, move || if is_on_a_thread { worker.send(()).unwrap() } else { work() });
+        assert_eq!(only_finding(&report).reachability(), Reachability::Lost, "{report}");
+    }
+}

@@ -22,13 +22,20 @@ use crate::readings::SiteScan;
 
 /// Scans the process for the blocks that `sites` made in lap `since` or later. The setup is lap 0.
 ///
-/// `handles` are the live handles, with the address of each. Returns `None` where some root
+/// `handles` are the live handles, with the address of each. This thread's stack is a root only above
+/// `floor`. The frames below are the runner's, where a stale word would hold a lost block.
+///
+/// Returns `None` where some root
 /// cannot be read, since blocks would then seem lost that are not.
-pub(crate) fn scan(sites: &[u32], since: u32, handles: &[(u32, usize)]) -> Option<Vec<SiteScan>> {
+pub(crate) fn scan(
+    sites: &[u32],
+    since: u32,
+    handles: &[(u32, usize)],
+    floor: usize,
+) -> Option<Vec<SiteScan>> {
     let meter = InMeter::enter();
     modules::record_loaded(&meter);
-    // The frames below this one will hold the address of every block, and must be no root.
-    let this = stop::ThreadStack::here();
+    let this = stop::ThreadStack { pointer: floor, ..stop::ThreadStack::here() };
     let wanted = Wanted::new(sites, since);
     let mut roots = roots::Roots::of_handles_and_modules(handles);
     let threads = stop::Threads::list()?;

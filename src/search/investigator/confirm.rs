@@ -15,8 +15,8 @@ use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::Trace;
 use crate::verdict::{
-    Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
-    decide, outlives_teardown, replaces_older_blocks, whole_window,
+    Decision, End, FEWEST_LAPS, Pace, Question, Rise, SCREEN_LAPS, Sight, Stage, Trend,
+    checkpoints, decide, outlives_teardown, replaces_older_blocks, whole_window,
 };
 use crate::worker::Timing;
 
@@ -159,12 +159,10 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             (None, true) => Stage::Wary,
             (None, false) => Stage::First,
         };
-        Question {
-            stage,
-            horizon: self.lab.horizon(),
-            seen_at: self.lead.seen_at,
-            wanted: self.lead.laps,
-        }
+        // What is held, and level at the horizon, is bounded. A rare loss may not have begun by then.
+        let (horizon, is_lost) = (self.lab.horizon(), self.leak.is_some_and(|leak| leak.is_lost));
+        let seen_at = if is_lost { self.lead.seen_at } else { self.lead.seen_at.min(horizon) };
+        Question { stage, horizon, seen_at, wanted: self.lead.laps }
     }
 
     /// `None` if the moved clock has upset the subject, so that the run shows nothing.
@@ -202,16 +200,20 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             )?;
             let mut sight = self.sight(&rising, earlier_own_time, end);
             let mut scans = None;
+            let can_double = self.lab.timer.now() + self.run.effort.wall <= until;
             let decision = loop {
                 match decide(&question, &sight) {
                     Decision::Scan => {
-                        sight.is_lost = Some(self.is_lost(&rising, sight.trend, &mut scans)?)
+                        sight.is_lost = Some(match sight.trend {
+                            Trend::Steady => self.is_lost(&rising, &mut scans)?,
+                            _ => self.has_lost_late_blocks(
+                                &rising,
+                                can_double && (is_spent || end.is_none()),
+                            )?,
+                        })
                     }
                     // The next window is as long as all before it, and half of one decides nothing.
-                    Decision::GoOn(_)
-                        if sight.trend == Trend::Steady
-                            && self.lab.timer.now() + self.run.effort.wall > until =>
-                    {
+                    Decision::GoOn(_) if sight.trend == Trend::Steady && !can_double => {
                         sight.end = Some(End::Time);
                     }
                     decision => break decision,
@@ -240,6 +242,9 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 Decision::Clear | Decision::Scan => return Ok(Some(Verdict::Cleared(judged))),
                 // The search's allowance is for a trace in which nothing rises.
                 Decision::Undecided if is_spent => is_open = true,
+                Decision::Undecided if limit.is_none() => {
+                    return self.out_of_time(rising).map(Some);
+                }
                 Decision::Undecided => {
                     return Ok(Some(Verdict::Undecided(self.run.readings.laps, limit)));
                 }
@@ -292,17 +297,48 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         self.run.scan(&sites, rising.laps / 2 + 1)
     }
 
-    /// Whether what grows steadily is lost, or if nothing does, the late blocks.
+    /// `gives_benefit` says whether there is time to follow a block that only may be lost.
+    fn has_lost_late_blocks(&mut self, rising: &Rising, gives_benefit: bool) -> Halted<bool> {
+        let scans = self.run.scan(&rising.late, self.run.readings.laps / 4 + 1)?;
+        let is_lost = |scan: &SiteScan| {
+            scan.is_lost_but_for_one() || gives_benefit && scan.may_be_held_by_a_stale_word()
+        };
+        Ok(scans.values().any(is_lost))
+    }
+
+    /// The verdict on a run that time has ended before anything grew steadily. Blocks that were lost
+    /// after the warm-up are a suspect, however few they are.
+    fn out_of_time(&mut self, rising: Rising) -> Halted<Verdict> {
+        let all_laps = self.run.readings.laps;
+        let mut scans = self.run.scan(&rising.late, all_laps / 4 + 1)?;
+        scans.retain(|_, scan| scan.is_lost_but_for_one());
+        let readings = &self.run.readings;
+        // A site's first block has no stack, and so a site of its own.
+        let has_stack = |id: &u32| !readings.site(*id).stack.is_empty();
+        if scans.keys().any(has_stack) {
+            scans.retain(|id, _| has_stack(id));
+        }
+        let sites: Vec<u32> = scans.keys().copied().collect();
+        let Some((last_loss, _)) =
+            readings.sum(&sites).peak(all_laps).filter(|_| !sites.is_empty())
+        else {
+            return Ok(Verdict::Undecided(all_laps, None));
+        };
+        // The rate is that of the last window, which must hold a loss.
+        let laps = all_laps.min(last_loss.saturating_mul(2).saturating_sub(1));
+        let all = sites.iter().map(|id| Rise { sites: vec![*id], trend: Trend::Steady }).collect();
+        match self.gather(&Rising { laps, all, ..rising }, scans, Decision::Suspect, None)? {
+            Verdict::Cleared(_) => Ok(Verdict::Undecided(all_laps, None)),
+            suspect => Ok(suspect),
+        }
+    }
+
+    /// Whether what grows steadily is lost.
     fn is_lost(
         &mut self,
         rising: &Rising,
-        trend: Trend,
         kept: &mut Option<BTreeMap<u32, SiteScan>>,
     ) -> Halted<bool> {
-        if trend != Trend::Steady {
-            let scans = self.run.scan(&rising.late, self.run.readings.laps / 4 + 1)?;
-            return Ok(scans.values().any(SiteScan::is_lost));
-        }
         let scans = kept.insert(self.scan(rising)?);
         Ok(self.groups(rising, scans).iter().any(|group| group.is_lost && self.is_wanted(group)))
     }

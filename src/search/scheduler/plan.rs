@@ -24,11 +24,12 @@ pub(super) const PHASES: &[Step] = &[
     slow::dear_operations,
     |s, now| short(s, now, "values", 0.1, main_first(s.lab, fed_by_creators(s.lab))),
     |s, now| short(s, now, "the ends of each range", 0.2, main_first(s.lab, systematic::ends(s.lab.systematic()))),
-    |s, now| short(s, now, "values", 0.25, systematic::fed_by_setters(s.lab.systematic()).take(s.lab.settings.cases.max(64) as usize)),
+    |s, now| short(s, now, "values", 0.25, fed_by_setters(s.lab)),
     |s, now| short(s, now, "orders of calls", 0.3, systematic::orders(s.lab.systematic(), &mut Random::branch(s.lab.seed, 1))),
     |s, now| random(s.until(0.45, now)),
     |s, now| sweep(s.until(0.85, now), own_share(s.lab, systematic::sweeps(s.lab.systematic()))),
     |s, now| sweep(s.until(0.85, now), now.coverage.traces_still_needed(s.lab.horizon())),
+    |s, now| sweep(s.until(0.9, now).min(now.budget.share_spent() + 0.1), own_share(s.lab, fed_by_setters(s.lab))),
     sequences,
     |s, now| random(s.until(0.95, now)),
 ];
@@ -87,6 +88,12 @@ pub(super) fn random_cases<'a>(lab: &'a Lab<'a>) -> Box<dyn Iterator<Item = Trac
 
 fn fed_by_creators(lab: &Lab<'_>) -> Vec<Trace> {
     systematic::fed_by_creators(lab.systematic()).into_iter().map(|(_, trace)| trace).collect()
+}
+
+/// These get a long run as well as a short one. In the other long runs a second setter may undo the
+/// first, and a map that grows a node at a time shows nothing in a few laps.
+fn fed_by_setters<'a>(lab: &'a Lab<'a>) -> impl Iterator<Item = Trace> + 'a {
+    systematic::fed_by_setters(lab.systematic()).take(lab.settings.cases.max(64) as usize)
 }
 
 /// A slow model gets no further than its first laps, so this cannot wait for the sweeps. It needs

@@ -133,6 +133,16 @@ fn a_block_lost_late_in_a_slow_run_is_never_clean() {
 }
 
 #[test]
+fn a_leak_too_rare_to_be_steady_in_time_is_a_suspect() {
+    for (milliseconds, load) in [(150.0, 1), (150.0, 2), (220.0, 1)] {
+        let run = Part::taking(milliseconds).losing(|calls| calls / 70);
+        let report = check_with(Settings::default(), quick(), run, load).report;
+        let ([], [suspect]) = (report.findings(), report.suspects()) else { panic!("{report}") };
+        assert!(suspect.trace().contains("run(") && suspect.per_lap() > Some(0.0), "{report}");
+    }
+}
+
+#[test]
 fn the_deadline_ends_a_call_and_the_report_is_not_clean() {
     let settings = Settings { deadline: Some(Duration::from_secs(20)), ..Settings::default() };
     let report = check_with(settings, Part::taking(25_000.0), quick(), 1).report;
