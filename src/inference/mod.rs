@@ -104,10 +104,6 @@ pub trait Runtime: Sized + Send + Sync + 'static {
     /// are one kind of handle, and there is no operation `open`.
     const MODEL_IS_SESSION: bool = false;
 
-    /// Whether its own operations come after the standard ones. No part of the public API.
-    #[doc(hidden)]
-    const DECLARES_LAST: bool = Self::MODEL_IS_SESSION;
-
     /// Opens the runtime's library, if it has one, and returns its name and version. A worker
     /// calls it before the first trace, so that what it does is not done again for each.
     fn start(&self) -> Result<Option<String>> {

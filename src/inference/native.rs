@@ -54,8 +54,6 @@ macro_rules! runtime_type {
 #[allow(unused_macros)]
 macro_rules! forward_to_binding {
     () => {
-        const DECLARES_LAST: bool = true;
-
         fn start(&self) -> Result<Option<String>> {
             Ok(Some(format!("{} {}", WHEREABOUTS.name, self.opened()?.version)))
         }

@@ -37,13 +37,8 @@ pub(super) fn declare<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
     api.on_start(move || drop(runtime.start()));
     declare_models(api, &handles, subject);
     // Where a runtime has other ways to run, a trace is shrunk towards the standard one.
-    if R::DECLARES_LAST {
-        declare_tensors(api, &handles, subject);
-        subject.runtime.declare(api, &handles);
-    } else {
-        subject.runtime.declare(api, &handles);
-        declare_tensors(api, &handles, subject);
-    }
+    declare_tensors(api, &handles, subject);
+    subject.runtime.declare(api, &handles);
     if subject.material.bytes.is_some() {
         declare_bad_models(api, subject);
     }

@@ -28,10 +28,7 @@ fn render(results: &Results) -> String {
     suite.add_test_cases(results.checks.iter().zip(names).map(|(report, name)| case(report, name)));
     let mut file = quick_junit::Report::new("leakproof");
     file.add_test_suite(suite);
-    let xml = file.to_string().expect("a string takes every write");
-    // Nothing is ever skipped, and scripts match the root element's attributes as they were first
-    // released: `tests`, `failures` and `errors`, side by side.
-    xml.replacen(" skipped=\"0\"", "", 1)
+    file.to_string().expect("a string takes every write")
 }
 
 /// The subject, with the runtime if that tells it from another check of the same subject.

@@ -55,7 +55,7 @@ fn a_finding_is_whole_in_every_report_and_its_lines_repeat_it() {
             assert!(folder.read(name).contains(part), "{name} lacks {part}");
         }
     }
-    assert!(folder.read("r.xml").contains(r#"tests="1" failures="1" errors="0""#));
+    assert!(folder.read("r.xml").contains(r#"tests="1" skipped="0" failures="1" errors="0""#));
     assert!(
         folder.read("r.html").contains(">laps</text>") && !folder.read("r.html").contains("http:")
     );
