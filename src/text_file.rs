@@ -38,8 +38,12 @@ pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
-/// The lines that are neither blank nor a comment, trimmed, each with its number.
+/// Every line, trimmed, whether it ends with LF, CRLF or CR.
+pub(crate) fn all_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).map(str::trim)
+}
+
+/// The lines that are neither blank nor a comment, each with its number.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.trim_start_matches('\u{feff}').split('\n').map(str::trim);
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    (1..).zip(all_lines(text)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }

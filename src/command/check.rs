@@ -9,7 +9,6 @@ use super::runtimes::Task;
 use super::values::Words;
 use super::{many, progress};
 use crate::inference::{Model, Runtime};
-use crate::render::shell_word;
 use crate::report::{Results, Shard};
 use crate::settings::Invocation;
 use crate::text_file;
@@ -104,12 +103,12 @@ pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, Str
     let (name, shard, trace) = match verb {
         Verb::Check(shard) => ("check".into(), shard, None),
         Verb::Replay(trace, _) => {
-            (format!("replay {}", shell_word(&trace.to_string_lossy())), None, Some(trace))
+            (format!("replay{}", Words::default().path(Some(trace)).text()), None, Some(trace))
         }
         Verb::Soak => ("soak".into(), None, None),
     };
     let output = open_output(options, path.into_iter().chain(trace))?;
-    let model = Words(path.iter().map(Into::into).collect()).checked(options);
+    let model = Words::default().path(path).checked(options);
     let check = options.search.to_check(name, model, shard);
     let check = options
         .max_retained

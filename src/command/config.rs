@@ -124,11 +124,19 @@ impl Reader<'_> {
         for (key, value) in top {
             match (&**key.get_ref(), value.get_ref()) {
                 ("format", DeValue::Integer(number)) if number.as_str() == FORMAT => {}
-                ("format", _) => {
+                ("format", DeValue::Integer(number))
+                    if number.as_str().parse().is_ok_and(|it: u64| it > 1) =>
+                {
                     let why = format!(
                         "this leakproof reads only `format = {FORMAT}`: upgrade it for a later one"
                     );
                     return self.refuse(key, &why);
+                }
+                ("format", _) => {
+                    return self.refuse(
+                        key,
+                        &format!("expected `format = {FORMAT}`, a number without quotes"),
+                    );
                 }
                 ("defaults", DeValue::Table(table)) => {
                     config.defaults.extend(self.entries(table, true)?)

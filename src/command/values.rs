@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::arguments::{CheckOptions, ModelOptions, SearchOptions};
 use crate::inference::{Dim, Element, TensorInfo};
@@ -76,12 +76,26 @@ pub fn parse_shape(text: &str) -> Result<(String, TensorInfo), String> {
 pub struct Words(pub Vec<OsString>);
 
 impl Words {
+    /// A path that is no flag's value, spelt so that it cannot be taken for a flag.
+    pub fn path(mut self, path: Option<&Path>) -> Self {
+        let has_dash = |path: &Path| path.as_os_str().as_encoded_bytes().starts_with(b"-");
+        let spelt = |path| if has_dash(path) { Path::new(".").join(path) } else { path.to_owned() };
+        self.0.extend(path.map(spelt).map(Into::into));
+        self
+    }
+
     pub fn flag<T: Into<OsString>>(
         mut self,
         name: &str,
         values: impl IntoIterator<Item = T>,
     ) -> Self {
-        values.into_iter().for_each(|value| self.0.extend([name.into(), value.into()]));
+        for value in values.into_iter().map(Into::<OsString>::into) {
+            // As a word of its own, such a value would be taken for a flag.
+            match value.as_encoded_bytes().starts_with(b"-") {
+                true => self.0.push([name.into(), "=".into(), value].into_iter().collect()),
+                false => self.0.extend([name.into(), value]),
+            }
+        }
         self
     }
 

@@ -47,6 +47,7 @@ fn growth(stack: Vec<Frame>) -> Finding {
         values: None,
         laps: 300,
         ended_by: None,
+        time_seen: None,
         curve: vec![(1, 96), (300, 28_950)],
     };
     Finding { trace: LOOP.into(), growth: Some(growth), ..Finding::new(Kind::Growth) }

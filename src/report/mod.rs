@@ -3,6 +3,8 @@
 //! Through serde they are JSON report format 1. That format is a promise: fields may be added,
 //! but none may change. A field that a file lacks takes its default, so older files still open.
 
+#[cfg(feature = "cli")]
+mod fields;
 mod finding;
 mod frame;
 mod memory;

@@ -1,9 +1,9 @@
 //! The reports of several checks, as one run of the command gives them.
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Coverage, Finding, Outcome, Report};
+use super::{Coverage, Finding, Outcome, Report, fields};
 
 /// The version of the JSON report.
 pub(crate) const FORMAT: u64 = 1;
@@ -32,14 +32,6 @@ pub(crate) struct Group<'a> {
     pub subjects: Vec<&'a str>,
 }
 
-/// What tells the shapes of a file apart.
-#[derive(Deserialize)]
-struct Outline {
-    format: Option<u64>,
-    results: Option<IgnoredAny>,
-    outcome: Option<IgnoredAny>,
-}
-
 impl Outcome {
     pub(crate) const GRAVEST_FIRST: [Self; 4] =
         [Self::Findings, Self::Error, Self::Inconclusive, Self::Clean];
@@ -63,21 +55,23 @@ impl Results {
     /// Reads the command's JSON report, or the one result that `Report::to_json` gives.
     pub fn from_json(text: &str) -> Result<Self, String> {
         // Parsing it as any JSON first tells damage to the file from a file of another kind.
-        let json: serde_json::Value = serde_json::from_str(text).map_err(|it| it.to_string())?;
-        let outline = Outline::deserialize(json).ok();
-        let read = match outline {
-            Some(Outline { format: Some(newer), .. }) if newer > FORMAT => {
+        let json: Value = serde_json::from_str(text).map_err(|it| it.to_string())?;
+        let is_one_result = match json["format"].as_u64() {
+            Some(newer) if newer > FORMAT => {
                 return Err(format!(
                     "it has format {newer}, and this leakproof reads format {FORMAT}: upgrade leakproof"
                 ));
             }
-            Some(Outline { results: Some(_), .. }) => serde_json::from_str(text),
-            Some(Outline { outcome: Some(_), .. }) => {
-                serde_json::from_str(text).map(|one| Self { checks: vec![one], shard: None })
-            }
+            _ if json.get("results").is_some() => false,
+            _ if json.get("outcome").is_some() => true,
             _ => return Err("it is not the JSON report of a check".into()),
         };
-        let mut results: Self =
+        // The text is read again, since a `Value` has lost the order of its keys.
+        let read = fields::vet(&json, is_one_result).and_then(|()| match is_one_result {
+            true => fields::read(text).map(|one| Self { checks: vec![one], shard: None }),
+            false => fields::read(text),
+        });
+        let mut results =
             read.map_err(|why| format!("it is not the JSON report of a check: {why}"))?;
         // Reports of release 0.1 have neither of these fields.
         for report in &mut results.checks {

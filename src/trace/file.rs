@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::Trace;
 use super::parse::parse;
 use crate::schema::Schema;
-use crate::text_file::lines;
+use crate::text_file::{all_lines, lines};
 
 const FORMAT: u32 = 1;
 /// A comment, since it never changes what the trace does.
@@ -68,8 +68,8 @@ impl<'a> TraceFile<'a> {
             }
             lines.next();
         }
-        let runtime = text.lines().find_map(|line| Some(line.trim().strip_prefix(RUNTIME)?.into()));
-        let is_retained = text.lines().any(|line| line.trim() == RETAINED);
+        let runtime = all_lines(text).find_map(|line| Some(line.strip_prefix(RUNTIME)?.into()));
+        let is_retained = all_lines(text).any(|line| line == RETAINED);
         Ok(Self { provenance: Provenance { model, runtime, is_retained }, body: lines.collect() })
     }
 

@@ -100,6 +100,7 @@ fn a_wrong_key_or_value_is_refused_with_its_line() {
         ("[models.'mlp.onnx']\nhtml = 'a'", "line 2: `html` is for the whole run"),
         ("\n[models.'gone.onnx']", "line 2: there is no gone.onnx"),
         ("[models.mlp.onnx]", "line 1: there is no key `onnx`; a model's section is"),
+        ("format = \"1\"", "line 1: expected `format = 1`, a number without quotes"),
         ("format = 2", "line 1: this leakproof reads only `format = 1`"),
         (&format!("a = {}", "[".repeat(100_000)), "line 1: "),
     ] {

@@ -150,6 +150,38 @@ fn a_trace_from_another_runtime_is_named_as_that() {
 }
 
 #[test]
+fn the_line_that_repeats_a_check_works_for_names_that_begin_with_a_dash() {
+    let folder = Folder::new();
+    folder.write("-dash.onnx", model("mlp.onnx"));
+    folder.write("-t.trace", "repeat {\nm = load()\n}");
+    folder.write("-a.supp", "leak:nothing");
+    for (verb, paths) in [("check --only load", "-dash.onnx"), ("replay", "-t.trace -dash.onnx")] {
+        let (text, _) =
+            folder.run(&format!("{verb} {SHORTEST} --allow=-a.supp --json - -- {paths}"), 0);
+        let report: Value = serde_json::from_str(&text).unwrap();
+        let line = report["results"][0]["repeat"].as_str().unwrap();
+        let (text, _) = folder.run(line.strip_prefix("leakproof ").unwrap(), 0);
+        assert!(text.contains("clean: ./-dash.onnx"), "{text}");
+    }
+}
+
+#[test]
+fn a_trace_reads_the_same_with_any_line_ends() {
+    let folder = Folder::new();
+    for end in ["\n", "\r\n", "\r"] {
+        let text = "# saved\n# runtime: tvm\nmodel: \"mlp.onnx\"\nrepeat {\nm = load()\n}\n";
+        folder.write("t.trace", text.replace('\n', end));
+        let (said, _) = folder.run("replay t.trace --laps 16", 0);
+        assert!(
+            said.contains("clean: mlp.onnx") && said.contains("another runtime, tvm\n"),
+            "{said}"
+        );
+        folder.write("t.trace", text.replace("load", "lode").replace('\n', end));
+        assert!(folder.run("replay t.trace", 2).1.contains("line 5: "));
+    }
+}
+
+#[test]
 fn of_several_results_the_gravest_sets_the_status() {
     let results =
         Folder::new().results(&format!("check missing.onnx strings.onnx {SHORT} --dim n=2..5"), 2);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Folder;
+use crate::bad_input::assert_refused;
 
 const RELEASED: &str = include_str!("../formats/report-1.json");
 
@@ -59,10 +60,24 @@ fn a_sparse_report_opens_and_so_does_a_kind_from_a_later_release() {
         json!({"subject": "b", "outcome": "findings", "findings": findings}).to_string(),
     );
     assert_kept(&findings, &folder.results("merge b.json", 1)[0]["findings"], "");
+}
 
-    folder.write("c.json", r#"{"subject": "c", "outcome": "clean", "seed": "one"}"#);
-    let (_, error) = folder.run("merge c.json", 2);
-    assert!(error.contains("it is not the JSON report of a check: invalid type"), "{error}");
+#[test]
+fn a_field_of_the_wrong_type_is_named() {
+    let folder = Folder::new();
+    let with = |finding| json!({"subject": "c", "outcome": "findings", "findings": [finding]});
+    let leak = with(json!({"kind": "leak", "resource": "fd", "per_lap": "one"}));
+    for (report, cause) in [
+        (json!({"subject": "c", "outcome": "clean", "seed": "one"}), "check: seed: invalid type"),
+        (json!({"format": "1", "results": []}), "check: format: invalid type"),
+        (json!({"results": [leak]}), "results[0].findings[0].per_lap: invalid type"),
+        (with(json!({"kind": "crash", "stack": [7]})), "findings[0].stack[0]: invalid type"),
+        (with(json!({"kind": "crash", "calls": -1})), "findings[0].calls: invalid value"),
+        (json!({"results": [{"subject": "c", "outcom": "clean"}]}), "missing field `outcome`"),
+    ] {
+        folder.write("c.json", report.to_string());
+        assert_refused(&folder, &[("merge c.json", cause)]);
+    }
 }
 
 fn shard(index: u32, outcome: &str, runs: [u32; 2], mut result: Value) -> String {
