@@ -35,7 +35,7 @@ pub(crate) struct Leak {
     pub confirmed_at: u32,
     /// If there are any, the loop must call one: without, the growth is a finding already.
     pub despite: Vec<usize>,
-    /// How the clock was moved in the run that showed it. It may not show otherwise.
+    /// How the clock was moved in the run that showed it, if it did not show before that.
     pub clock_step: Option<ClockStep>,
 }
 

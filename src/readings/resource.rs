@@ -107,6 +107,8 @@ impl Resource {
 pub(crate) enum Limit {
     Memory,
     Mappings,
+    /// How far the subject's wall clock may be moved.
+    WallClock,
     /// The most of a counted resource that a run may hold without harm to the machine.
     Counted(Resource),
 }
@@ -117,6 +119,7 @@ impl Limit {
         match self {
             Self::Memory => "memory",
             Self::Mappings => "mappings",
+            Self::WallClock => "moving the wall clock",
             Self::Counted(resource) => resource.row().map_or("a gauge", |row| row.wording.label),
         }
     }
@@ -126,6 +129,7 @@ impl Limit {
         match self {
             Self::Memory => "raise `memory_limit`",
             Self::Mappings => "make one call start fewer threads or mappings",
+            Self::WallClock => "shorten its timers for the check",
             Self::Counted(resource) => resource.row().map_or("make it grow less", |row| row.advice),
         }
     }

@@ -35,10 +35,11 @@ impl SiteScan {
         self.lost_blocks >= self.reachable_blocks.max(1)
     }
 
-    /// Whether it is one block that only a thread's stack, registers or thread-locals point to. The
-    /// thread that lost a block may well have such a word left.
+    /// Whether it is one block that only a stack, a register or a global points to. Such a word may
+    /// be left over from the call that lost it, or from an older block at the same address.
     pub fn may_be_held_by_a_stale_word(&self) -> bool {
-        let is_direct = |path: &Path| path.root == Root::Thread && path.through.is_empty();
+        let is_direct =
+            |path: &Path| !matches!(path.root, Root::Handle(_)) && path.through.is_empty();
         self.reachable_blocks == 1 && self.path.as_ref().is_some_and(is_direct)
     }
 }

@@ -15,9 +15,20 @@ const LINKS_SHOWN: usize = 8;
 /// A longer name, as templates have, is not allowed to push every other line's file aside.
 const WIDEST_NAME: usize = 64;
 
-/// What a suspect is, and how to settle it.
-pub(super) const STILL_GROWING: &str = "it was still growing when time ran out, short of the \
-    horizon; raise `time` and `deadline` to see whether it levels off";
+/// What a suspect is, and how to settle it. The limit on the wall clock is the only one that ends
+/// a run with a suspect.
+pub(super) fn still_growing(growth: Option<&Accumulation>) -> &'static str {
+    match growth.and_then(|growth| growth.ended_by.as_ref()) {
+        Some(_) => {
+            "it lost blocks for as long as its wall clock was moved, but too few to be sure; \
+            shorten its timers for the check"
+        }
+        None => {
+            "it was still growing when time ran out, short of the horizon; raise `time` and \
+            `deadline` to see whether it levels off"
+        }
+    }
+}
 
 pub(super) const SHRINKING_WAS_CUT: &str =
     "shrinking ran out of time, so the trace may not be minimal";
@@ -226,7 +237,7 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
         writeln!(out, "{line}")?;
     }
     if standing == Standing::Suspect {
-        writeln!(out, "{STILL_GROWING}")?;
+        writeln!(out, "{}", still_growing(Some(growth)))?;
     } else if growth.reachability == Reachability::Reachable {
         let setting = if growth.ended_by.is_some() { "memory_limit" } else { "laps" };
         writeln!(

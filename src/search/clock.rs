@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::readings::ClockStep;
 use crate::subject::Run;
-use crate::verdict::{FEWEST_LAPS, FIRST_MOVED_LAP, Pace, Rise, has_vanished, rate};
+use crate::verdict::{FEWEST_LAPS, FIRST_MOVED_LAP, Pace, Rise, Trend, has_vanished, rate};
 use crate::worker::Tally;
 
 /// Whether a run in which nothing rises should now have its clock moved, to set its timers off. Only
@@ -29,6 +29,9 @@ pub(super) struct SubjectsClock {
     pub pace: Pace,
     horizon: u32,
     moving: Option<Moving>,
+    was_steady: bool,
+    /// The last checkpoint, if steady growth had levelled off there on the moved clock.
+    pub levelled_off_at: Option<u32>,
 }
 
 struct Moving {
@@ -43,15 +46,26 @@ struct Moving {
 
 impl SubjectsClock {
     pub fn new(pace: Pace, horizon: u32) -> Self {
-        Self { pace, horizon, moving: None }
+        Self { pace, horizon, moving: None, was_steady: false, levelled_off_at: None }
     }
 
     pub fn step(&self) -> Option<ClockStep> {
         self.moving.as_ref().map(|it| it.step)
     }
 
+    /// The sites that were rising when the clock began to move.
+    pub fn rose_unaided(&self) -> &[u32] {
+        self.moving.as_ref().map_or(&[], |it| &it.rising)
+    }
+
+    pub fn observe(&mut self, trend: Trend, laps: u32) {
+        self.was_steady |= trend == Trend::Steady;
+        let is_level = self.was_steady && trend == Trend::Level && laps >= self.judged_from();
+        self.levelled_off_at = is_level.then_some(laps);
+    }
+
     /// The first lap at which a run has had two whole windows on the moved clock.
-    pub fn judged_from(&self) -> u32 {
+    fn judged_from(&self) -> u32 {
         self.moving.as_ref().map_or(u32::MAX, |it| it.since.saturating_mul(4))
     }
 

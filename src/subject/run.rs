@@ -56,6 +56,7 @@ impl<'a> Runs<'a> {
             allocations: 0,
             effort: Effort::default(),
             uses_clock: false,
+            uses_wall_clock: false,
             moved: Span::default(),
         })
     }
@@ -98,6 +99,7 @@ pub(crate) struct Run<'a> {
     pub effort: Effort,
     /// Whether the subject has read a clock, or waited on a timer.
     pub uses_clock: bool,
+    pub uses_wall_clock: bool,
     /// How far its clocks have been moved.
     pub moved: Span,
 }
@@ -245,8 +247,8 @@ impl Run<'_> {
         // Runs that wait side by side hold the check up only once.
         let waited = progress.effort.waited.saturating_sub(self.effort.waited);
         self.runs.timer.discount(waited / self.runs.live.get().max(1));
-        (self.effort, self.uses_clock, self.moved) =
-            (progress.effort, progress.uses_clock, progress.moved);
+        (self.effort, self.moved) = (progress.effort, progress.moved);
+        (self.uses_clock, self.uses_wall_clock) = (progress.uses_clock, progress.uses_wall_clock);
         match progress.stop {
             None => Ok(()),
             Some(Stop::Spent) => Err(Halt::Spent),

@@ -49,7 +49,7 @@ impl Pace {
     }
 }
 
-/// Whether a site that grew steadily up to lap `since`, where the clock began to move, holds next
+/// Whether a site that was rising at lap `since`, where the clock began to move, holds next
 /// to nothing in the window that ends at `laps`. A subject that tidies up when it is idle looks
 /// like that: to it, each step of the clock is a pause between requests.
 ///
@@ -57,17 +57,15 @@ impl Pace {
 /// a leak. So only the usual pace, which has a gentler one to come, is doubted readily.
 pub(crate) fn has_vanished(series: &Series, since: u32, laps: u32, pace: Pace) -> bool {
     let (grew, then) = (rate(series, since), series.at(since));
-    let most = series.extremes(laps / 2, laps).1;
+    let (least, most) = series.extremes(laps / 2, laps);
     let laps_worth = if pace == Pace::USUAL { LAPS_BETWEEN_WAKINGS } else { 1.0 };
-    let is_gone = match grew.blocks > 0.0 {
-        true => {
-            most.blocks < then.blocks && most.blocks as f64 <= (grew.blocks * laps_worth).ceil()
-        }
-        // A buffer that is emptied keeps its capacity.
-        false => {
-            most.amount <= then.amount && (pace == Pace::USUAL || most.amount < then.amount / 4)
-        }
-    };
+    if grew.blocks > 0.0 {
+        return least.blocks < then.blocks
+            && most.blocks as f64 <= (grew.blocks * laps_worth).ceil();
+    }
+    // A buffer that is emptied keeps its capacity.
+    let is_gone =
+        most.amount <= then.amount && (pace == Pace::USUAL || most.amount < then.amount / 4);
     is_gone && trend(series, since) == Trend::Steady
 }
 

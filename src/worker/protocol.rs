@@ -155,6 +155,7 @@ pub(crate) struct Progress {
     pub effort: Effort,
     /// Whether the subject has read a clock, or waited on a timer.
     pub uses_clock: bool,
+    pub uses_wall_clock: bool,
     /// How far its clocks have been moved.
     pub moved: Span,
     pub stop: Option<Stop>,

@@ -149,6 +149,7 @@ impl Runner<'_> {
             allocations,
             effort,
             uses_clock,
+            uses_wall_clock: meter::clock::is_wall_clock_used(),
             moved: self.clock.moved(),
             stop,
         })

@@ -79,6 +79,12 @@ clocks! {
 }
 
 #[test]
+fn entries_expire_after_the_longest_times_that_the_manual_gives() {
+    assert_clean(&expiring(100, || from_now(CLOCK_REALTIME, PERIOD).tv_sec));
+    assert_clean(&expiring(7200, || from_now(CLOCK_MONOTONIC, PERIOD).tv_sec));
+}
+
+#[test]
 fn entries_that_never_expire_are_not_clean() {
     let report = expiring(i64::MAX, || from_now(CLOCK_MONOTONIC, PERIOD).tv_sec);
     assert!(matches!(report.outcome(), Outcome::Findings | Outcome::Inconclusive), "{report}");

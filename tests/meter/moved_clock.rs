@@ -85,16 +85,18 @@ fn a_wait_until_a_date_does_not_end_before_it() {
 
 #[test]
 fn what_a_call_releases_only_when_idle_is_growth() {
-    let held = Mutex::new((None::<Instant>, Vec::new()));
-    let report = repeat(LAPS, move || {
-        let (last, held) = &mut *held.lock().unwrap();
-        if last.is_some_and(|last| last.elapsed() > Duration::from_millis(100)) {
-            held.clear();
-        }
-        held.push(block(1000));
-        *last = Some(Instant::now());
-    });
-    assert_grows_by(&report, 1000.0);
+    for calls_per_block in [1, 50] {
+        let held = Mutex::new((None::<Instant>, 0u32, Vec::new()));
+        let report = repeat(LAPS, move || {
+            let (last, calls, held) = &mut *held.lock().unwrap();
+            if last.is_some_and(|last| last.elapsed() > Duration::from_millis(100)) {
+                held.clear();
+            }
+            held.extend(calls.is_multiple_of(calls_per_block).then(|| block(1000)));
+            (*last, *calls) = (Some(Instant::now()), *calls + 1);
+        });
+        assert_grows_by(&report, 950.0 / f64::from(calls_per_block));
+    }
 }
 
 #[test]
@@ -108,16 +110,29 @@ fn entries_that_expire_within_a_step_are_clean() {
 }
 
 #[test]
-fn a_call_that_leaks_once_in_a_while_by_the_clock() {
-    let last = Mutex::new(None::<Instant>);
-    let report = repeat(LAPS, move || {
-        let mut last = last.lock().unwrap();
-        if last.get_or_insert_with(Instant::now).elapsed().as_secs() >= 5 {
-            mem::forget(block(900));
-            *last = None;
-        }
-    });
-    assert_eq!(only_finding(&report).reachability(), Reachability::Lost, "{report}");
+fn a_call_that_leaks_by_the_clock_is_never_clean() {
+    for (clock, period, outcome) in [
+        (CLOCK_MONOTONIC, 5, Outcome::Findings),
+        (CLOCK_MONOTONIC, 300, Outcome::Findings),
+        (CLOCK_REALTIME, 5, Outcome::Findings),
+        (CLOCK_REALTIME, 60, Outcome::Inconclusive),
+    ] {
+        let last = Mutex::new(None);
+        let report = repeat(LAPS, move || {
+            let (mut last, now) = (last.lock().unwrap(), from_now(clock, Duration::ZERO).tv_sec);
+            if now - *last.get_or_insert(now) >= period {
+                mem::forget(block(900));
+                *last = None;
+            }
+        });
+        let all = [report.findings(), report.suspects()].concat();
+        let [found] = &all[..] else { panic!("every {period} s: {report}") };
+        assert_eq!(
+            (report.outcome(), found.reachability()),
+            (outcome, Reachability::Lost),
+            "{report}"
+        );
+    }
 }
 
 #[test]

@@ -36,18 +36,23 @@ impl Kind {
     }
 }
 
-static IS_USED: AtomicBool = AtomicBool::new(false);
+static IS_USED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 static SLEPT: AtomicU64 = AtomicU64::new(0);
 
 /// Forgets what the process did with its clocks before the run.
 pub(super) fn start() {
-    IS_USED.store(false, Relaxed);
+    IS_USED.iter().for_each(|flag| flag.store(false, Relaxed));
     SLEPT.store(0, Relaxed);
 }
 
 /// Whether the subject has read a clock, or waited on a timer, since the run began.
 pub(crate) fn is_used() -> bool {
-    IS_USED.load(Relaxed) || waiters::any(|_| true)
+    IS_USED.iter().any(|flag| flag.load(Relaxed)) || waiters::any(|_| true)
+}
+
+/// Whether it has read the date, or waited until one.
+pub(crate) fn is_wall_clock_used() -> bool {
+    IS_USED[Kind::Wall as usize].load(Relaxed)
 }
 
 /// Whether the thread with this id is in a wait that moving the clock can end.
@@ -75,8 +80,8 @@ pub(super) fn consult(kind: Kind) -> Option<u64> {
         return None;
     }
     // PERF: threads that only read the flag can share its cache line.
-    if !IS_USED.load(Relaxed) {
-        IS_USED.store(true, Relaxed);
+    if !IS_USED[kind as usize].load(Relaxed) {
+        IS_USED[kind as usize].store(true, Relaxed);
     }
     Some(offset)
 }

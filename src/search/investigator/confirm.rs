@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::losses::Losses;
 use super::rising::{History, Rising};
 use super::{Lead, explain};
 use crate::explain::groups;
@@ -15,8 +16,8 @@ use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::Trace;
 use crate::verdict::{
-    Decision, End, FEWEST_LAPS, Pace, Question, Rise, SCREEN_LAPS, Sight, Stage, Trend,
-    checkpoints, decide, outlives_teardown, replaces_older_blocks, whole_window,
+    Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
+    decide, outlives_teardown, replaces_older_blocks, whole_window,
 };
 use crate::worker::Timing;
 
@@ -56,6 +57,8 @@ pub(super) struct Evidence {
     /// Whether it was not followed far enough to be a finding.
     pub is_suspect: bool,
     pub clock_step: Option<ClockStep>,
+    /// The sites that were rising before the clock was moved.
+    pub rose_unaided: Vec<u32>,
     /// The time that passed for the subject, if it reads a clock.
     pub time_seen: Option<Span>,
 }
@@ -64,7 +67,9 @@ impl Evidence {
     pub fn leak(&self, lab: &Lab<'_>, group: &Group) -> Leak {
         let is_subjects = |at: &_| lab.symbols().innermost(std::slice::from_ref(at)).is_some();
         let mut leak = Leak::of(group, (&self.readings, self.laps), is_subjects);
-        leak.clock_step = self.clock_step;
+        leak.clock_step = self
+            .clock_step
+            .filter(|_| !group.sites.iter().any(|id| self.rose_unaided.contains(id)));
         leak
     }
 
@@ -174,7 +179,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         let early = Some(FEWEST_LAPS.min(horizon)).filter(|laps| self.lead.seen_at <= *laps);
         let mut to = early.or(checkpoints(horizon).next()).unwrap_or(horizon);
         let (mut judged, mut is_open) = (0, self.lead.seen_at > 0);
-        let (mut was_steady, mut levelled_off_at) = (false, None);
+        let mut timed_losses = None;
         loop {
             let earlier_own_time = self.run.effort.own;
             let halt = self.run.advance(self.leg(to, is_open, until)).err();
@@ -187,7 +192,11 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             };
             if self.clock.has_broken_calls(&self.run) {
                 // A last run has only one question, and it may have been answered by now.
-                return Ok(levelled_off_at.filter(|_| self.leak.is_some()).map(Verdict::Cleared));
+                return Ok(self
+                    .clock
+                    .levelled_off_at
+                    .filter(|_| self.leak.is_some())
+                    .map(Verdict::Cleared));
             }
             judged =
                 if end.is_some() { whole_window(self.run.readings.laps).max(judged) } else { to };
@@ -206,10 +215,11 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                     Decision::Scan => {
                         sight.is_lost = Some(match sight.trend {
                             Trend::Steady => self.is_lost(&rising, &mut scans)?,
-                            _ => self.has_lost_late_blocks(
-                                &rising,
-                                can_double && (is_spent || end.is_none()),
-                            )?,
+                            _ => {
+                                let losses = Losses::scan(&mut self.run, &rising.late)?;
+                                let has_time = can_double && (is_spent || end.is_none());
+                                losses.blocks() > 0 || has_time && losses.may_be_hidden()
+                            }
                         })
                     }
                     // The next window is as long as all before it, and half of one decides nothing.
@@ -225,25 +235,24 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             if self.clock.has_hidden_growth(&self.run, judged, decision == Decision::Clear) {
                 return Ok(None);
             }
-            was_steady |= sight.trend == Trend::Steady;
-            levelled_off_at = Some(judged).filter(|_| {
-                was_steady && sight.trend == Trend::Level && judged >= self.clock.judged_from()
-            });
-            let Lead { laps: wanted, allowance, is_timed, .. } = self.lead;
-            if sight.trend != Trend::Level
-                || is_timed
-                || is_time_for_timers(&self.run, horizon, wanted, allowance)
-            {
-                self.clock.start_moving(&self.run, &rising.open);
-            }
+            self.tend_clock(&rising, sight.trend);
             let limit = if let Some(End::Limit(limit)) = end { Some(limit) } else { None };
             match decision {
-                Decision::GoOn(next) => to = next,
+                Decision::GoOn(next) => {
+                    if judged == horizon && sight.trend != Trend::Steady {
+                        timed_losses = self.losses_by_the_wall_clock(&rising)?;
+                    }
+                    to = next;
+                }
+                Decision::Clear if let Some(losses) = timed_losses.take() => {
+                    return self.suspect(losses, rising, Some(Limit::WallClock)).map(Some);
+                }
                 Decision::Clear | Decision::Scan => return Ok(Some(Verdict::Cleared(judged))),
                 // The search's allowance is for a trace in which nothing rises.
                 Decision::Undecided if is_spent => is_open = true,
                 Decision::Undecided if limit.is_none() => {
-                    return self.out_of_time(rising).map(Some);
+                    let losses = Losses::scan(&mut self.run, &rising.late)?;
+                    return self.suspect(losses, rising, None).map(Some);
                 }
                 Decision::Undecided => {
                     return Ok(Some(Verdict::Undecided(self.run.readings.laps, limit)));
@@ -261,6 +270,29 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 }
             }
         }
+    }
+
+    /// Tells the clock what a checkpoint showed, and starts to move it once there is a reason.
+    fn tend_clock(&mut self, rising: &Rising, trend: Trend) {
+        self.clock.observe(trend, rising.laps);
+        let Lead { laps: wanted, allowance, is_timed, .. } = self.lead;
+        if trend != Trend::Level
+            || is_timed
+            || is_time_for_timers(&self.run, self.lab.horizon(), wanted, allowance)
+        {
+            self.clock.start_moving(&self.run, &rising.open);
+        }
+    }
+
+    /// What a timer on the wall clock may have lost by the horizon. That clock is moved no further,
+    /// so it proves nothing if the losses stop there.
+    fn losses_by_the_wall_clock(&mut self, rising: &Rising) -> Halted<Option<Losses>> {
+        if self.clock.step().is_none() || !self.run.uses_wall_clock {
+            return Ok(None);
+        }
+        // One lost block is no pattern, unless an earlier run has shown the pattern.
+        let fewest = if self.leak.is_some_and(|leak| leak.is_lost) { 1 } else { 2 };
+        Ok(Some(Losses::scan(&mut self.run, &rising.late)?).filter(|it| it.blocks() >= fewest))
     }
 
     fn leg(&self, to: u32, is_open: bool, until: Duration) -> Leg {
@@ -297,40 +329,17 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         self.run.scan(&sites, rising.laps / 2 + 1)
     }
 
-    /// `gives_benefit` says whether there is time to follow a block that only may be lost.
-    fn has_lost_late_blocks(&mut self, rising: &Rising, gives_benefit: bool) -> Halted<bool> {
-        let scans = self.run.scan(&rising.late, self.run.readings.laps / 4 + 1)?;
-        let is_lost = |scan: &SiteScan| {
-            scan.is_lost_but_for_one() || gives_benefit && scan.may_be_held_by_a_stale_word()
+    /// The verdict on a run that could not be followed until its losses were steady, or over. They
+    /// are a suspect, however few they are.
+    fn suspect(&mut self, losses: Losses, rising: Rising, limit: Option<Limit>) -> Halted<Verdict> {
+        let undecided = Verdict::Undecided(self.run.readings.laps, limit);
+        let Some((rising, scans)) = losses.into_growth(&self.run, rising) else {
+            return Ok(undecided);
         };
-        Ok(scans.values().any(is_lost))
-    }
-
-    /// The verdict on a run that time has ended before anything grew steadily. Blocks that were lost
-    /// after the warm-up are a suspect, however few they are.
-    fn out_of_time(&mut self, rising: Rising) -> Halted<Verdict> {
-        let all_laps = self.run.readings.laps;
-        let mut scans = self.run.scan(&rising.late, all_laps / 4 + 1)?;
-        scans.retain(|_, scan| scan.is_lost_but_for_one());
-        let readings = &self.run.readings;
-        // A site's first block has no stack, and so a site of its own.
-        let has_stack = |id: &u32| !readings.site(*id).stack.is_empty();
-        if scans.keys().any(has_stack) {
-            scans.retain(|id, _| has_stack(id));
-        }
-        let sites: Vec<u32> = scans.keys().copied().collect();
-        let Some((last_loss, _)) =
-            readings.sum(&sites).peak(all_laps).filter(|_| !sites.is_empty())
-        else {
-            return Ok(Verdict::Undecided(all_laps, None));
-        };
-        // The rate is that of the last window, which must hold a loss.
-        let laps = all_laps.min(last_loss.saturating_mul(2).saturating_sub(1));
-        let all = sites.iter().map(|id| Rise { sites: vec![*id], trend: Trend::Steady }).collect();
-        match self.gather(&Rising { laps, all, ..rising }, scans, Decision::Suspect, None)? {
-            Verdict::Cleared(_) => Ok(Verdict::Undecided(all_laps, None)),
-            suspect => Ok(suspect),
-        }
+        Ok(match self.gather(&rising, scans, Decision::Suspect, limit)? {
+            Verdict::Cleared(_) => undecided,
+            suspect => suspect,
+        })
     }
 
     /// Whether what grows steadily is lost.
@@ -417,6 +426,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             limit,
             is_suspect,
             clock_step: self.clock.step(),
+            rose_unaided: self.clock.rose_unaided().to_vec(),
             time_seen,
         }))
     }

@@ -8,6 +8,7 @@
 mod confirm;
 mod explain;
 mod faults;
+mod losses;
 mod minimise;
 mod rising;
 

@@ -20,7 +20,9 @@ use std::process::ExitCode;
 leakproof::install!();
 
 fn cases() -> impl Iterator<Item = Case> {
-    [bounded::all(), missed::all(), resources::all(), meter::all(), clock::all()].into_iter().flatten()
+    [bounded::all(), missed::all(), resources::all(), meter::all(), clock::all()]
+        .into_iter()
+        .flatten()
 }
 
 fn main() -> ExitCode {
