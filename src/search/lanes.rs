@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 
-use super::investigator::{Investigator, Lead, only_on_the_moved_clock};
+use super::investigator::{Investigator, Lead, not_seen_again, only_on_the_moved_clock};
 use super::scheduler::{Situation, Task};
-use super::screen::{Outcome, Screen};
+use super::screen::{EarlierFault, Outcome, Screen};
 use super::{Budget, Coverage, Findings, Lab, Result, Scheduler};
 use crate::subject::Run;
 
@@ -39,12 +39,14 @@ pub(super) fn run<'a>(
             scheduler.observe(&screen.task, screen.was_stopped);
             coverage.record(&screen.run, &screen.task.trace);
             let (outcome, lessons) = (screen.take_outcome(), findings.lessons);
-            if let Some(fault) = screen
-                .fault_on_moved_clock
-                .as_ref()
-                .filter(|_| !matches!(outcome, Outcome::Fault(_)))
-            {
-                findings.warn_once(only_on_the_moved_clock(lab, fault));
+            match screen.earlier_fault.as_ref().filter(|_| !matches!(outcome, Outcome::Fault(_))) {
+                Some(EarlierFault::Once(fault)) => {
+                    findings.doubt(not_seen_again(lab, &screen.task.trace, fault))
+                }
+                Some(EarlierFault::OfTheClock(fault)) => {
+                    findings.warn_once(only_on_the_moved_clock(lab, fault))
+                }
+                None => {}
             }
             if let Outcome::Clear = outcome {
                 findings.record_cleared(lab, &screen.run, &screen.task.trace, false);

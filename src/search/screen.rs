@@ -35,6 +35,14 @@ pub(super) enum Outcome {
     Fault(Fault),
 }
 
+/// A fault of an earlier try of a screen, in which the clock was being moved.
+pub(super) enum EarlierFault {
+    /// It has come once at the present pace. If it does not come again, it was a race.
+    Once(Fault),
+    /// It came twice at a quicker pace. If it does not come again, the clock was its cause.
+    OfTheClock(Fault),
+}
+
 pub(super) struct Screen<'a> {
     pub task: Task,
     pub run: Run<'a>,
@@ -44,8 +52,7 @@ pub(super) struct Screen<'a> {
     /// The subject's own time when something began to rise.
     rising_since: Option<Duration>,
     clock: SubjectsClock,
-    /// A fault of an earlier try, which was made at a quicker pace of the clock.
-    pub fault_on_moved_clock: Option<Fault>,
+    pub earlier_fault: Option<EarlierFault>,
 }
 
 impl<'a> Screen<'a> {
@@ -68,7 +75,7 @@ impl<'a> Screen<'a> {
             stage: Stage::Laps(first),
             rising_since: None,
             clock: SubjectsClock::new(pace, lab.horizon()),
-            fault_on_moved_clock: None,
+            earlier_fault: None,
         };
         screen.ask(lab);
         Ok(screen)
@@ -112,12 +119,13 @@ impl<'a> Screen<'a> {
         fault: Option<Fault>,
     ) -> Result<()> {
         self.run.end();
-        let pace = self.clock.pace.gentler(lab.horizon());
-        let fault_on_moved_clock = fault.or(self.fault_on_moved_clock.take());
-        *self = Self {
-            fault_on_moved_clock,
-            ..Self::start_at(pace, lab, findings, self.task.clone())?
+        let gentler = self.clock.pace.gentler(lab.horizon());
+        let (pace, earlier_fault) = match (fault, self.earlier_fault.take()) {
+            (Some(fault), None) => (self.clock.pace, Some(EarlierFault::Once(fault))),
+            (Some(fault), Some(_)) => (gentler, Some(EarlierFault::OfTheClock(fault))),
+            (None, earlier) => (gentler, earlier),
         };
+        *self = Self { earlier_fault, ..Self::start_at(pace, lab, findings, self.task.clone())? };
         Ok(())
     }
 

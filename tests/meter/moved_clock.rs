@@ -29,6 +29,14 @@ fn expiring_beside(seconds: u64, work: impl Fn() -> bool + Send + Sync + 'static
     })
 }
 
+/// The same in the parent and in its workers, which run the test again.
+fn path_of_this_check(name: &str) -> String {
+    let worker = std::env::var("LEAKPROOF_WORKER");
+    let parent =
+        worker.map_or(std::process::id().to_string(), |it| it.split(',').next().unwrap().into());
+    format!("{}/{name}-{parent}", env!("CARGO_TARGET_TMPDIR"))
+}
+
 #[track_caller]
 fn assert_grows_by(report: &Report, bytes: f64) {
     let is_it = |rate: f64| (bytes..bytes * 1.5).contains(&rate);
@@ -37,10 +45,7 @@ fn assert_grows_by(report: &Report, bytes: f64) {
 
 #[test]
 fn no_file_seems_more_than_three_minutes_older_than_it_is() {
-    // A worker runs this too, and the parent must look at the same file.
-    let owner = std::env::var("LEAKPROOF_WORKER")
-        .map_or(std::process::id().to_string(), |it| it.split(',').next().unwrap().to_owned());
-    let path = format!("{}/output-{owner}", env!("CARGO_TARGET_TMPDIR"));
+    let path = path_of_this_check("output");
     _ = fs::File::create_new(&path);
     let (output, history) = (path.clone(), Mutex::new(Vec::new()));
     let report = repeat(LAPS, move || {
@@ -193,6 +198,16 @@ fn a_panic_that_only_the_moved_clock_brings_is_a_warning() {
     let report = repeat(LAPS, move || assert!(is_valid(), "the lease is over"));
     assert_clean(&report);
     assert!(report.to_string().contains("the lease is over, but only while its clock"), "{report}");
+}
+
+#[test]
+fn a_panic_that_does_not_come_again_is_not_blamed_on_the_clock() {
+    let (is_early, path) = (lease(100), path_of_this_check("has-panicked"));
+    let mark = path.clone();
+    let report = repeat(LAPS, move || assert!(is_early() || fs::File::create_new(&mark).is_err()));
+    fs::remove_file(path).unwrap();
+    assert_eq!(report.outcome(), Outcome::Inconclusive, "{report}");
+    assert!(report.to_string().contains("but not again in a fresh process"), "{report}");
 }
 
 #[test]

@@ -84,7 +84,7 @@ pub(super) fn shrink_fault(
 }
 
 /// The reason why a fault that did not happen again keeps the outcome from being clean.
-pub(super) fn not_seen_again(lab: &Lab<'_>, trace: &Trace, fault: &Fault) -> String {
+pub(in crate::search) fn not_seen_again(lab: &Lab<'_>, trace: &Trace, fault: &Fault) -> String {
     let (place, what) = (place_of(lab, fault), fault.message.replace('\n', ": "));
     let again = match fault.cause {
         _ if lab.timer.is_over() => "the deadline came before that could be confirmed",

@@ -21,7 +21,7 @@ use crate::identity::{Group, Leak};
 use crate::readings::{Cause, Fault, Limit};
 use crate::trace::Trace;
 use confirm::{Confirmation, Evidence, Verdict};
-pub(super) use faults::only_on_the_moved_clock;
+pub(super) use faults::{not_seen_again, only_on_the_moved_clock};
 use minimise::{Shrunk, minimise};
 
 /// Why a trace is looked at closely, and what the search wanted of it.
@@ -94,7 +94,7 @@ impl Investigator<'_, '_> {
         }
         let hasty = faults::hasty_limit(self.lab, self.coverage);
         match faults::shrink_fault(self.lab, trace, (&fault, seed), hasty)? {
-            None => self.findings.doubt(faults::not_seen_again(self.lab, trace, &fault)),
+            None => self.findings.doubt(not_seen_again(self.lab, trace, &fault)),
             Some((shrunk, again)) if self.findings.accounts_for(&again, &shrunk.trace) => {}
             Some((shrunk, again)) => {
                 if again.cause == Cause::Hang {
