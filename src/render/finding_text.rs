@@ -15,15 +15,14 @@ const LINKS_SHOWN: usize = 8;
 /// A longer name, as templates have, is not allowed to push every other line's file aside.
 const WIDEST_NAME: usize = 64;
 
-/// What a suspect is, and how to settle it. The limit on the wall clock is the only one that ends
-/// a run with a suspect.
+/// What a suspect is, and how to settle it.
 pub(super) fn still_growing(growth: Option<&Accumulation>) -> &'static str {
-    match growth.and_then(|growth| growth.ended_by.as_ref()) {
-        Some(_) => {
+    match growth.is_some_and(Accumulation::ran_out_of_wall_clock) {
+        true => {
             "it lost blocks for as long as its wall clock was moved, but too few to be sure; \
             shorten its timers for the check"
         }
-        None => {
+        false => {
             "it was still growing when time ran out, short of the horizon; raise `time` and \
             `deadline` to see whether it levels off"
         }

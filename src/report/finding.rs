@@ -160,6 +160,14 @@ pub(crate) struct Accumulation {
     pub curve: super::Curve,
 }
 
+impl Accumulation {
+    /// For a suspect: whether it was the limit on the wall clock that left it undecided. Any other
+    /// limit makes lost memory a finding, and leaves a suspect only of what is held.
+    pub fn ran_out_of_wall_clock(&self) -> bool {
+        self.ended_by.is_some() && self.reachability == Reachability::Lost
+    }
+}
+
 /// The time that passed for the subject, in the run that showed a finding.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -96,8 +96,11 @@ fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {
 }
 
 fn still_growing(suspect: &Finding) -> String {
-    if let Some(limit) = suspect.growth.as_ref().and_then(|growth| growth.ended_by.as_ref()) {
-        return format!("{limit} left a suspect undecided ({})", suspect.headline());
+    if suspect.growth.as_ref().is_some_and(report::Accumulation::ran_out_of_wall_clock) {
+        return format!(
+            "the limit on moving the wall clock left a suspect undecided ({})",
+            suspect.headline()
+        );
     }
     let laps = count(suspect.growth.as_ref().map_or(0, |growth| growth.laps), "lap");
     format!("time ran out after {laps} of a suspect; raise `time` ({})", suspect.headline())

@@ -80,6 +80,21 @@ fn a_field_of_the_wrong_type_is_named() {
     }
 }
 
+#[test]
+fn only_a_lost_suspect_is_put_down_to_the_wall_clock() {
+    let folder = Folder::new();
+    for (reachability, limit, advice) in [
+        ("lost", "the limit on moving the wall clock", "shorten its timers"),
+        ("reachable", "the memory limit of 512 MiB", "raise `time` and `deadline`"),
+    ] {
+        let suspect = json!({"kind": "leak", "resource": "c-heap", "reachability": reachability, "ended_by": limit});
+        let report = json!({"subject": "a", "outcome": "inconclusive", "suspects": [suspect]});
+        folder.write("a.json", report.to_string());
+        let (text, _) = folder.run("merge a.json", 3);
+        assert!(text.contains(advice), "{text}");
+    }
+}
+
 fn shard(index: u32, outcome: &str, runs: [u32; 2], mut result: Value) -> String {
     let operations = [("load", runs[0]), ("run", runs[1])]
         .map(|(name, laps)| json!({"name": name, "longest_run": laps}));
