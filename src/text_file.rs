@@ -1,8 +1,11 @@
-//! Reads the small text files that people edit: traces and allow files.
+//! Reads the text files that people keep, such as traces and reports, and writes them whole.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use tempfile::NamedTempFile;
 
 const MOST_MEBIBYTES: u64 = 16;
 #[cfg(feature = "cli")]
@@ -31,6 +34,21 @@ fn read_up_to(path: &Path, mebibytes: u64) -> Result<String, String> {
         return Err("it is not UTF-8 text".into());
     }
     Ok(text.into_owned())
+}
+
+/// A file in `folder` that holds all of `text` on disk, and has yet to be given its name. Without
+/// `permissions` it has those of any new file.
+pub(crate) fn draft(
+    folder: &Path,
+    text: &str,
+    permissions: Option<Permissions>,
+) -> io::Result<NamedTempFile> {
+    let usual = Permissions::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folder)?;
+    permissions.into_iter().try_for_each(|it| file.as_file().set_permissions(it))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
 }
 
 /// The number of the line that has the byte at `offset`.

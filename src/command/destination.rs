@@ -4,7 +4,7 @@
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::render::Renderer;
@@ -125,11 +125,7 @@ fn holds_data(file: &Metadata) -> bool {
 /// Writes a new file beside the old one and renames it, so a failed write leaves the old one whole.
 fn replace(path: &Path, text: &str, old: Option<Permissions>) -> io::Result<()> {
     let path = real_path(path)?;
-    let usual = Permissions::from_mode(0o666);
-    let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folder_of(&path))?;
-    old.into_iter().try_for_each(|old| file.as_file().set_permissions(old))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
+    let file = text_file::draft(folder_of(&path), text, old)?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
 }
 

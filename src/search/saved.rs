@@ -3,10 +3,8 @@
 //! Each trace has a file of its own, written whole and then given its name. So no file is ever
 //! half written, and two checks that save at once lose nothing.
 
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use crate::schema::Schema;
 use crate::trace::{Call, Provenance, Trace, TraceFile};
@@ -128,10 +126,7 @@ impl Store {
     fn write(&self, text: &str) -> io::Result<PathBuf> {
         let folder = self.root.join(FOLDER);
         fs::create_dir_all(&folder)?;
-        let usual = fs::Permissions::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(&folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
+        let mut file = crate::text_file::draft(&folder, text, None)?;
         for path in (1..).map(|number| self.path(number)) {
             match file.persist_noclobber(self.root.join(&path)) {
                 Ok(_) => return Ok(path),

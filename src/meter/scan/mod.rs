@@ -25,8 +25,7 @@ use crate::readings::SiteScan;
 /// `handles` are the live handles, with the address of each. This thread's stack is a root only above
 /// `floor`. The frames below are the runner's, where a stale word would hold a lost block.
 ///
-/// Returns `None` where some root
-/// cannot be read, since blocks would then seem lost that are not.
+/// Returns `None` where some root cannot be read, since blocks would then seem lost that are not.
 pub(crate) fn scan(
     sites: &[u32],
     since: u32,

@@ -56,7 +56,8 @@ pub(super) struct Threads {
     to_signal: Vec<i32>,
     /// The system calls that those threads were asleep in.
     calls: Vec<SystemCall>,
-    /// Threads that block the signal, or would take it for their own. They are scanned as they sleep, without their registers.
+    /// Threads that block the signal, or would take it for their own. They are scanned as they
+    /// sleep, without their registers.
     asleep: Vec<ThreadStack>,
 }
 
