@@ -122,6 +122,13 @@ pub trait Runtime: Sized + Send + Sync + 'static {
         &[]
     }
 
+    /// The same runtime under one of those, and the name of a setting that had to be off for that.
+    /// No part of the public API.
+    #[doc(hidden)]
+    fn with_setting(&self, setting: &MemorySetting) -> Result<(Self, Option<String>)> {
+        Ok((self.with_option(setting.option.0, setting.option.1)?, None))
+    }
+
     /// Hears of an input whose data the user gave, for a runtime whose models have no signature.
     fn assume_input(&mut self, _input: TensorInfo) {}
 

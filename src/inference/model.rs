@@ -214,7 +214,7 @@ impl Check {
 fn add_variants<R: Runtime>(api: &mut Declaration, subject: &Subject<R>) {
     for setting in subject.runtime.memory_settings() {
         let (key, value) = setting.option;
-        let Ok(runtime) = subject.runtime.with_option(key, value) else { continue };
+        let Ok((runtime, excludes)) = subject.runtime.with_setting(setting) else { continue };
         let (material, feed) = (Arc::clone(&subject.material), subject.feed.clone());
         let changed = Arc::new(Subject { runtime: Arc::new(runtime), material, feed });
         let variant = Api::declare(|api| operations::declare(api, &changed));
@@ -226,6 +226,7 @@ fn add_variants<R: Runtime>(api: &mut Declaration, subject: &Subject<R>) {
                 purpose,
                 python,
                 c,
+                excludes,
             });
             api.variants.push(variant.calls);
         }

@@ -79,7 +79,11 @@ impl Cure {
             Some(format!("{with} {name} in place of {without}"))
         });
         let ratio = number((self.time_ratio * 10.0).round() / 10.0);
-        format!("{}; a lap takes {ratio}x the time", changes.collect::<Vec<_>>().join(", "))
+        let excluded =
+            self.excludes.as_ref().map(|it| format!("; it cannot be combined with {it}"));
+        let (changes, excluded) =
+            (changes.collect::<Vec<_>>().join(", "), excluded.unwrap_or_default());
+        format!("{changes}; a lap takes {ratio}x the time{excluded}")
     }
 
     /// Each language that has a way to set it, with the lines for that.

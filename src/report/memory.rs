@@ -52,7 +52,7 @@ pub(crate) struct Ladder {
     pub rungs: Vec<Rung>,
 }
 
-/// The memory after two runs on one shape.
+/// The memory after runs on one shape, until what they keep has settled.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -107,4 +107,6 @@ pub(crate) struct Cure {
     /// The lines that set it in the user's own code. One is empty if that language has no way to.
     pub python: String,
     pub c: String,
+    /// A setting with which this one makes every run fail. It was off when this one was tried.
+    pub excludes: Option<String>,
 }

@@ -117,6 +117,8 @@ pub(crate) struct Setting {
     /// The lines that set it in the user's own code.
     pub python: String,
     pub c: String,
+    /// The name of a setting that it cannot be combined with.
+    pub excludes: Option<String>,
 }
 
 /// No gauge may have one of these names. A gauge with the name of any other built-in resource takes

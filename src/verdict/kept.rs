@@ -1,5 +1,7 @@
 //! How much a run keeps between its laps, and whether a setting lowers that.
 
+use std::ops::RangeInclusive;
+
 use super::{Trend, rate, trend};
 use crate::readings::{Readings, Site};
 
@@ -28,6 +30,26 @@ pub(crate) fn high_water_mark(readings: &Readings, counts: impl Fn(&Site) -> boo
     // What a leak adds in the first laps has no stack, and so is not known to be the leak's.
     let leaked = rate(&sum(false), readings.laps).amount.max(0.0) * LAPS_WITHOUT_STACKS;
     ((most - series.at(0).amount - leaked.ceil() as i64).max(0) as u64, lap.max(1))
+}
+
+/// A runtime may plan in a shape's first run, and allocate by that plan only in its second. So the
+/// third is the first that can repeat one.
+pub(crate) const FEWEST_RUNS: u32 = 3;
+/// What has not settled after this many runs of one shape never will.
+pub(crate) const MOST_RUNS: u32 = 32;
+
+/// Whether what is kept has settled, given the bytes after each run of one shape. It has once the
+/// last figure repeats one that came after the first run, to a hundredth. An arena that is shrunk
+/// after each run can fall, and then rise for good.
+pub(crate) fn has_settled(kept: &[u64]) -> bool {
+    let [_, earlier @ .., last] = kept else { return false };
+    kept.len() >= MOST_RUNS as usize || earlier.iter().any(|it| it.abs_diff(*last) <= last / 100)
+}
+
+/// The bytes that are live after each of these laps, beyond those after the setup.
+pub(crate) fn kept_after(readings: &Readings, laps: RangeInclusive<u32>) -> Vec<u64> {
+    let loaded = live_bytes(readings, 0);
+    laps.map(|lap| live_bytes(readings, lap).saturating_sub(loaded)).collect()
 }
 
 /// Growth in bytes per lap.
@@ -64,9 +86,9 @@ impl Growth {
     }
 }
 
-/// Whether a setting saved enough to be worth a user's while.
+/// Whether a setting saved enough to be worth a user's while: a fifth.
 pub(crate) fn is_a_saving(without: f64, with: f64) -> bool {
-    with < without * 0.75
+    with < without && with <= without * 0.8
 }
 
 #[cfg(test)]
@@ -98,6 +120,21 @@ mod tests {
         assert_eq!(live_bytes(&run, 0), 500);
         assert_eq!(high_water_mark(&run, |site| site.actor != Actor::Operation(2)), (40, 4));
         assert_eq!(high_water_mark(&readings(9, &[|lap| (500 - lap, 1)]), |_| true), (0, 1));
+    }
+
+    #[test]
+    fn a_figure_has_settled_once_it_repeats_one_after_the_first() {
+        for (kept, is_settled) in [
+            (&[528, 528][..], false),
+            (&[528, 300, 528], false),
+            (&[260, 528, 528], true),
+            (&[380, 314, 578], false),
+            (&[380, 314, 578, 579], true),
+            (&[100, 300, 200, 300], true),
+            (&[0, 0, 0], true),
+        ] {
+            assert_eq!(has_settled(kept), is_settled, "{kept:?}");
+        }
     }
 
     #[test]

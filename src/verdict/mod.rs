@@ -9,7 +9,10 @@ mod tests;
 mod trend;
 
 pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, decide};
-pub(crate) use kept::{Growth, WORTH_A_CURE, high_water_mark, is_a_saving, live_bytes};
+pub(crate) use kept::{
+    FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, has_settled, high_water_mark, is_a_saving,
+    kept_after, live_bytes,
+};
 pub(crate) use pace::{FIRST_MOVED_LAP, Pace, has_vanished};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;

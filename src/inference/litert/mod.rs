@@ -32,6 +32,21 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
 /// No file can be at this path.
 const MISSING: &str = "/dev/null/missing.tflite";
 
+/// C that adds a line to the options of the CPU.
+macro_rules! with_cpu_option {
+    ($line:literal) => {
+        concat!(
+            r#"/* LiteRT reads only the first "cpu_options" block. If you have one, move its text here. */
+const char *yours = "";
+char *text; asprintf(&text, "%s\n"#,
+            $line,
+            r#"\n", yours);
+LiteRtOpaqueOptions cpu; LiteRtCreateOpaqueOptions("cpu_options", text, free, &cpu);
+LiteRtAddOpaqueOptions(options, cpu);"#
+        )
+    };
+}
+
 const MEMORY_SETTINGS: &[MemorySetting] = &[
     MemorySetting {
         // The transient indirection buffer is 32. The flags replace the defaults, so 1 and 2 keep
@@ -39,17 +54,13 @@ const MEMORY_SETTINGS: &[MemorySetting] = &[
         option: ("xnnpack_flags", "35"),
         purpose: "rebuild XNNPACK's indirection buffers for each run",
         python: "options.cpu_options.xnnpack_flags = 35",
-        c: r#"LiteRtOpaqueOptions cpu;
-LiteRtCreateOpaqueOptions("cpu_options", strdup("flags = 35"), free, &cpu);
-LiteRtAddOpaqueOptions(options, cpu);"#,
+        c: with_cpu_option!("flags = 35"),
     },
     MemorySetting {
         option: ("kernel_mode", "builtin"),
         purpose: "use the built-in kernels in place of XNNPACK",
         python: "options.cpu_options.kernel_mode = CpuKernelMode.BUILTIN",
-        c: r#"LiteRtOpaqueOptions cpu;
-LiteRtCreateOpaqueOptions("cpu_options", strdup("kernel_mode = \"builtin\""), free, &cpu);
-LiteRtAddOpaqueOptions(options, cpu);"#,
+        c: with_cpu_option!(r#"kernel_mode = \"builtin\""#),
     },
 ];
 

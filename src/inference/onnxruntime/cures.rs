@@ -34,3 +34,12 @@ api->CreateAndRegisterAllocator(env, cpu, arena);
 api->AddSessionConfigEntry(session_options, "session.use_env_allocators", "1");"#,
     },
 ];
+
+/// The setting with which this one makes every run fail.
+pub fn excluded_by(key: &str) -> Option<(&'static str, &'static str)> {
+    match key {
+        SHRINKAGE => Some((ARENA, "false")),
+        ARENA => Some((SHRINKAGE, "cpu:0")),
+        _ => None,
+    }
+}

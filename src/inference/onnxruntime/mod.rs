@@ -83,6 +83,15 @@ impl Runtime for OnnxRuntime {
         cures::MEMORY_SETTINGS
     }
 
+    fn with_setting(&self, setting: &MemorySetting) -> Result<(Self, Option<String>)> {
+        let (key, value) = setting.option;
+        let excluded = cures::excluded_by(key);
+        let mut kept = self.given.iter().filter(|it| excluded.is_none_or(|(key, _)| it.0 != key));
+        let bare = Self { library: self.library.clone(), ..Self::default() };
+        let runtime = kept.try_fold(bare, |runtime, (key, value)| runtime.set(key, value))?;
+        Ok((runtime.set(key, value)?, excluded.map(|(key, value)| format!("{key}={value}"))))
+    }
+
     fn declare(self: &Arc<Self>, api: &mut Api, handles: &Handles<Self>) {
         let Handles { session, inputs, outputs, .. } = *handles;
         let binding = api.handle::<Binding>("binding");

@@ -104,6 +104,17 @@ impl Options {
         Ok(())
     }
 
+    /// Whether ONNX Runtime can run with all of them together.
+    fn agree(&self) -> Result<()> {
+        if self.shrinkage.is_some() && !self.arena {
+            let why = "with no arena to shrink, ONNX Runtime fails every run";
+            return Err(
+                format!("`{SHRINKAGE}` cannot be combined with `{ARENA}=false`: {why}").into()
+            );
+        }
+        Ok(())
+    }
+
     pub fn for_session(&self, library: &Library) -> Result<Owned> {
         let api = library.api;
         // SAFETY: the options are live until they are returned, and copy each string.
@@ -148,10 +159,11 @@ impl Options {
         }
     }
 
-    /// `None` if a run needs no options. Without an arena, the runtime refuses to shrink one.
+    /// `None` if a run needs no options.
     pub fn for_run(&self, library: &Library) -> Result<Option<Owned>> {
+        self.agree()?;
         let (api, key) = (library.api, CString::new(SHRINKAGE)?);
-        let Some(arenas) = self.shrinkage.as_ref().filter(|_| self.arena) else { return Ok(None) };
+        let Some(arenas) = &self.shrinkage else { return Ok(None) };
         // SAFETY: the options are live until they are returned, and copy each string.
         unsafe {
             let with = Owned(api.get(|out| api.CreateRunOptions()(out))?, api.ReleaseRunOptions());

@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::gate::RUNS_OF_A_SHAPE;
 use super::trial::{Plan, Trial};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Site;
@@ -13,7 +12,7 @@ use crate::schema::Setting;
 use crate::search::findings::Identity;
 use crate::search::{Coverage, Findings, Lab};
 use crate::trace::Trace;
-use crate::verdict::{Growth, WORTH_A_CURE, is_a_saving};
+use crate::verdict::{FEWEST_RUNS, Growth, WORTH_A_CURE, is_a_saving};
 use crate::worker::Variant;
 
 /// The share of the time until the deadline for the cures of what is kept.
@@ -39,7 +38,7 @@ fn of_the_subject(lab: &Lab<'_>) -> Vec<(Variant, Setting)> {
 fn of_the_allocator() -> Vec<(Variant, Setting)> {
     let setting = |texts: [&str; 4]| {
         let [name, purpose, python, c] = texts.map(str::to_owned);
-        Setting { name, purpose, python, c }
+        Setting { name, purpose, python, c, excludes: None }
     };
     let trim = [
         "malloc_trim",
@@ -82,23 +81,23 @@ fn lap_time(lab: &Lab<'_>, trace: &Trace, trial: &Trial, until: Duration) -> Dur
     // With other laps, `any` would give each setting other shapes.
     let laps = if has_stacks { trial.plan.laps } else { laps };
     let timed = || run(lab, trace, Plan { laps, detail: None, ..trial.plan }, until);
-    (laps >= RUNS_OF_A_SHAPE).then(timed).flatten().map_or(trial.lap_time, |it| it.lap_time)
+    (laps >= FEWEST_RUNS).then(timed).flatten().map_or(trial.lap_time, |it| it.lap_time)
 }
 
-fn cure(Setting { name, purpose, python, c }: Setting, with: Measured, without: Measured) -> Cure {
+fn cure(setting: Setting, with: Measured, without: Measured) -> Cure {
+    let Setting { name, purpose, python, c, excludes } = setting;
     let time_ratio = with.seconds_per_lap / without.seconds_per_lap.max(f64::MIN_POSITIVE);
-    Cure { setting: name, purpose, with, without, time_ratio, python, c }
+    Cure { setting: name, purpose, with, without, time_ratio, python, c, excludes }
 }
 
 /// For memory that is kept between calls. The cure that leaves least resident comes first.
 pub(super) fn for_retention(lab: &Lab<'_>, trace: &Trace, without: &Trial) -> Vec<Cure> {
     let until = lab.timer.after(SHARE);
     let mut tried = try_each(lab, (trace, without), of_the_subject(lab), until);
-    tried
-        .retain(|(_, it)| is_a_saving(without.retained_bytes() as f64, it.retained_bytes() as f64));
-    tried.sort_by_key(|(_, trial)| trial.resident_bytes.max(trial.retained_bytes()));
+    tried.retain(|(_, it)| is_a_saving(without.lasting_bytes() as f64, it.lasting_bytes() as f64));
+    tried.sort_by_key(|(_, trial)| trial.resident_bytes.max(trial.lasting_bytes()));
     let measure = |trial: &Trial| Measured {
-        retained_bytes: Some(trial.retained_bytes()),
+        retained_bytes: Some(trial.lasting_bytes()),
         resident_bytes: Some(trial.resident_bytes),
         seconds_per_lap: lap_time(lab, trace, trial, until).as_secs_f64(),
         ..Measured::default()
@@ -110,7 +109,7 @@ pub(super) fn for_retention(lab: &Lab<'_>, trace: &Trace, without: &Trial) -> Ve
 /// For a shape after which much more is resident than is live.
 pub(super) fn for_free_pages(lab: &Lab<'_>, trace: &Trace, rung: &Rung) -> Vec<Cure> {
     match rung.resident_bytes > rung.retained_bytes * 2 + WORTH_A_CURE * 4 {
-        true => for_resident(lab, trace, RUNS_OF_A_SHAPE * 2),
+        true => for_resident(lab, trace, FEWEST_RUNS + 1),
         false => Vec::new(),
     }
 }

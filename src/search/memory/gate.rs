@@ -7,13 +7,10 @@ use crate::render::bytes;
 use crate::report::{Finding, Frame, Kind, Retention};
 use crate::search::findings::{Found, Identity};
 use crate::search::{FOUND, Findings, Lab, Result};
-use crate::subject::{Halt, Leg};
+use crate::subject::{FOREVER, Halt, Leg};
 use crate::trace::{Input, Trace, shrink};
-use crate::verdict::checkpoints;
+use crate::verdict::{FEWEST_RUNS, SCREEN_LAPS, checkpoints, has_settled, kept_after};
 use crate::worker::Job;
-
-/// A runtime may plan in a shape's first run, and allocate by that plan only in its second.
-pub(super) const RUNS_OF_A_SHAPE: u32 = 2;
 
 /// The share of the time until the deadline for each step here.
 const SHARE: f64 = 0.3;
@@ -28,7 +25,11 @@ pub(super) fn run_saved(lab: &Lab<'_>, findings: &mut Findings, trace: &Trace) -
     let job = Job { memory_limit: u64::MAX, ..lab.job(trace, Detail::PLAIN) };
     let mut run = lab.runs.start(&job, lab.new_seed(), lab.patience())?;
     let (allowance, until) = (lab.settings.search_time() / 10, lab.step_ends(SHARE));
-    for to in [RUNS_OF_A_SHAPE.min(lab.horizon())].into_iter().chain(checkpoints(lab.horizon())) {
+    // The first checkpoint may be too dear, and a shape can settle before it.
+    let first_runs = FEWEST_RUNS.min(lab.horizon())..SCREEN_LAPS.min(lab.horizon());
+    for to in first_runs.chain(checkpoints(lab.horizon())) {
+        let has_settled = has_settled(&kept_after(&run.readings, 1..=run.readings.laps));
+        let allowance = if has_settled || to > SCREEN_LAPS { allowance } else { FOREVER };
         let halt = run.advance(Leg { allowance, ..Leg::to(to).until(until) }).err();
         findings.marks.record(lab, &run, trace, &findings.known);
         match halt {
@@ -43,12 +44,12 @@ pub(super) fn run_saved(lab: &Lab<'_>, findings: &mut Findings, trace: &Trace) -
 /// The plainest form of the mark's trace that keeps more than `least` in a fresh process.
 pub(super) fn plainest(lab: &Lab<'_>, mark: &Mark, least: u64) -> Result<Option<(Trace, Trial)>> {
     let until = lab.step_ends(SHARE);
-    let mut forms =
-        vec![(&mark.single, RUNS_OF_A_SHAPE), (&mark.single, mark.laps), (&mark.trace, mark.laps)];
-    forms.retain(|(trace, laps)| *laps >= RUNS_OF_A_SHAPE || **trace != mark.single);
-    forms.dedup();
-    for (trace, laps) in forms {
-        let trial = Trial::run(lab, trace, Plan::new(laps, mark.seed), until)?;
+    let (settling, as_it_was) = (Plan::until_settled(mark.seed), Plan::new(mark.laps, mark.seed));
+    let mut forms = vec![(&mark.single, settling)];
+    forms.extend((mark.laps > FEWEST_RUNS).then_some((&mark.single, as_it_was)));
+    forms.extend((mark.trace != mark.single).then_some((&mark.trace, as_it_was)));
+    for (trace, plan) in forms {
+        let trial = Trial::run(lab, trace, plan, until)?;
         if let Some(trial) = trial.filter(|trial| trial.retained_bytes() > least) {
             return Ok(Some((trace.clone(), trial)));
         }
@@ -85,7 +86,7 @@ pub(super) fn report(
         retention: Some(Retention {
             retained_bytes,
             limit_bytes: limit,
-            retained_laps: trial.plan.laps,
+            retained_laps: trial.readings.laps,
         }),
         own_stack: largest_site(lab, &trace, &trial)?,
         signature: Kind::Retained.to_string(),
@@ -141,7 +142,7 @@ fn minimise(
 fn largest_site(lab: &Lab<'_>, trace: &Trace, plain: &Trial) -> Result<Vec<Frame>> {
     // A model's setup makes too many blocks to take a stack for each.
     let stacks = if lab.settings.is_model() { Stacks::Survivors } else { Stacks::Early };
-    if lab.settings.is_model() && plain.plan.laps <= RUNS_OF_A_SHAPE {
+    if lab.settings.is_model() && plain.plan.laps <= FEWEST_RUNS {
         return Ok(Vec::new());
     }
     let plan = Plan { detail: Some(Detail { stacks, for_scan: false }), ..plain.plan };
@@ -150,6 +151,7 @@ fn largest_site(lab: &Lab<'_>, trace: &Trace, plain: &Trial) -> Result<Vec<Frame
     };
     let sites = readings.sites.values();
     let sites = sites.filter(|(site, _)| site.resource.is_memory() && !site.stack.is_empty());
-    let largest = sites.max_by_key(|(_, it)| it.peak(plan.laps).map(|top| top.1 - it.at(0).amount));
+    let largest =
+        sites.max_by_key(|(_, it)| it.peak(readings.laps).map(|top| top.1 - it.at(0).amount));
     Ok(largest.map(|(site, _)| lab.symbols().stack(&site.stack)).unwrap_or_default())
 }

@@ -134,8 +134,7 @@ fn explain(lab: &Lab<'_>, findings: &mut Findings) -> Result<()> {
         // The survey's mark is that of its largest shape, if somewhat higher for those before it.
         shown = match is_first {
             true => {
-                let alone =
-                    Mark { trace: mark.single.clone(), laps: gate::RUNS_OF_A_SHAPE, ..mark };
+                let alone = Mark { trace: mark.single.clone(), laps: 1, ..mark };
                 gate::plainest(lab, &alone, 0)?
             }
             false => gate::plainest(lab, &mark, mark.bytes / 2)?,

@@ -7,14 +7,14 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::gate::RUNS_OF_A_SHAPE;
+use super::trial::settle;
 use super::{Mark, cures, shape_of};
 use crate::meter::{Detail, process};
 use crate::report::{Ladder, Memory, Rung};
 use crate::search::{Findings, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::{Recipes, Systematic, Trace, rungs};
-use crate::verdict::live_bytes;
+use crate::verdict::{FEWEST_RUNS, kept_after, live_bytes};
 use crate::worker::{Job, Purpose};
 
 /// A shape is twice as large as the one before. It may take up to this many times the memory and
@@ -26,6 +26,8 @@ struct Climb {
     loaded_bytes: u64,
     /// Each shape that ran, and the memory after it.
     rungs: Vec<(Vec<usize>, Rung)>,
+    /// The shape of each run, as far as it changed what was kept.
+    runs: Vec<Vec<usize>>,
     stopped_by: Option<String>,
 }
 
@@ -59,15 +61,12 @@ pub(super) fn survey(
         let (sizes, rung) = &whole.rungs[top];
         let single = trace.unrolled(&[sizes]);
         (memory.trace, memory.shape) = (single.print(lab.schema), rung.shape.clone());
-        let shapes =
-            whole.rungs.iter().flat_map(|(sizes, _)| [&sizes[..]; RUNS_OF_A_SHAPE as usize]);
-        let (whole_trace, laps) = match whole.rungs.len() {
-            1 => (single.clone(), RUNS_OF_A_SHAPE),
-            _ => (trace.unrolled(&shapes.collect::<Vec<_>>()), 1),
-        };
+        let shapes: Vec<&[usize]> = whole.runs.iter().map(Vec::as_slice).collect();
+        let whole_trace =
+            if whole.rungs.len() == 1 { single.clone() } else { trace.unrolled(&shapes) };
         memory.cures = cures::for_free_pages(lab, &single, rung);
         let (bytes, seed) = (memory.retained_bytes, lab.seed);
-        findings.marks.highest = Some(Mark { bytes, trace: whole_trace, laps, single, seed });
+        findings.marks.highest = Some(Mark { bytes, trace: whole_trace, laps: 1, single, seed });
     }
 
     let rising: Vec<usize> =
@@ -115,34 +114,38 @@ fn climb(
         Job { memory_limit: u64::MAX, purpose: Purpose::Samples, ..lab.job(trace, Detail::PLAIN) };
     let room = process::available_memory().map_or(u64::MAX, |memory| memory / 4 * 3);
     let (mut run, until) = (lab.runs.start(&job, lab.seed, lab.patience())?, lab.timer.after(0.5));
-    let mut found = Climb { loaded_bytes: 0, rungs: Vec::new(), stopped_by: None };
+    let mut found =
+        Climb { loaded_bytes: 0, rungs: Vec::new(), runs: Vec::new(), stopped_by: None };
     let mut go = || -> std::result::Result<Option<&str>, Halt> {
         run.advance(Leg::to(0).until(until))?;
         found.loaded_bytes = live_bytes(&run.readings, 0);
         let (resident, began) = (run.resident_bytes()?.unwrap_or(0), run.effort.own);
-        let (mut last_time, mut last_peak) = (Duration::ZERO, 0);
+        let (mut one_run, mut last_peak) = (Duration::ZERO, 0);
         for sizes in rungs(ranges) {
             let (before, failed) = (run.effort.own, failures(&run));
-            if before - began + last_time * 2 > allowance
-                || last_time * GROWTH / RUNS_OF_A_SHAPE > lab.settings.call_timeout
+            if before - began + one_run * FEWEST_RUNS * 2 > allowance
+                || one_run * GROWTH > lab.settings.call_timeout
             {
                 return Ok(Some("a larger run would take too long"));
             } else if last_peak * u64::from(GROWTH) > room {
                 return Ok(Some("a larger run might not fit into this machine's memory"));
             }
-            let leg = Leg::to(run.readings.laps + RUNS_OF_A_SHAPE).until(until);
-            if sets_sizes { run.advance_on(&sizes, leg) } else { run.advance(leg) }?;
-            let peak_bytes = peak(&run);
-            (last_time, last_peak) = (run.effort.own - before, peak_bytes - found.loaded_bytes);
-            // A model may take only some of the sizes in its range, such as the multiples of 32.
+            let first = run.readings.laps + 1;
+            settle(&mut run, first, |run, leg| match sets_sizes {
+                true => run.advance_on(&sizes, leg.until(until)),
+                false => run.advance(leg.until(until)),
+            })?;
+            let (kept, peak_bytes) =
+                (kept_after(&run.readings, first..=run.readings.laps), peak(&run));
+            one_run = (run.effort.own - before) / kept.len() as u32;
+            last_peak = peak_bytes - found.loaded_bytes;
+            // A model may refuse some of the sizes in its range.
             if failures(&run) == failed || !sets_sizes {
+                let changes = kept.windows(2).rposition(|pair| pair[0] != pair[1]).unwrap_or(0) + 2;
+                found.runs.extend(std::iter::repeat_n(sizes.clone(), changes));
                 let rung = Rung {
                     shape: shape_of(lab, &trace.unrolled(&[&sizes])),
-                    retained_bytes: (leg.to - 1..=leg.to)
-                        .map(|lap| {
-                            live_bytes(&run.readings, lap).saturating_sub(found.loaded_bytes)
-                        })
-                        .fold(0, u64::max),
+                    retained_bytes: kept.into_iter().fold(0, u64::max),
                     peak_bytes,
                     resident_bytes: run.resident_bytes()?.unwrap_or(0).saturating_sub(resident),
                 };

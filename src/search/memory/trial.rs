@@ -5,15 +5,17 @@ use std::time::Duration;
 use crate::meter::Detail;
 use crate::readings::Readings;
 use crate::search::{Lab, Result};
-use crate::subject::{Halt, Leg};
+use crate::subject::{Halt, Leg, Run};
 use crate::trace::Trace;
-use crate::verdict::high_water_mark;
+use crate::verdict::{FEWEST_RUNS, MOST_RUNS, has_settled, high_water_mark, kept_after};
 use crate::worker::{Job, Purpose, Variant};
 
 /// How to run a trace. Trials with the same plan get the same values of `any`.
 #[derive(Clone, Copy)]
 pub(super) struct Plan {
     pub laps: u32,
+    /// Whether it goes on after those laps until what it keeps has settled.
+    pub settles: bool,
     pub seed: u64,
     /// `None` to run with the meter off.
     pub detail: Option<Detail>,
@@ -22,15 +24,40 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(laps: u32, seed: u64) -> Self {
-        Self { laps, seed, detail: Some(Detail::PLAIN), variant: None }
+        Self { laps, settles: false, seed, detail: Some(Detail::PLAIN), variant: None }
+    }
+
+    /// For a trace with the same values in every lap.
+    pub fn until_settled(seed: u64) -> Self {
+        Self { settles: true, ..Self::new(FEWEST_RUNS, seed) }
+    }
+}
+
+/// A figure can repeat and then move again, so a trace gets all its runs if they cost less than this.
+const CHEAP: Duration = Duration::from_millis(100);
+
+/// Calls `one_more` for further laps, until those from `first` on have settled.
+pub(super) fn settle<'a>(
+    run: &mut Run<'a>,
+    first: u32,
+    one_more: impl Fn(&mut Run<'a>, Leg) -> std::result::Result<(), Halt>,
+) -> std::result::Result<(), Halt> {
+    let began = run.effort.own;
+    loop {
+        let kept = kept_after(&run.readings, first..=run.readings.laps);
+        let is_cheap = run.effort.own - began < CHEAP && kept.len() < MOST_RUNS as usize / 2;
+        if has_settled(&kept) && !is_cheap {
+            return Ok(());
+        }
+        one_more(run, Leg::to(run.readings.laps + 1))?;
     }
 }
 
 pub(super) struct Trial {
     pub plan: Plan,
     pub readings: Readings,
-    /// The calls that failed, error paths aside.
-    pub failures: u64,
+    /// The calls that failed in each lap, error paths aside.
+    pub failures: f64,
     /// The CPU time of one lap in the second half of the run.
     pub lap_time: Duration,
     /// What the resident memory gained after the setup.
@@ -57,6 +84,9 @@ impl Trial {
             let halfway = run.effort.own;
             run.advance(Leg::to(plan.laps).until(until))?;
             let lap_time = (run.effort.own - halfway) / plan.laps.div_ceil(2);
+            if plan.settles && plan.detail.is_some() {
+                settle(&mut run, 1, |run, leg| run.advance(leg.until(until)))?;
+            }
             Ok((lap_time, run.resident_bytes()?.unwrap_or(0).saturating_sub(loaded)))
         };
         let (lap_time, resident_bytes) = match measure() {
@@ -67,11 +97,21 @@ impl Trial {
         let tallies = run.tallies.iter().zip(&lab.schema.operations);
         let failures =
             tallies.filter(|(_, it)| !it.may_fail).map(|(it, _)| it.calls - it.successes);
-        let (failures, readings) = (failures.sum(), std::mem::take(&mut run.readings));
+        let failures = failures.sum::<u64>() as f64 / f64::from(run.readings.laps.max(1));
+        let readings = std::mem::take(&mut run.readings);
         Ok(Some(Self { plan, readings, failures, lap_time, resident_bytes }))
     }
 
     pub fn retained_bytes(&self) -> u64 {
         high_water_mark(&self.readings, |_| true).0
+    }
+
+    /// What a process that goes on like this keeps. The first runs of a shape may differ.
+    pub fn lasting_bytes(&self) -> u64 {
+        let laps = self.readings.laps;
+        match self.plan.settles {
+            true => kept_after(&self.readings, laps / 2 + 1..=laps).into_iter().fold(0, u64::max),
+            false => self.retained_bytes(),
+        }
     }
 }
