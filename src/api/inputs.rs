@@ -64,7 +64,7 @@ where
 }
 
 /// The size of one of a model's free dimensions.
-pub(crate) fn size_arg(name: &str, sizes: std::ops::RangeInclusive<usize>) -> Arg<usize> {
+pub(crate) fn size_arg(name: &str, sizes: crate::schema::SizeRange) -> Arg<usize> {
     Arg { name: name.to_owned(), domain: Domain::of_sizes(sizes), gives: PhantomData }
 }
 

@@ -10,8 +10,14 @@ use super::fill::Fill;
 use super::operations::{borrowed, each};
 use super::{Dim, Element, HostTensor, Result, Runtime, TensorInfo};
 use crate::meter::as_harness;
-use crate::report::Dimension;
-use crate::schema::sanitise_name;
+use crate::schema::{SizeRange, sanitise_name};
+
+/// An argument of `make_inputs`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Dimension {
+    pub name: String,
+    pub sizes: SizeRange,
+}
 
 /// One input. Its axes know the free dimensions by their positions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,7 +69,7 @@ impl Cache {
         let mut sizes = as_harness(|| sizes.to_vec());
         for _ in 0..Self::STEPS {
             let added =
-                |step: usize| std::mem::replace(&mut sizes[step], feed.dimensions[step].low);
+                |step: usize| std::mem::replace(&mut sizes[step], feed.dimensions[step].sizes.low);
             let added = self.step.map_or(1, added);
             sizes[self.past] += added;
             let mut inputs = feed.tensors(runtime, data, &sizes)?;
@@ -83,11 +89,9 @@ impl Feed {
     /// A real input fixes the free dimensions that it has.
     pub fn of(signature: &[TensorInfo], data: &Data) -> Result<Self> {
         let (positions, shapes) = (data.positions(signature)?, expressions(signature));
-        let picker = data.argument().map(|name| Dimension {
-            name: name.into(),
-            low: 0,
-            high: data.sets.len() - 1,
-        });
+        let picker = data
+            .argument()
+            .map(|name| Dimension { name: name.into(), sizes: (0..=data.sets.len() - 1).into() });
         let mut dimensions = Vec::from_iter(picker);
         let first = |index: usize| Some(&data.sets.first()?[positions[0][index]?].1);
         let mut fixed = BTreeMap::new();
@@ -106,7 +110,7 @@ impl Feed {
             Some(size) => Expression::Number(*size),
             None => Expression::Dimension(
                 dimensions.iter().position(|it| it.name == *name).unwrap_or_else(|| {
-                    dimensions.push(Dimension { name: name.clone(), low: 1, high: 1 });
+                    dimensions.push(Dimension { name: name.clone(), sizes: (1..=1).into() });
                     dimensions.len() - 1
                 }),
             ),
@@ -166,7 +170,7 @@ impl Feed {
     }
 
     pub fn smallest(&self) -> Vec<usize> {
-        self.dimensions.iter().map(|dimension| dimension.low).collect()
+        self.dimensions.iter().map(|dimension| dimension.sizes.low).collect()
     }
 
     pub fn host_inputs(&self, data: &Data, sizes: &[usize]) -> Result<Vec<HostTensor>> {

@@ -10,6 +10,7 @@ use super::data::Data;
 use super::operations::{self, Subject};
 use super::source::Source;
 use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, probe, repro};
+use crate::report::Dimension;
 use crate::schema::{Schema, Setting};
 use crate::subject::{SystemClock, compute_within};
 use crate::trace::{Provenance, Recipes};
@@ -129,7 +130,9 @@ impl Check {
         check.settings.main_operation = Some("run");
         check.run_at(Location::caller(), &api, &clock, &|report| {
             report.runtime = subject.feed.runtime.clone();
-            report.coverage.dimensions = subject.feed.dimensions.clone();
+            let dimensions = subject.feed.dimensions.iter();
+            report.coverage.dimensions =
+                dimensions.map(|it| Dimension::new(&it.name, it.sizes)).collect();
             if let Some(memory) = &mut report.memory {
                 let (data, set) = (&subject.material.data, memory.shape.first());
                 memory.request = set.and_then(|set| data.file(set.size)).cloned();

@@ -1,5 +1,5 @@
-//! The little of ONNX's files that is read here: where a model's weights are, which of its inputs
-//! have no shape, and its test data.
+//! The little of ONNX's files that is read here: where a model's weights are and how large, which
+//! of its inputs have no shape, and its test data.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -65,6 +65,8 @@ struct Attribute {
 
 #[derive(Message)]
 struct Weight {
+    #[prost(uint64, repeated, tag = "1")]
+    shape: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     external: Vec<Entry>,
 }
@@ -129,6 +131,13 @@ pub(super) fn unranked_inputs(bytes: &[u8]) -> Vec<String> {
         input.of?.tensor?.shape.is_none().then(|| String::from_utf8_lossy(&input.name).into_owned())
     });
     unranked.collect()
+}
+
+/// The length of each axis of each weight.
+pub(super) fn weight_sizes(bytes: &[u8]) -> Vec<usize> {
+    let Some(graph) = Model::decode(bytes).ok().and_then(|it| it.graph) else { return Vec::new() };
+    let constants = graph.nodes.iter().flat_map(|node| &node.attributes).flat_map(|it| &it.weight);
+    graph.weights.iter().chain(constants).flat_map(|it| &it.shape).map(|n| *n as usize).collect()
 }
 
 fn find_weights(graph: &Graph, folder: &Path) -> std::result::Result<(), String> {

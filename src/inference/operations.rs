@@ -65,7 +65,7 @@ fn declare_models<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc
 
 fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
     let Handles { session, inputs, outputs, .. } = *handles;
-    let sizes = subject.feed.dimensions.iter().map(|d| size_arg(&d.name, d.low..=d.high));
+    let sizes = subject.feed.dimensions.iter().map(|d| size_arg(&d.name, d.sizes));
     let s = Arc::clone(subject);
     api.try_create("make_inputs", inputs, Trailing(sizes.collect()), move |sizes| {
         Ok(Inputs { tensors: s.feed.tensors(&*s.runtime, &s.material.data, &sizes)?, sizes })

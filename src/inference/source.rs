@@ -39,6 +39,15 @@ impl Material {
             _ => Vec::new(),
         }
     }
+
+    /// The lengths of the weights' axes, where the format is one that is read here.
+    pub fn weight_sizes(&self, format: Format) -> Vec<usize> {
+        match (format.of_file(&self.path), &self.bytes) {
+            #[cfg(feature = "_onnx")]
+            (Format::Onnx, Some(bytes)) => super::onnx::weight_sizes(bytes),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Source {

@@ -103,18 +103,19 @@ impl Check<'_> {
 
     fn covered(&self) -> String {
         let coverage = &self.report.coverage;
-        let ranges = coverage.dimensions.iter();
-        let ranges = ranges.map(|it| format!("; {} from {} to {}", it.name, it.low, it.high));
+        let ranges = match &coverage.dimensions[..] {
+            [] => String::new(),
+            ranges => format!(" Dimensions: {}.", size_ranges(ranges)),
+        };
         let tried = match &coverage.sizes_tried[..] {
             [] => String::new(),
             tried => format!(" Sizes tried: {}.", size_ranges(tried)),
         };
         format!(
-            "{} in {:.1} s, with a horizon of {}{}.{tried} Meters: {}.",
+            "{} in {:.1} s, with a horizon of {}.{ranges}{tried} Meters: {}.",
             count(coverage.cases, "case"),
             coverage.seconds,
             count(coverage.horizon, "lap"),
-            ranges.collect::<String>(),
             coverage.meters.iter().map(|it| resource_name(it)).collect::<Vec<_>>().join(", "),
         )
     }

@@ -165,7 +165,7 @@ fn a_clean_result_says_how_far_it_got_and_what_was_allowed() {
 #[test]
 fn the_sizes_that_were_tried_stand_beside_the_ranges() {
     let mut report = report(Outcome::Clean);
-    let sizes = |high| vec![Dimension { name: "n".into(), low: 1, high }];
+    let sizes = |high| vec![Dimension::new("n", (1..=high).into())];
     (report.coverage.dimensions, report.coverage.sizes_tried) = (sizes(80), sizes(64));
     assert!(report.to_string().contains("dimensions: n=1..80\nsizes tried: n=1..64\n"));
     assert_in_every_form(&report, &["sizes tried: n=1..64"]);

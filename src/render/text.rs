@@ -211,7 +211,10 @@ fn write_summary(out: &mut Toned, coverage: &Coverage) -> fmt::Result {
 
 /// Such as `batch=1..8, length=1..512`.
 pub(super) fn size_ranges(dimensions: &[Dimension]) -> String {
-    let ranges = dimensions.iter().map(|it| format!("{}={}..{}", it.name, it.low, it.high));
+    let ranges = dimensions.iter().map(|Dimension { name, low, high, step }| match step {
+        Some(step) => format!("{name}={low}..{high} in steps of {step}"),
+        None => format!("{name}={low}..{high}"),
+    });
     ranges.collect::<Vec<_>>().join(", ")
 }
 

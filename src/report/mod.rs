@@ -28,6 +28,8 @@ pub(crate) use record::{FindingRecord, GrowthRecord};
 pub(crate) use results::{FORMAT, Group, Results, Shard};
 pub(crate) use soak::{Sample, Soak};
 
+use crate::schema::SizeRange;
+
 /// How a check ended. The first that applies is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -179,6 +181,15 @@ pub(crate) struct Dimension {
     pub name: String,
     pub low: usize,
     pub high: usize,
+    /// The distance from one size to the next, if that is not 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
+}
+
+impl Dimension {
+    pub fn new(name: &str, SizeRange { low, high, step, .. }: SizeRange) -> Self {
+        Self { name: name.to_owned(), low, high, step: (step > 1).then_some(step) }
+    }
 }
 
 impl Report {

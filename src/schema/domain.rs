@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fmt;
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
@@ -11,6 +10,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::SizeRange;
 use crate::random::Random;
 
 pub(crate) type Tree = Box<dyn ValueTree<Value = String>>;
@@ -27,7 +27,7 @@ pub(crate) struct Domain {
     simplest: Rc<OnceCell<String>>,
     listed: Rc<OnceCell<Option<Vec<String>>>>,
     /// Set for the sizes of a model's inputs, where a larger value makes a dearer call.
-    sizes: Option<RangeInclusive<usize>>,
+    sizes: Option<SizeRange>,
 }
 
 impl fmt::Debug for Domain {
@@ -73,12 +73,13 @@ impl Domain {
     }
 
     /// Sizes, of which the small ones are preferred wherever any would do.
-    pub fn of_sizes(sizes: RangeInclusive<usize>) -> Self {
-        Self { sizes: Some(sizes.clone()), ..Self::new(sizes) }
+    pub fn of_sizes(sizes: SizeRange) -> Self {
+        let all = (0..=sizes.count() - 1).prop_map(move |steps| sizes.nth(steps));
+        Self { sizes: Some(sizes), ..Self::new(all) }
     }
 
-    pub fn sizes(&self) -> Option<&RangeInclusive<usize>> {
-        self.sizes.as_ref()
+    pub fn sizes(&self) -> Option<SizeRange> {
+        self.sizes
     }
 
     /// Whether `text` is a value of the argument's type.
@@ -102,14 +103,14 @@ impl Domain {
 
     pub fn tree(&self, sample: u64) -> Option<Tree> {
         let mut random = Random::new(sample);
-        match (sample, &self.sizes) {
+        match (sample, self.sizes) {
             (Self::HIGHEST, _) => self.tree_at_an_end([0xff; 8]),
             (Self::LOWEST, _) => self.tree_at_an_end(1u64.to_le_bytes()),
             (_, Some(sizes)) => {
                 let spread = if random.percent(90) { 8 } else { 64 };
                 let small =
-                    *sizes.start()..=sizes.start().saturating_add(spread - 1).min(*sizes.end());
-                let tree = small.prop_map(|size| size.to_string()).new_tree(&mut random.runner());
+                    (0..sizes.count().min(spread)).prop_map(move |n| sizes.nth(n).to_string());
+                let tree = small.new_tree(&mut random.runner());
                 Some(Box::new(tree.ok()?))
             }
             _ => self.strategy.new_tree(&mut random.runner()).ok(),

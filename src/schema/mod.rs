@@ -1,11 +1,13 @@
 //! A declared API without its closures: all that is needed to generate, print and shrink traces.
 
 mod domain;
+mod size_range;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub(crate) use domain::Domain;
+pub(crate) use size_range::SizeRange;
 
 use crate::readings::{Actor, Resource};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::report::{Dimension, OperationCoverage};
-use crate::schema::Schema;
+use crate::schema::{Schema, SizeRange};
 use crate::subject::Run;
 use crate::trace::{Call, Input, Trace};
 use crate::verdict::SCREEN_LAPS;
@@ -100,14 +100,16 @@ impl<'a> Coverage<'a> {
                 let tried = match &maker.inputs[at] {
                     Input::Value(text) => text.parse().ok().map(|size| (size, size)),
                     _ => (run.draws.largest_sizes(run.readings.laps).find(|it| it.0 == name))
-                        .map(|(_, high)| (*sizes.start(), high)),
+                        .map(|(_, high)| (sizes.low, high)),
                 };
                 let Some((low, high)) = tried else { continue };
                 match self.sizes_tried.iter_mut().find(|known| known.name == name) {
                     Some(known) => {
                         (known.low, known.high) = (known.low.min(low), known.high.max(high))
                     }
-                    None => self.sizes_tried.push(Dimension { name: name.to_owned(), low, high }),
+                    None => self
+                        .sizes_tried
+                        .push(Dimension::new(name, SizeRange { low, high, ..sizes })),
                 }
             }
         }

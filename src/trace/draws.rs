@@ -121,8 +121,7 @@ impl<'a> Draws<'a> {
             let arguments = schema.operations[call.operation].values();
             let varied: Vec<_> =
                 arguments.filter(|(at, ..)| call.inputs[*at] == Input::Any).collect();
-            let sizes =
-                varied.iter().map(|(_, name, domain)| Some((*name, domain.sizes()?.clone())));
+            let sizes = varied.iter().map(|(_, name, domain)| Some((*name, domain.sizes()?)));
             if let Some(axes) = sizes.collect::<Option<Vec<_>>>().filter(|axes| !axes.is_empty()) {
                 let random = Random::branch(seed, sources.len() as u64);
                 sources.push(Source::Sizes(Sizes::new(axes, random)));

@@ -1,19 +1,18 @@
 //! Rising shapes on which to measure a model's memory, and the traces that run them.
 
-use std::ops::RangeInclusive;
-
 use super::{HandleId, Input, Step, Trace};
+use crate::schema::SizeRange;
 
 /// Shapes from the low end of every range to the high end, each about twice as large as the one
 /// before. So all of them together cost about twice as much as the last.
-pub(crate) fn rungs(ranges: &[RangeInclusive<usize>]) -> Vec<Vec<usize>> {
-    let mut shape: Vec<usize> = ranges.iter().map(|range| *range.end()).collect();
+pub(crate) fn rungs(ranges: &[SizeRange]) -> Vec<Vec<usize>> {
+    let mut shape: Vec<usize> = ranges.iter().map(|range| range.high).collect();
     let mut rungs = vec![shape.clone()];
     // The dimensions are halved in turn, until each is at its low end.
-    while shape.iter().zip(ranges).any(|(size, range)| size > range.start()) {
+    while shape.iter().zip(ranges).any(|(size, range)| *size > range.low) {
         for (axis, range) in ranges.iter().enumerate() {
-            if shape[axis] > *range.start() {
-                shape[axis] = (shape[axis] / 2).max(*range.start());
+            if shape[axis] > range.low {
+                shape[axis] = range.floor(shape[axis] / 2);
                 rungs.push(shape.clone());
             }
         }
@@ -55,9 +54,11 @@ mod tests {
     #[test]
     fn rungs_rise_from_the_low_ends_to_the_high_ends() {
         assert_eq!(rungs(&[]), [[0; 0]]);
-        assert_eq!(rungs(&[0..=5]), [[0], [1], [2], [5]]);
+        assert_eq!(rungs(&[(0..=5).into()]), [[0], [1], [2], [5]]);
+        let sides = SizeRange { step: 32, ..(32..=224).into() };
+        assert_eq!(rungs(&[sides]), [[32], [96], [224]]);
         assert_eq!(
-            rungs(&[1..=4, 7..=7, 3..=16]),
+            rungs(&[1..=4, 7..=7, 3..=16].map(SizeRange::from)),
             [[1, 7, 3], [1, 7, 4], [1, 7, 8], [2, 7, 8], [2, 7, 16], [4, 7, 16]]
         );
     }

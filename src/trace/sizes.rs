@@ -8,9 +8,8 @@
 //! its largest shape, and the rest are shuffled. The mark then moves once in a tier, and a tier
 //! lasts for at least two windows, where steady growth must show in three in a row.
 
-use std::ops::RangeInclusive;
-
 use crate::random::Random;
+use crate::schema::SizeRange;
 
 /// How many shapes there are up to the end of each tier. The last three windows before the default
 /// horizon lie in one, so that a cache of the last few shapes is level there too.
@@ -22,21 +21,20 @@ fn tiers() -> impl Iterator<Item = usize> {
 const REPEATED: usize = 32;
 
 pub(super) struct Sizes<'a> {
-    axes: Vec<(&'a str, RangeInclusive<usize>)>,
+    axes: Vec<(&'a str, SizeRange)>,
     random: Random,
     drawn: usize,
-    /// What is left of the current tier, as offsets from each axis's low end. The next is last.
+    /// What is left of the current tier, as steps from each axis's low end. The next is last.
     queue: Vec<Vec<usize>>,
 }
 
 impl<'a> Sizes<'a> {
-    pub fn new(axes: Vec<(&'a str, RangeInclusive<usize>)>, random: Random) -> Self {
+    pub fn new(axes: Vec<(&'a str, SizeRange)>, random: Random) -> Self {
         Self { axes, random, drawn: 0, queue: Vec::new() }
     }
 
     fn len(&self, axis: usize) -> usize {
-        let range = &self.axes[axis].1;
-        (range.end() - range.start()).saturating_add(1)
+        self.axes[axis].1.count()
     }
 
     /// The longest first, and of two that are as long, the inner one.
@@ -86,7 +84,7 @@ impl<'a> Sizes<'a> {
         self.axes
             .iter()
             .zip(sides)
-            .map(|((name, range), side)| (*name, range.start() + side - 1))
+            .map(|((name, range), side)| (*name, range.nth(side - 1)))
             .collect()
     }
 
@@ -97,7 +95,7 @@ impl<'a> Sizes<'a> {
             self.fill_queue();
         }
         let offsets = self.queue.pop().unwrap_or_default();
-        self.axes.iter().zip(offsets).map(|((_, range), offset)| range.start() + offset).collect()
+        self.axes.iter().zip(offsets).map(|((_, range), offset)| range.nth(offset)).collect()
     }
 
     fn fill_queue(&mut self) {
@@ -130,7 +128,10 @@ mod tests {
     use crate::verdict::{Trend, trend};
 
     fn shapes(seed: u64, draws: usize) -> Vec<Vec<usize>> {
-        let mut sizes = Sizes::new(vec![("batch", 1..=4), ("length", 3..=300)], Random::new(seed));
+        let mut sizes = Sizes::new(
+            vec![("batch", (1..=4).into()), ("length", (3..=300).into())],
+            Random::new(seed),
+        );
         (0..draws).map(|_| sizes.next()).collect()
     }
 

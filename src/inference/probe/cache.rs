@@ -13,7 +13,11 @@ pub(super) fn find<R: Runtime>(trials: &mut Trials<'_, R>) -> Option<Cache> {
         (0..feed.dimensions.len()).filter(|it| !feed.is_outermost(*it)).collect();
     // A repro reads each size off an input.
     let is_plain = (0..feed.dimensions.len()).all(|dimension| feed.place_of(dimension).is_some());
-    if inner.is_empty() || feed.inputs.len() < 2 || !is_plain || !trials.data.sets.is_empty() {
+    if inner.is_empty()
+        || feed.inputs.len() < 2
+        || !is_plain
+        || !trials.material.data.sets.is_empty()
+    {
         return None;
     }
     // Sizes that differ tell the dimensions apart. Some decoders take only one token at a time.
@@ -43,7 +47,7 @@ pub(super) fn find<R: Runtime>(trials: &mut Trials<'_, R>) -> Option<Cache> {
             cache
                 .generate(
                     (trials.runtime, &mut trials.session),
-                    (&feed, trials.data),
+                    (&feed, &trials.material.data),
                     &sizes,
                     first,
                 )

@@ -2,6 +2,9 @@
 
 mod cache;
 mod fills;
+mod first;
+mod gaps;
+mod guesses;
 mod ranges;
 mod sums;
 mod trials;
@@ -71,7 +74,7 @@ pub(super) fn probe<R: Runtime>(
     let session = runtime.open(&model).map_err(failure("the runtime cannot run it"))?;
     let footprint = meter::take_usage().both.retained.max(0) as u64;
 
-    let mut trials = Trials::new(runtime, session, &material.data, first);
+    let mut trials = Trials::new(runtime, session, material, first);
     let mut found = find_smallest(&mut trials, given);
     for rank in RANKS[1..].iter().filter(|_| signature.iter().any(|info| info.is_of_any_rank)) {
         if found.is_err() {
@@ -80,6 +83,7 @@ pub(super) fn probe<R: Runtime>(
         }
     }
     let is_free = found?;
+    gaps::find_steps(&mut trials, &is_free);
     // Compiled code need not check an index, so a number that is too large would go unnoticed.
     fills::vary(&mut trials, &signature, R::FORMAT != Format::SharedLibrary);
     let cache = cache::find(&mut trials);
@@ -91,14 +95,13 @@ pub(super) fn probe<R: Runtime>(
 /// choose.
 fn find_smallest<R: Runtime>(trials: &mut Trials<'_, R>, given: &Ranges) -> Result<Vec<bool>> {
     sums::solve(trials, |name| given.iter().any(|(given, _)| sanitise_name(given) == name));
-    let mut is_free = vec![trials.data.sets.len() <= 1; trials.feed.dimensions.len()];
+    let mut is_free = vec![trials.material.data.sets.len() <= 1; trials.feed.dimensions.len()];
     for (name, range) in given {
         let index = find_dimension(&trials.feed, name, range)?;
-        let dimension = &mut trials.feed.dimensions[index];
-        (dimension.low, dimension.high, is_free[index]) = (*range.start(), *range.end(), false);
+        (trials.feed.dimensions[index].sizes, is_free[index]) = (range.clone().into(), false);
     }
     ranges::refuse_what_memory_cannot_hold(trials)?;
-    ranges::find_low_ends(trials, &is_free).map(|()| is_free)
+    first::find_low_ends(trials, &is_free).map(|()| is_free)
 }
 
 fn find_dimension(feed: &Feed, name: &str, range: &RangeInclusive<usize>) -> Result<usize> {

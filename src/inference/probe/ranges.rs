@@ -1,25 +1,21 @@
-//! Finds the range of each free dimension.
+//! Finds how far each free dimension goes.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Result;
 use super::trials::Trials;
-use crate::inference::feed::Feed;
-use crate::inference::fill::Fill;
-use crate::inference::{Element, Runtime};
+use crate::inference::Runtime;
+use crate::inference::feed::Dimension;
 use crate::meter::process;
 use crate::render::bytes;
-use crate::report::Dimension;
-
-/// Sizes at which a model may first work: a convolution needs room for its kernel.
-const FIRST_SIZES: [usize; 11] = [1, 2, 3, 4, 8, 16, 32, 64, 128, 224, 256];
+use crate::schema::SizeRange;
 
 /// A dimension stops growing once a run takes this much CPU time, or holds this much memory. That
 /// is enough for the hundreds of tokens that people serve. Few laps pay it, since the small shapes
 /// are drawn first.
-const MOST_TIME: Duration = Duration::from_millis(500);
-const MOST_BYTES: i64 = 256 << 20;
+pub(super) const MOST_TIME: Duration = Duration::from_millis(500);
+pub(super) const MOST_BYTES: i64 = 256 << 20;
 
 /// The first size that is tried beyond the low end. A slow model gets no further, and still has
 /// enough shapes to show growth.
@@ -37,7 +33,7 @@ const SHARE_OF_MEMORY: f64 = 0.25;
 /// Works up to the user's largest sizes, and stops when it is clear that they will not fit.
 pub(super) fn refuse_what_memory_cannot_hold<R: Runtime>(trials: &mut Trials<'_, R>) -> Result<()> {
     let Some(memory) = process::available_memory() else { return Ok(()) };
-    let largest: Vec<usize> = trials.feed.dimensions.iter().map(|d| d.high).collect();
+    let largest: Vec<usize> = trials.feed.dimensions.iter().map(|d| d.sizes.high).collect();
     let (mut before, room) = (None, memory as f64 * SHARE_OF_MEMORY);
     let steps = std::iter::successors(Some(64usize), |size| size.checked_mul(2));
     for step in steps.take_while(|step| largest.iter().any(|high| high > step)) {
@@ -63,73 +59,25 @@ pub(super) fn refuse_what_memory_cannot_hold<R: Runtime>(trials: &mut Trials<'_,
     Ok(())
 }
 
-/// The size nearest to `bad` that works for one dimension, given that `sizes` works.
-fn edge<R: Runtime>(
+/// The size nearest to `bad` that works for one dimension, in its steps, given that `sizes` works.
+pub(super) fn edge<R: Runtime>(
     trials: &mut Trials<'_, R>,
     sizes: &[usize],
     index: usize,
-    mut bad: usize,
+    bad: usize,
 ) -> usize {
-    let (mut sizes, mut good) = (sizes.to_vec(), sizes[index]);
+    let (mut sizes, start) = (sizes.to_vec(), sizes[index]);
+    let (step, is_upward) = (trials.feed.dimensions[index].sizes.step, bad > start);
+    let size = |steps: usize| if is_upward { start + steps * step } else { start - steps * step };
+    let (mut good, mut bad) = (0, start.abs_diff(bad).div_ceil(step));
     // A limit is often the power of two that has just worked, and one failure shows that.
-    let mut first = (bad > good).then_some(good + 1);
-    while good.abs_diff(bad) > 1 {
-        sizes[index] = first.take().unwrap_or(good.midpoint(bad));
-        *(if trials.run(&sizes).is_ok() { &mut good } else { &mut bad }) = sizes[index];
+    let mut first = is_upward.then_some(1);
+    while bad - good > 1 {
+        let steps = first.take().unwrap_or(good.midpoint(bad));
+        sizes[index] = size(steps);
+        *(if trials.run(&sizes).is_ok() { &mut good } else { &mut bad }) = steps;
     }
-    good
-}
-
-/// At each size: each free dimension alone, all but one, and all of them, with the others at 1.
-fn first_sizes(feed: &Feed, is_free: &[bool]) -> Vec<Vec<usize>> {
-    let (given, mut candidates) = (feed.smallest(), Vec::new());
-    let mut add = |size: usize, is_raised: &dyn Fn(usize) -> bool| {
-        let pick = |index: usize| {
-            if is_free[index] && is_raised(index) { size } else { given[index] }
-        };
-        let sizes: Vec<usize> = (0..given.len()).map(pick).collect();
-        if !candidates.contains(&sizes) {
-            candidates.push(sizes);
-        }
-    };
-    for size in FIRST_SIZES {
-        (0..given.len()).for_each(|one| add(size, &|index| index == one));
-        (0..given.len()).for_each(|one| add(size, &|index| index != one));
-        add(size, &|_| true);
-    }
-    candidates
-}
-
-pub(super) fn find_low_ends<R: Runtime>(
-    trials: &mut Trials<'_, R>,
-    is_free: &[bool],
-) -> Result<()> {
-    let mut first_error = None;
-    let candidates = first_sizes(&trials.feed, is_free).into_iter();
-    for (mut sizes, zeros) in candidates.flat_map(|sizes| [(sizes.clone(), false), (sizes, true)]) {
-        for input in trials
-            .feed
-            .inputs
-            .iter_mut()
-            .filter(|it| !it.element.is_float() && it.element != Element::String)
-        {
-            input.fill = Fill::Constant(u8::from(!zeros));
-        }
-        if let Err(error) = trials.run(&sizes) {
-            let at = Some(trials.describe(&sizes)).filter(|at| !at.is_empty());
-            first_error.get_or_insert(at.map_or(error.clone(), |at| format!("with {at}: {error}")));
-            continue;
-        }
-        for index in 0..sizes.len() {
-            if is_free[index] {
-                sizes[index] = edge(trials, &sizes, index, 0);
-                let dimension = &mut trials.feed.dimensions[index];
-                (dimension.low, dimension.high) = (sizes[index], sizes[index]);
-            }
-        }
-        return Ok(());
-    }
-    Err(format!("it runs on none of the inputs tried: {}", first_error.unwrap_or_default()))
+    size(good)
 }
 
 pub(super) fn find_high_ends<R: Runtime>(
@@ -140,28 +88,28 @@ pub(super) fn find_high_ends<R: Runtime>(
 ) -> Result<()> {
     let mut sizes = trials.feed.smallest();
     for index in 0..sizes.len() {
-        let Dimension { name, high, .. } = trials.feed.dimensions[index].clone();
+        let Dimension { name, sizes: SizeRange { high, .. } } =
+            trials.feed.dimensions[index].clone();
         if std::mem::replace(&mut sizes[index], high) != high
             && let Err(error) = trials.run(&sizes)
         {
-            return Err(match trials.data.file(high) {
+            return Err(match trials.material.data.file(high) {
                 Some(file) => format!("it does not run on the request {file}: {error}"),
                 None => format!("it does not run with {name}={high}, so lower that range: {error}"),
             });
         }
     }
-    let least = trials.feed.smallest();
     let is_batch = |index: &usize| trials.feed.is_outermost(*index);
     let (batches, inner): (Vec<usize>, Vec<usize>) =
-        (0..least.len()).filter(|index| is_free[*index]).partition(is_batch);
+        (0..is_free.len()).filter(|index| is_free[*index]).partition(is_batch);
     grow_together(trials, &inner, most, call_timeout);
-    let shapes = inner.iter().map(|index| trials.feed.dimensions[*index].high - least[*index] + 1);
+    let shapes = inner.iter().map(|index| trials.feed.dimensions[*index].sizes.count());
     let enough = most.div_ceil(shapes.fold(1, usize::saturating_mul));
     grow_together(trials, &batches, enough.max(LARGEST_BATCH).min(most), call_timeout);
     Ok(())
 }
 
-/// Doubles these dimensions in turn, up to `most`, with all others at their low ends. So each
+/// Doubles these dimensions in turn, up to `most` steps, with all others at their low ends. So each
 /// gets a like share of what a run may cost, and every shape within their ranges is valid.
 fn grow_together<R: Runtime>(
     trials: &mut Trials<'_, R>,
@@ -173,12 +121,14 @@ fn grow_together<R: Runtime>(
     // What earlier runs left in an arena would count against these dimensions.
     let kept_before = trials.kept;
     while let Some(index) = growing.pop_front() {
-        let mut larger = sizes.clone();
-        larger[index] = (sizes[index] * 2).max(FIRST_STEP).min(most.max(sizes[index]));
+        let (mut larger, range) = (sizes.clone(), trials.feed.dimensions[index].sizes);
+        let most = range.floor(most.saturating_mul(range.step));
+        let doubled = (sizes[index] * 2).max(FIRST_STEP).max(sizes[index] + range.step);
+        larger[index] = range.floor(doubled).min(most);
         match trials.run(&larger) {
             // A call that comes near its time limit could be taken for a hang.
             Ok(time) if time > call_timeout / 2 => {
-                sizes[index] = sizes[index].midpoint(larger[index])
+                sizes[index] = range.floor(sizes[index].midpoint(larger[index]))
             }
             Ok(time) => {
                 let is_cheap = time < MOST_TIME && trials.peak - kept_before < MOST_BYTES;
@@ -188,5 +138,5 @@ fn grow_together<R: Runtime>(
             Err(_) => sizes[index] = edge(trials, &sizes, index, larger[index]),
         }
     }
-    indices.iter().for_each(|index| trials.feed.dimensions[*index].high = sizes[*index]);
+    indices.iter().for_each(|index| trials.feed.dimensions[*index].sizes.high = sizes[*index]);
 }

@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::Result;
-use crate::inference::data::Data;
 use crate::inference::feed::Feed;
+use crate::inference::source::Material;
 use crate::inference::{self, Runtime, explain};
 use crate::meter;
 use crate::worker::effort::cpu_time;
@@ -13,26 +13,39 @@ use crate::worker::effort::cpu_time;
 pub(super) struct Trials<'a, R: Runtime> {
     pub runtime: &'a R,
     pub session: R::Session,
-    pub data: &'a Data,
+    pub material: &'a Material,
     pub feed: Feed,
     /// The bytes that the runs so far have kept, as in an arena, and the most that the last held.
     pub kept: i64,
     pub peak: i64,
+    /// The CPU time of the last run, also if it failed, and all that the last error said.
+    pub took: Duration,
+    pub error: String,
 }
 
 impl<'a, R: Runtime> Trials<'a, R> {
-    pub fn new(runtime: &'a R, session: R::Session, data: &'a Data, feed: Feed) -> Self {
-        Self { runtime, session, data, feed, kept: 0, peak: 0 }
+    pub fn new(runtime: &'a R, session: R::Session, material: &'a Material, feed: Feed) -> Self {
+        let (took, error) = Default::default();
+        Self { runtime, session, material, feed, kept: 0, peak: 0, took, error }
     }
 
     /// The CPU time of a run at these sizes, which is the same on a busy machine.
     pub fn run(&mut self, sizes: &[usize]) -> Result<Duration> {
         let started = cpu_time();
-        self.attempt(|trials| trials.outputs(sizes).map(drop)).map(|()| cpu_time() - started)
+        let result = self.attempt(|trials| trials.outputs(sizes).map(drop));
+        self.took = cpu_time() - started;
+        result.map(|()| self.took)
+    }
+
+    /// The same, with one dimension at this size and the others at their low ends.
+    pub fn runs_with(&mut self, index: usize, size: usize) -> bool {
+        let mut sizes = self.feed.smallest();
+        sizes[index] = size;
+        self.run(&sizes).is_ok()
     }
 
     pub fn outputs(&mut self, sizes: &[usize]) -> inference::Result<Vec<R::Tensor>> {
-        let inputs = self.feed.tensors(self.runtime, self.data, sizes)?;
+        let inputs = self.feed.tensors(self.runtime, &self.material.data, sizes)?;
         self.runtime.run(&mut self.session, &inputs.iter().collect::<Vec<_>>())
     }
 
@@ -43,9 +56,14 @@ impl<'a, R: Runtime> Trials<'a, R> {
     ) -> Result<T> {
         meter::take_usage();
         let result = match catch_unwind(AssertUnwindSafe(|| calls(self))) {
-            Ok(result) => result.map_err(|error| explain(&*error)),
-            Err(_) => Err(crate::worker::last_panic().1),
+            Ok(result) => result,
+            Err(_) => Err(crate::worker::last_panic().1.into()),
         };
+        let result = result.map_err(|error| {
+            let chain = std::iter::successors(Some(&*error), |error| error.source());
+            self.error = chain.map(|error| format!("{error}\n")).collect();
+            explain(&*error)
+        });
         let usage = meter::take_usage();
         (self.peak, self.kept) = (self.kept + usage.both.peak, self.kept + usage.both.retained);
         result
@@ -55,7 +73,7 @@ impl<'a, R: Runtime> Trials<'a, R> {
     pub fn describe(&self, sizes: &[usize]) -> String {
         let each =
             self.feed.dimensions.iter().zip(sizes).map(|(d, size)| format!("{}={size}", d.name));
-        let file = self.data.file(self.data.pick(sizes));
+        let file = self.material.data.file(self.material.data.pick(sizes));
         file.map_or_else(
             || each.collect::<Vec<_>>().join(", "),
             |file| format!("the request {file}"),

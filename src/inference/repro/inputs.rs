@@ -115,8 +115,9 @@ pub(super) fn generate(
     let dimensions = || 0..feed.dimensions.len();
     let sizes = dimensions().map(size).collect::<Option<Vec<_>>>()?.join(", ");
     let arguments = dimensions().map(|at| format!("sizes[{at}]")).collect::<Vec<_>>().join(", ");
-    let added =
-        step.map(|at| format!("std::mem::replace(&mut sizes[{at}], {})", feed.dimensions[at].low));
+    let added = step.map(|at| {
+        format!("std::mem::replace(&mut sizes[{at}], {})", feed.dimensions[at].sizes.low)
+    });
     let (first, next) =
         (dialect.statement("run", session, inputs)?, dialect.statement("run", session, "next")?);
     let lines = [

@@ -27,7 +27,7 @@ fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) 
     let data = Data { sets, origin: Origin::TestData };
     let mut feed = Feed::of(&signature, &data).unwrap();
     if data.sets.is_empty() {
-        (feed.dimensions[0].high, feed.inputs[0].fill) = (4, Fill::Varied(1));
+        (feed.dimensions[0].sizes.high, feed.inputs[0].fill) = (4, Fill::Varied(1));
     }
     let material = Arc::new(Source::File(model.into()).open(R::FORMAT, data, false).unwrap());
     let subject = Arc::new(Subject { runtime: Arc::new(runtime), material, feed });

@@ -10,6 +10,7 @@ use super::inputs::{self, Maker};
 use super::project::filled_in;
 use crate::Kind;
 use crate::inference::operations::{Mistake, SEEDS};
+use crate::schema::SizeRange;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 
 const MOST_LAPS: u32 = 4096;
@@ -221,8 +222,12 @@ impl Writer<'_> {
                 };
                 match (name, index) {
                     ("make_inputs", _) => {
-                        let dimension = &self.script.feed.dimensions[index];
-                        format!("shuffled({lap}, {}..={})", dimension.low, dimension.high)
+                        let sizes = self.script.feed.dimensions[index].sizes;
+                        let (SizeRange { low, high, step, .. }, last) = (sizes, sizes.count() - 1);
+                        match step {
+                            1 => format!("shuffled({lap}, {low}..={high})"),
+                            _ => format!("{low} + {step} * shuffled({lap}, 0..={last})"),
+                        }
                     }
                     ("vary_inputs", _) => format!("shuffled({lap}, 0..={})", SEEDS - 1),
                     ("load_damaged", 1) => format!("shuffled({lap}, 0..=255) as u8"),

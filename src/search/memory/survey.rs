@@ -4,13 +4,13 @@
 //! largest, since what it has is never enough for the next. So this is the figure to size a
 //! container by.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::trial::settle;
 use super::{Mark, cures, shape_of};
 use crate::meter::{Detail, process};
 use crate::report::{Ladder, Memory, Rung};
+use crate::schema::SizeRange;
 use crate::search::{Findings, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::{Recipes, Systematic, Trace, rungs};
@@ -69,16 +69,15 @@ pub(super) fn survey(
         findings.marks.highest = Some(Mark { bytes, trace: whole_trace, laps: 1, single, seed });
     }
 
-    let rising: Vec<usize> =
-        (0..ranges.len()).filter(|at| ranges[*at].clone().count() > 1).collect();
+    let rising: Vec<usize> = (0..ranges.len()).filter(|at| ranges[*at].count() > 1).collect();
     let ladder = |axes: &[usize], climb: Climb| Ladder {
         dimensions: axes.iter().map(|axis| names[*axis].clone()).collect(),
         rungs: climb.rungs.into_iter().map(|(_, rung)| rung).collect(),
     };
     memory.ladders.push(ladder(&rising, whole));
     for &axis in rising.iter().filter(|_| rising.len() > 1) {
-        let mut alone: Vec<_> = ranges.iter().map(|it| *it.start()..=*it.start()).collect();
-        alone[axis] = ranges[axis].clone();
+        let mut alone: Vec<_> = ranges.iter().map(|it| SizeRange { high: it.low, ..*it }).collect();
+        alone[axis] = ranges[axis];
         let allowance = lab.settings.search_time() / 10 / rising.len() as u32;
         memory.ladders.push(ladder(&[axis], climb(lab, &trace, &alone, true, allowance)?));
     }
@@ -95,9 +94,9 @@ fn served(lab: &Lab<'_>) -> Option<Trace> {
 }
 
 /// The names and the ranges of the sizes in the loop.
-fn sizes(lab: &Lab<'_>, trace: &Trace) -> (Vec<String>, Vec<RangeInclusive<usize>>) {
+fn sizes(lab: &Lab<'_>, trace: &Trace) -> (Vec<String>, Vec<SizeRange>) {
     let arguments = trace.lap_calls().flat_map(|it| lab.schema.operations[it.operation].values());
-    arguments.filter_map(|(_, name, it)| Some((name.to_owned(), it.sizes()?.clone()))).unzip()
+    arguments.filter_map(|(_, name, it)| Some((name.to_owned(), it.sizes()?))).unzip()
 }
 
 /// Runs the shapes in turn, in one process, for as long as the next one promises to fit into the
@@ -106,7 +105,7 @@ fn sizes(lab: &Lab<'_>, trace: &Trace) -> (Vec<String>, Vec<RangeInclusive<usize
 fn climb(
     lab: &Lab<'_>,
     trace: &Trace,
-    ranges: &[RangeInclusive<usize>],
+    ranges: &[SizeRange],
     sets_sizes: bool,
     allowance: Duration,
 ) -> Result<Climb> {
@@ -152,7 +151,7 @@ fn climb(
                 found.rungs.push((sizes, rung));
             }
         }
-        let top = ranges.iter().map(RangeInclusive::end);
+        let top = ranges.iter().map(|range| &range.high);
         let has_reached = found.rungs.last().is_some_and(|(sizes, _)| sizes.iter().eq(top));
         Ok((!has_reached).then_some("the model refused them"))
     };
