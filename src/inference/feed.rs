@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::data::Data;
+use super::data::{Data, Origin};
 use super::expression::Expression;
-use super::fill::Fill;
+use super::fill::{Fill, resized};
 use super::operations::{borrowed, each};
 use super::{Dim, Element, HostTensor, Result, Runtime, TensorInfo};
 use crate::meter::as_harness;
@@ -86,12 +86,13 @@ impl Cache {
 }
 
 impl Feed {
-    /// A real input fixes the free dimensions that it has.
+    /// A real input fixes the free dimensions that it has. Test data is only a sample of them.
     pub fn of(signature: &[TensorInfo], data: &Data) -> Result<Self> {
         let (positions, shapes) = (data.positions(signature)?, expressions(signature));
-        let picker = data
-            .argument()
-            .map(|name| Dimension { name: name.into(), sizes: (0..=data.sets.len() - 1).into() });
+        let picker = data.argument().map(|name| Dimension {
+            name: name.into(),
+            sizes: SizeRange { is_axis: false, ..(0..=data.sets.len() - 1).into() },
+        });
         let mut dimensions = Vec::from_iter(picker);
         let first = |index: usize| Some(&data.sets.first()?[positions[0][index]?].1);
         let mut fixed = BTreeMap::new();
@@ -106,22 +107,34 @@ impl Feed {
                 }
             }
         }
-        let mut resolve = |name: &String| match fixed.get(name) {
-            Some(size) => Expression::Number(*size),
-            None => Expression::Dimension(
-                dimensions.iter().position(|it| it.name == *name).unwrap_or_else(|| {
-                    dimensions.push(Dimension { name: name.clone(), sizes: (1..=1).into() });
-                    dimensions.len() - 1
-                }),
-            ),
+        let is_sample = data.origin == Origin::TestData;
+        let mut resolve = |name: &String| {
+            let usual = fixed.get(name).map(|size| usize::try_from(*size).unwrap_or(0));
+            if usual.is_some_and(|size| !is_sample || size == 0) {
+                return Expression::Number(fixed[name]);
+            }
+            let index = dimensions.iter().position(|it| it.name == *name).unwrap_or_else(|| {
+                let sizes = SizeRange { usual, ..(1..=1).into() }.at(usual.unwrap_or(1));
+                dimensions.push(Dimension { name: name.clone(), sizes });
+                dimensions.len() - 1
+            });
+            Expression::Dimension(index)
+        };
+        let describes = |axis: &&Expression<String>, size: usize| {
+            axis.dimensions().iter().all(|name| fixed.contains_key(*name))
+                && axis.value(&|name| fixed[name] as usize) == size as f64
         };
         let mut inputs = Vec::new();
         for (index, info) in signature.iter().enumerate() {
-            let axes = match first(index) {
-                Some(real) => {
-                    real.shape().iter().map(|size| Expression::Number(*size as i64)).collect()
-                }
-                None => shapes[index].iter().map(|axis| axis.replace(&mut resolve)).collect(),
+            let declared = &shapes[index];
+            let axes = match first(index).map(HostTensor::shape) {
+                Some(real) => (0..real.len())
+                    .map(|at| match declared.get(at).filter(|it| describes(it, real[at])) {
+                        Some(axis) if declared.len() == real.len() => axis.replace(&mut resolve),
+                        _ => Expression::Number(real[at] as i64),
+                    })
+                    .collect(),
+                None => declared.iter().map(|axis| axis.replace(&mut resolve)).collect(),
             };
             let given = positions.iter().filter_map(|set| set[index]).collect();
             inputs.push(Input { element: info.element, axes, given, fill: Fill::Constant(1) });
@@ -131,15 +144,25 @@ impl Feed {
 
     /// Replaces the dimension `sum` by the sum of two others.
     pub fn make_a_sum(&mut self, sum: usize, (a, b): (usize, usize)) {
-        let moved = |index: usize| Expression::Dimension(index - usize::from(index > sum));
-        let mut replace = |index: &usize| match *index == sum {
-            true => Expression::binary('+', moved(a), moved(b)),
-            false => moved(*index),
+        let [a, b] = [a, b].map(|index| Expression::Dimension(index - usize::from(index > sum)));
+        self.replace(sum, &Expression::binary('+', a, b));
+    }
+
+    /// Takes a dimension out, and leaves its axes at its low end.
+    pub fn fix(&mut self, dimension: usize) {
+        self.replace(dimension, &Expression::Number(self.dimensions[dimension].sizes.low as i64));
+    }
+
+    /// `with` knows the dimensions by the positions that they have afterwards.
+    fn replace(&mut self, dimension: usize, with: &Expression<usize>) {
+        let mut replace = |index: &usize| match *index == dimension {
+            true => with.clone(),
+            false => Expression::Dimension(index - usize::from(*index > dimension)),
         };
         for axis in self.inputs.iter_mut().flat_map(|input| &mut input.axes) {
             *axis = axis.replace(&mut replace);
         }
-        self.dimensions.remove(sum);
+        self.dimensions.remove(dimension);
     }
 
     /// How many loaded models a trace may hold, if they are so large that it matters.
@@ -176,7 +199,10 @@ impl Feed {
     pub fn host_inputs(&self, data: &Data, sizes: &[usize]) -> Result<Vec<HostTensor>> {
         let set = data.pick(sizes);
         let make = |input: &Input| match input.given.get(set) {
-            Some(position) => Ok(data.sets[set][*position].1.clone()),
+            Some(position) => {
+                let (real, shape) = (&data.sets[set][*position].1, input.shape(sizes));
+                resized(real, &input.free_axes().map(|at| (at, shape[at])).collect::<Vec<_>>())
+            }
             None => input.fill.tensor(input.element, &input.shape(sizes), 0),
         };
         as_harness(|| self.inputs.iter().map(make).collect())
@@ -201,6 +227,11 @@ impl Feed {
 impl Input {
     pub fn shape(&self, sizes: &[usize]) -> Vec<usize> {
         self.axes.iter().map(|axis| axis.value(&|index| sizes[*index]) as usize).collect()
+    }
+
+    /// The positions of the axes that depend on a dimension.
+    pub fn free_axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.axes.len()).filter(|at| !self.axes[*at].dimensions().is_empty())
     }
 
     /// Whether one of its axes is this dimension and nothing more.

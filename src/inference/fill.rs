@@ -22,11 +22,7 @@ pub enum Fill {
 impl Fill {
     /// The same seed gives the same tensor.
     pub fn tensor(self, element: Element, shape: &[usize], seed: usize) -> Result<HostTensor> {
-        let size = element.size().unwrap_or(size_of::<String>());
-        let volume = shape.iter().try_fold(1usize, |volume, size| volume.checked_mul(*size));
-        let volume = volume
-            .filter(|volume| *volume <= MOST_BYTES / size)
-            .ok_or_else(|| format!("an input of shape {shape:?} is larger than 4 GiB"))?;
+        let (volume, size) = measure(element, shape)?;
         let period = if let Self::Varied(_) = self { PERIOD.min(volume).max(1) } else { 1 };
         let numbers = (0..period).map(|index| self.number(element, noise(seed, index)));
         if element == Element::String {
@@ -57,6 +53,33 @@ impl Fill {
             Self::Varied(most) => (1 + noise % u32::from(most)) as f32,
         }
     }
+}
+
+/// The number of elements, and the bytes of each.
+fn measure(element: Element, shape: &[usize]) -> Result<(usize, usize)> {
+    let size = element.size().unwrap_or(size_of::<String>());
+    let volume = shape.iter().try_fold(1usize, |volume, size| volume.checked_mul(*size));
+    let volume = volume.filter(|volume| *volume <= MOST_BYTES / size);
+    Ok((volume.ok_or_else(|| format!("an input of shape {shape:?} is larger than 4 GiB"))?, size))
+}
+
+/// The elements of a sample, repeated or cut off so that each of these axes gets its length.
+pub fn resized(sample: &HostTensor, axes: &[(usize, usize)]) -> Result<HostTensor> {
+    let mut shape = sample.shape().to_vec();
+    for (axis, length) in axes {
+        *shape.get_mut(*axis).ok_or("the sample has fewer axes")? = *length;
+    }
+    if shape == sample.shape() {
+        return Ok(sample.clone());
+    }
+    let (volume, size) = measure(sample.element(), &shape)?;
+    if sample.element() == Element::String {
+        let texts = sample.strings().iter().cloned().cycle();
+        return HostTensor::from_strings(&shape, texts.take(volume).collect());
+    }
+    let mut bytes = sample.bytes().repeat((volume * size).div_ceil(sample.bytes().len().max(1)));
+    bytes.truncate(volume * size);
+    HostTensor::from_bytes(sample.element(), &shape, bytes)
 }
 
 fn noise(seed: usize, index: usize) -> u32 {

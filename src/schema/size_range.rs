@@ -10,17 +10,26 @@ pub(crate) struct SizeRange {
     pub low: usize,
     pub high: usize,
     pub step: usize,
+    /// False for a number that is no length, such as one that picks a request.
+    pub is_axis: bool,
+    /// The size in the model's own sample. A trace that leaves the argument out gets this.
+    pub usual: Option<usize>,
 }
 
 impl From<RangeInclusive<usize>> for SizeRange {
     fn from(sizes: RangeInclusive<usize>) -> Self {
-        Self { low: *sizes.start(), high: *sizes.end(), step: 1 }
+        Self { low: *sizes.start(), high: *sizes.end(), step: 1, is_axis: true, usual: None }
     }
 }
 
 impl SizeRange {
     pub fn count(&self) -> usize {
         ((self.high - self.low) / self.step).saturating_add(1)
+    }
+
+    /// With only this size in it.
+    pub fn at(self, size: usize) -> Self {
+        Self { low: size, high: size, ..self }
     }
 
     /// The size that is this many steps above the low end.

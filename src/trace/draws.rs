@@ -89,7 +89,7 @@ impl Stream<'_> {
     }
 }
 
-/// Where the values of one `any` come from, or those of all the sizes in one call.
+/// Where the values of one `any` come from, or those of all the axes in one call.
 enum Source<'a> {
     One(Box<Stream<'a>>),
     Sizes(Sizes<'a>),
@@ -123,8 +123,11 @@ impl<'a> Draws<'a> {
                 arguments.filter(|(at, ..)| call.inputs[*at] == Input::Any).collect();
             let sizes = varied.iter().map(|(_, name, domain)| Some((*name, domain.sizes()?)));
             if let Some(axes) = sizes.collect::<Option<Vec<_>>>().filter(|axes| !axes.is_empty()) {
-                let random = Random::branch(seed, sources.len() as u64);
-                sources.push(Source::Sizes(Sizes::new(axes, random)));
+                // A number that is no length makes no new shape, so it must not take the turn of one.
+                for alike in axes.chunk_by(|a, b| a.1.is_axis && b.1.is_axis) {
+                    let random = Random::branch(seed, sources.len() as u64);
+                    sources.push(Source::Sizes(Sizes::new(alike.to_vec(), random)));
+                }
                 continue;
             }
             for (_, argument, domain) in varied {

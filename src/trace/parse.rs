@@ -82,10 +82,11 @@ impl<'a> Parser<'a> {
                 format!("there is no operation {}; there are {}", quote(name), known.join(", "))
             })?;
         let (params, inputs) = (&operations[operation].params, split_inputs(inputs));
+        let inputs = with_usual_sizes(params, &inputs);
         if inputs.len() != params.len() {
             return Err(format!("`{name}` takes {} inputs, not {}", params.len(), inputs.len()));
         }
-        let inputs = params.iter().zip(inputs).map(|(param, text)| self.input(param, text));
+        let inputs = params.iter().zip(inputs).map(|(param, text)| self.input(param, &text));
         let inputs = inputs.collect::<Result<_, _>>()?;
         let targets = target.into_iter().flat_map(|names| names.split(','));
         let makes = targets.map(|name| self.define(name.trim())).collect::<Result<_, _>>()?;
@@ -119,6 +120,20 @@ impl<'a> Parser<'a> {
             Some(_) => Err(format!("the handle {} is made twice", quote(name))),
         }
     }
+}
+
+/// Puts in each size that was left out, and has a usual value.
+fn with_usual_sizes(params: &[Param], inputs: &[&str]) -> Vec<String> {
+    let mut all: Vec<String> = inputs.iter().map(|text| (*text).to_owned()).collect();
+    for (at, param) in params.iter().enumerate() {
+        if let Param::Value { name, domain } = param
+            && let Some(size) = domain.sizes().and_then(|sizes| sizes.usual)
+            && !inputs.iter().any(|text| text.split(':').next().map(str::trim) == Some(name))
+        {
+            all.insert(at.min(all.len()), format!("{name}: {size}"));
+        }
+    }
+    all
 }
 
 /// Text from the file, short and printable.

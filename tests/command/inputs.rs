@@ -24,7 +24,10 @@ fn real_inputs_fix_the_dimensions_that_they_have() {
             folder.write(&path, onnx::tensor(FLOAT, len, &vec![0; len * 4]));
         }
     }
-    assert_eq!(dimensions(""), r#"[{"high":1,"low":0,"name":"data_set"}]"#);
+    assert_eq!(
+        dimensions(""),
+        r#"[{"high":1,"low":0,"name":"data_set"},{"high":20,"low":1,"name":"n"}]"#
+    );
     assert_eq!(dimensions(" --dim n=2..5"), r#"[{"high":5,"low":2,"name":"n"}]"#);
 }
 

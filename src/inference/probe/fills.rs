@@ -16,7 +16,7 @@ const MOST_SETTINGS: usize = 8;
 const DESCRIPTIONS: [&str; 6] = ["mask", "len", "position", "size", "shape", "offset"];
 
 fn holds_data(input: &Input, name: &str, sizes: &[usize]) -> bool {
-    let is_free = input.axes.iter().any(|axis| !axis.dimensions().is_empty());
+    let is_free = input.free_axes().next().is_some();
     let is_description = DESCRIPTIONS.iter().any(|word| name.to_lowercase().contains(word));
     input.given.is_empty()
         && !is_description

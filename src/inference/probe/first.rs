@@ -18,9 +18,10 @@ const FIRST_SIZES: [usize; 11] = [1, 2, 3, 4, 8, 16, 32, 64, 128, 224, 256];
 const TIME_FOR_GUESSES: Duration = Duration::from_secs(20);
 const MOST_ERRORS: usize = 16;
 
-/// At each size: each free dimension alone, all but one, and all of them, with the others at 1.
+/// At each size: each free dimension alone, all but one, and all of them, with the others at 1, or
+/// as the test data has them.
 fn first_sizes(feed: &Feed, is_free: &[bool]) -> Vec<Vec<usize>> {
-    let (given, mut candidates) = (feed.smallest(), Vec::new());
+    let (given, mut candidates) = (feed.smallest(), vec![feed.smallest()]);
     let mut add = |size: usize, is_raised: &dyn Fn(usize) -> bool| {
         let pick = |index: usize| {
             if is_free[index] && is_raised(index) { size } else { given[index] }
@@ -100,7 +101,8 @@ pub(super) fn find_low_ends<R: Runtime>(
     };
     for index in (0..is_free.len()).filter(|index| is_free[*index]) {
         sizes[index] = edge(trials, &sizes, index, 0);
-        trials.feed.dimensions[index].sizes = (sizes[index]..=sizes[index]).into();
+        let range = &mut trials.feed.dimensions[index].sizes;
+        *range = range.at(sizes[index]);
     }
     Ok(())
 }

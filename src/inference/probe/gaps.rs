@@ -64,9 +64,10 @@ fn beyond<R: Runtime>(trials: &mut Trials<'_, R>, index: usize, gap: usize) -> O
 /// The sizes around one that runs, which lies beyond a gap.
 fn around<R: Runtime>(trials: &mut Trials<'_, R>, index: usize, size: usize) -> SizeRange {
     let mut steps = STEPS.into_iter().chain([size]);
-    let from_here = |step| SizeRange { step, ..(size..=usize::MAX).into() };
+    let range = trials.feed.dimensions[index].sizes;
+    let from_here = |step| SizeRange { low: size, high: usize::MAX, step, ..range };
     let Some(step) = steps.find(|step| first_gap(trials, index, from_here(*step)).is_none()) else {
-        return (size..=size).into();
+        return range.at(size);
     };
     // Of several sizes in a row that run, people use the round one.
     let round = size.next_multiple_of(step);
@@ -77,7 +78,7 @@ fn around<R: Runtime>(trials: &mut Trials<'_, R>, index: usize, size: usize) -> 
     (sizes[index], trials.feed.dimensions[index].sizes.step) =
         (if is_round { round } else { size }, step);
     let low = edge(trials, &sizes, index, sizes[index].min(step) - 1);
-    SizeRange { step, ..(low..=low).into() }
+    from_here(step).at(low)
 }
 
 pub(super) fn find_steps<R: Runtime>(trials: &mut Trials<'_, R>, is_free: &[bool]) {

@@ -6,6 +6,7 @@ mod first;
 mod gaps;
 mod guesses;
 mod ranges;
+mod samples;
 mod sums;
 mod trials;
 
@@ -95,10 +96,14 @@ pub(super) fn probe<R: Runtime>(
 /// choose.
 fn find_smallest<R: Runtime>(trials: &mut Trials<'_, R>, given: &Ranges) -> Result<Vec<bool>> {
     sums::solve(trials, |name| given.iter().any(|(given, _)| sanitise_name(given) == name));
-    let mut is_free = vec![trials.material.data.sets.len() <= 1; trials.feed.dimensions.len()];
+    samples::fix_what_cannot_vary(trials);
+    let picks_a_set = |index| index == 0 && trials.material.data.argument().is_some();
+    let mut is_free: Vec<bool> =
+        (0..trials.feed.dimensions.len()).map(|it| !picks_a_set(it)).collect();
     for (name, range) in given {
         let index = find_dimension(&trials.feed, name, range)?;
-        (trials.feed.dimensions[index].sizes, is_free[index]) = (range.clone().into(), false);
+        let sizes = &mut trials.feed.dimensions[index].sizes;
+        (sizes.low, sizes.high, is_free[index]) = (*range.start(), *range.end(), false);
     }
     ranges::refuse_what_memory_cannot_hold(trials)?;
     first::find_low_ends(trials, &is_free).map(|()| is_free)

@@ -138,5 +138,8 @@ fn grow_together<R: Runtime>(
             Err(_) => sizes[index] = edge(trials, &sizes, index, larger[index]),
         }
     }
-    indices.iter().for_each(|index| trials.feed.dimensions[*index].sizes.high = sizes[*index]);
+    for &index in indices {
+        let range = &mut trials.feed.dimensions[index].sizes;
+        range.high = range.floor(sizes[index].max(range.usual.unwrap_or(0)));
+    }
 }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::Result;
+use crate::inference::data::Origin;
 use crate::inference::feed::Feed;
 use crate::inference::source::Material;
 use crate::inference::{self, Runtime, explain};
@@ -31,9 +32,19 @@ impl<'a, R: Runtime> Trials<'a, R> {
 
     /// The CPU time of a run at these sizes, which is the same on a busy machine.
     pub fn run(&mut self, sizes: &[usize]) -> Result<Duration> {
-        let started = cpu_time();
-        let result = self.attempt(|trials| trials.outputs(sizes).map(drop));
-        self.took = cpu_time() - started;
+        let data = &self.material.data;
+        // Each set of test data is given every size, so a size must suit them all.
+        let is_resized = data.origin == Origin::TestData && data.sets.len() > 1 && sizes.len() > 1;
+        let mut run = |sizes: &[usize]| {
+            let started = cpu_time();
+            let result = self.attempt(|trials| trials.outputs(sizes).map(drop));
+            self.took = cpu_time() - started;
+            result
+        };
+        let result = match is_resized {
+            true => (0..data.sets.len()).try_for_each(|set| run(&[&[set], &sizes[1..]].concat())),
+            false => run(sizes),
+        };
         result.map(|()| self.took)
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Script;
 use super::writer::Dialect;
+use crate::inference::expression::Expression;
 use crate::inference::feed::{Cache, Input};
 use crate::inference::fill::Fill;
 use crate::inference::{Element, HostTensor};
@@ -30,23 +31,33 @@ impl Maker {
         let names = parameter_names(feed.dimensions.iter().map(|it| it.name.as_str()));
         let real =
             |set: usize, input: &Input| input.given.get(set).map(|at| &data.sets[set][*at].1);
-        let tensor = |set: usize, (index, input): (usize, &Input)| match real(set, input) {
-            Some(real) if real.element() == Element::String => {
-                let (shape, strings) = (real.shape(), real.strings());
-                dialect.tensor(&format!(
-                    "HostTensor::from_strings(&{shape:?}, {strings:?}.map(|text: &str| text.into()).into())"
-                ))
-            }
-            Some(real) => {
-                let first =
-                    data.argument().map(|_| format!("{} * {} + ", names[0], feed.inputs.len()));
-                let (element, first) = (real.element(), first.unwrap_or_default());
-                dialect.tensor(&format!("recorded(Element::{element:?}, {first}{index})"))
-            }
-            None => {
-                let axes = input.axes.iter().map(|axis| axis.code(&|at| names[*at].clone()));
-                let shape = format!("&[{}]", axes.collect::<Vec<_>>().join(", "));
-                made_up(dialect, (input.element, input.fill), &shape, "0")
+        let code = |axis: &Expression<usize>| axis.code(&|at| names[*at].clone());
+        let tensor = |set: usize, (index, input): (usize, &Input)| {
+            let host = match real(set, input) {
+                Some(real) if real.element() == Element::String => {
+                    let (shape, strings) = (real.shape(), real.strings());
+                    format!(
+                        "HostTensor::from_strings(&{shape:?}, {strings:?}.map(|text: &str| text.into()).into())"
+                    )
+                }
+                Some(real) => {
+                    let first =
+                        data.argument().map(|_| format!("{} * {} + ", names[0], feed.inputs.len()));
+                    let (element, first) = (real.element(), first.unwrap_or_default());
+                    format!("recorded(Element::{element:?}, {first}{index})")
+                }
+                None => {
+                    let axes: Vec<String> = input.axes.iter().map(code).collect();
+                    let shape = format!("&[{}]", axes.join(", "));
+                    return made_up(dialect, (input.element, input.fill), &shape, "0");
+                }
+            };
+            let axes = input.free_axes().map(|at| format!("({at}, {})", code(&input.axes[at])));
+            match axes.collect::<Vec<_>>().join(", ") {
+                axes if axes.is_empty() => dialect.tensor(&host),
+                axes => {
+                    dialect.tensor(&format!("{host}.and_then(|it| fill::resized(&it, &[{axes}]))"))
+                }
             }
         };
         let has_strings = feed.inputs.iter().any(|it| it.element == Element::String);

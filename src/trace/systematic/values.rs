@@ -2,6 +2,7 @@
 
 use super::{Fixed, SERVER, Systematic};
 use crate::schema::Domain;
+use crate::schema::SizeRange;
 use crate::trace::build::Choices;
 use crate::trace::scope::Part;
 use crate::trace::{HandleId, Input, Step, Trace};
@@ -84,7 +85,8 @@ pub(crate) fn fed_by_setters(api: Systematic<'_>) -> impl Iterator<Item = Trace>
 }
 
 /// The traces in which a value reaches a call, each with one `any` fixed at an end of its range.
-/// Chance never draws the last of a million values, where an off-by-one error lives.
+/// Chance never draws the last of a million values, where an off-by-one error lives. One size at
+/// its end is dear enough, so the others get their least. A model also gets the shape of its sample.
 pub(crate) fn ends(api: Systematic<'_>) -> Vec<Trace> {
     let of_operation = |signature: &crate::schema::Signature| -> Vec<(usize, String)> {
         let ends = signature.values().map(|(at, _, domain)| (at, domain.ends()));
@@ -102,22 +104,24 @@ pub(crate) fn ends(api: Systematic<'_>) -> Vec<Trace> {
                 if let Step::Call(call) = &mut fixed.steps[position] {
                     call.inputs[*at] = Input::Value(end.clone());
                 }
-                traces.push(with_smallest_sizes(api, fixed));
+                traces.push(with_sizes(api, fixed, |sizes| sizes.low));
             }
         }
+        let usual = with_sizes(api, trace.clone(), |sizes| sizes.usual.unwrap_or(sizes.low));
+        traces.extend((usual != with_sizes(api, trace, |sizes| sizes.low)).then_some(usual));
     }
     traces
 }
 
 const MOST_SETTER_PAIRS: usize = 16;
 
-/// One size at its end is dear enough, so the others get their least.
-fn with_smallest_sizes(api: Systematic<'_>, mut trace: Trace) -> Trace {
+/// With each size that is `any` fixed.
+fn with_sizes(api: Systematic<'_>, mut trace: Trace, pick: fn(SizeRange) -> usize) -> Trace {
     for step in &mut trace.steps {
         let Step::Call(call) = step else { continue };
         for (at, _, domain) in api.schema.operations[call.operation].values() {
-            if call.inputs[at] == Input::Any && domain.sizes().is_some() {
-                call.inputs[at] = Input::Value(domain.simplest().to_owned());
+            if let Some(sizes) = domain.sizes().filter(|_| call.inputs[at] == Input::Any) {
+                call.inputs[at] = Input::Value(pick(sizes).to_string());
             }
         }
     }
