@@ -27,6 +27,8 @@ pub(super) struct Input {
     /// Its position in each set of real inputs. Empty if it is made up.
     pub given: Vec<usize>,
     pub fill: Fill,
+    /// The dimension that is the number in each of its elements, in place of the fill.
+    pub argument: Option<usize>,
 }
 
 /// How to make inputs that the model accepts.
@@ -58,7 +60,8 @@ impl Cache {
     /// The runs that follow the first. Two show that a cache which was fed back can be again.
     pub const STEPS: usize = 2;
 
-    /// Goes on from the `outputs` of a run at these sizes, with as few new tokens as it can.
+    /// Goes on from the `outputs` of a run at these sizes, with as few new tokens as it can, and
+    /// with each argument at its least.
     pub fn generate<R: Runtime>(
         &self,
         (runtime, session): (&R, &mut R::Session),
@@ -67,6 +70,9 @@ impl Cache {
         mut outputs: Vec<R::Tensor>,
     ) -> Result<Vec<R::Tensor>> {
         let mut sizes = as_harness(|| sizes.to_vec());
+        for argument in feed.inputs.iter().filter_map(|input| input.argument) {
+            sizes[argument] = feed.dimensions[argument].sizes.low;
+        }
         for _ in 0..Self::STEPS {
             let added =
                 |step: usize| std::mem::replace(&mut sizes[step], feed.dimensions[step].sizes.low);
@@ -137,7 +143,13 @@ impl Feed {
                 None => declared.iter().map(|axis| axis.replace(&mut resolve)).collect(),
             };
             let given = positions.iter().filter_map(|set| set[index]).collect();
-            inputs.push(Input { element: info.element, axes, given, fill: Fill::Constant(1) });
+            inputs.push(Input {
+                element: info.element,
+                axes,
+                given,
+                fill: Fill::Constant(1),
+                argument: None,
+            });
         }
         Ok(Self { inputs, dimensions, loads_from_bytes: true, ..Self::default() })
     }
@@ -161,6 +173,9 @@ impl Feed {
         };
         for axis in self.inputs.iter_mut().flat_map(|input| &mut input.axes) {
             *axis = axis.replace(&mut replace);
+        }
+        for argument in self.inputs.iter_mut().flat_map(|input| &mut input.argument) {
+            *argument -= usize::from(*argument > dimension);
         }
         self.dimensions.remove(dimension);
     }
@@ -203,7 +218,7 @@ impl Feed {
                 let (real, shape) = (&data.sets[set][*position].1, input.shape(sizes));
                 resized(real, &input.free_axes().map(|at| (at, shape[at])).collect::<Vec<_>>())
             }
-            None => input.fill.tensor(input.element, &input.shape(sizes), 0),
+            None => input.fill_at(sizes).tensor(input.element, &input.shape(sizes), 0),
         };
         as_harness(|| self.inputs.iter().map(make).collect())
     }
@@ -227,6 +242,10 @@ impl Feed {
 impl Input {
     pub fn shape(&self, sizes: &[usize]) -> Vec<usize> {
         self.axes.iter().map(|axis| axis.value(&|index| sizes[*index]) as usize).collect()
+    }
+
+    pub fn fill_at(&self, sizes: &[usize]) -> Fill {
+        self.argument.map_or(self.fill, |dimension| Fill::Constant(sizes[dimension]))
     }
 
     /// The positions of the axes that depend on a dimension.

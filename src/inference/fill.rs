@@ -13,7 +13,7 @@ const PERIOD: usize = 251;
 #[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
 pub enum Fill {
     /// This number in every element.
-    Constant(u8),
+    Constant(usize),
     /// Floats from -1 to 1, either truth value, or whole numbers up to this one. Those are never 0,
     /// by which a model might divide, unless the most is 1.
     Varied(u8),
@@ -46,7 +46,7 @@ impl Fill {
 
     fn number(self, element: Element, noise: u32) -> f32 {
         match self {
-            Self::Constant(number) => number.into(),
+            Self::Constant(number) => number as f32,
             // These are exact in every type of float.
             Self::Varied(_) if element.is_float() => (noise % 129) as f32 / 64.0 - 1.0,
             Self::Varied(most) if most <= 1 || element == Element::Bool => (noise % 2) as f32,

@@ -219,8 +219,11 @@ impl Mistake {
     /// by the time that it refuses.
     pub fn inputs(self, feed: &Feed) -> Vec<(Element, Vec<usize>, Fill)> {
         let sizes = feed.smallest();
-        let mut inputs: Vec<_> =
-            feed.inputs.iter().map(|it| (it.element, it.shape(&sizes), it.fill)).collect();
+        let mut inputs: Vec<_> = feed
+            .inputs
+            .iter()
+            .map(|it| (it.element, it.shape(&sizes), it.fill_at(&sizes)))
+            .collect();
         let (Some((element, shape, _)), Some(last)) = (inputs.last_mut(), feed.inputs.last())
         else {
             return inputs;

@@ -10,9 +10,9 @@ pub(crate) struct SizeRange {
     pub low: usize,
     pub high: usize,
     pub step: usize,
-    /// False for a number that is no length, such as one that picks a request.
+    /// False for a number that is no length, such as a count of steps or the choice of a request.
     pub is_axis: bool,
-    /// The size in the model's own sample. A trace that leaves the argument out gets this.
+    /// The size in the model's own sample, or 1 for a count. A trace that leaves the argument out gets this.
     pub usual: Option<usize>,
 }
 

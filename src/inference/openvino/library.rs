@@ -108,6 +108,8 @@ pub struct Library {
     /// This function and the next are not in 2023.0.
     pub read_bytes: Option<unsafe extern "C" fn(Object, *const u8, usize, Object, Out) -> Status>,
     last_error: Option<unsafe extern "C" fn() -> Text>,
+    /// `ov::InferRequest::reset_state`, from 2024 on. The C API has no function for states.
+    pub reset_state: Option<unsafe extern "C" fn(Object)>,
 }
 
 impl Library {
@@ -139,6 +141,7 @@ impl Library {
                 elements: Vec::new(),
                 read_bytes: library.get("ov_core_read_model_from_memory_buffer").ok().map(|it| *it),
                 last_error: library.get("ov_get_last_err_msg").ok().map(|it| *it),
+                reset_state: library.get("_ZN2ov12InferRequest11reset_stateEv").ok().map(|it| *it),
             }
         };
         opened.elements = opened.number_elements().ok_or_else(|| {

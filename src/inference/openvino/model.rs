@@ -51,8 +51,9 @@ pub struct Model(Owned, Core);
 #[derive(Clone, Debug)]
 pub struct Compiled(Arc<Owned>, Core);
 
+/// The flag says that it is for finding out which inputs the model takes.
 #[derive(Debug)]
-pub struct Request(Owned, Compiled);
+pub struct Request(Owned, Compiled, bool);
 
 impl Library {
     pub fn new_core(&'static self, options: &Options) -> Result<Core> {
@@ -179,7 +180,8 @@ impl Model {
     /// The request for finding out which sizes the model takes. It has two threads, since with one
     /// 2026.5.1 reports success for a run that failed on its shapes, and for every later run.
     pub fn open(&self, _: &Options) -> Result<Request> {
-        self.1.compile_with(self, &[c"INFERENCE_NUM_THREADS", c"2"])?.open()
+        let request = self.1.compile_with(self, &[c"INFERENCE_NUM_THREADS", c"2"])?.open()?;
+        Ok(Request(request.0, request.1, true))
     }
 }
 
@@ -189,13 +191,15 @@ impl Compiled {
         // SAFETY: the compiled model is live.
         let request = library
             .get(|out| unsafe { (ov.compiled_model_create_infer_request)(compiled.0, out) })?;
-        Ok(Request(Owned(request, ov.infer_request_free), self.clone()))
+        Ok(Request(Owned(request, ov.infer_request_free), self.clone(), false))
     }
 }
 
 impl Request {
     pub fn run(&mut self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        self.run_with(inputs, &[self.1.1.0.ov.infer_request_infer])
+        // An index into the model's state, such as that of a beam, is checked only once there is one.
+        let runs = if self.2 && inputs.len() > 1 { 2 } else { 1 };
+        self.run_with(inputs, &[self.1.1.0.ov.infer_request_infer; 2][..runs])
     }
 
     /// Runs on one of the runtime's own threads, and waits for it.
@@ -209,11 +213,16 @@ impl Request {
         inputs: &[&Tensor],
         steps: &[unsafe extern "C" fn(Object) -> Status],
     ) -> Result<Vec<Tensor>> {
-        let Self(Owned(request, _), Compiled(compiled, Core(library, _))) = &*self;
+        let Self(Owned(request, _), Compiled(compiled, Core(library, _)), _) = &*self;
         let (ov, request) = (&library.ov, *request);
         // SAFETY: the request is live and idle. It takes a share of each input, so an input may be
-        // freed before it. Each output is the caller's to free.
+        // freed before it. Each output is the caller's to free. The C API's request is a
+        // `shared_ptr`, whose first word points to that of C++.
         unsafe {
+            // Each run is a request of its own, and a server resets a model's state between those.
+            if let Some(reset) = library.reset_state {
+                reset(*request.cast::<Object>());
+            }
             for (index, Tensor(_, input)) in inputs.iter().enumerate() {
                 library
                     .check((ov.infer_request_set_input_tensor_by_index)(request, index, input.0))?;

@@ -12,7 +12,8 @@ pub(super) fn find<R: Runtime>(trials: &mut Trials<'_, R>) -> Option<Cache> {
     let inner: Vec<usize> =
         (0..feed.dimensions.len()).filter(|it| !feed.is_outermost(*it)).collect();
     // A repro reads each size off an input.
-    let is_plain = (0..feed.dimensions.len()).all(|dimension| feed.place_of(dimension).is_some());
+    let mut axes = (0..feed.dimensions.len()).filter(|it| feed.dimensions[*it].sizes.is_axis);
+    let is_plain = axes.all(|dimension| feed.place_of(dimension).is_some());
     if inner.is_empty()
         || feed.inputs.len() < 2
         || !is_plain

@@ -15,11 +15,15 @@ const MOST_SETTINGS: usize = 8;
 /// to agree with those, and read past the end of a buffer if they do not.
 const DESCRIPTIONS: [&str; 6] = ["mask", "len", "position", "size", "shape", "offset"];
 
+pub(super) fn is_description(name: &str) -> bool {
+    DESCRIPTIONS.iter().any(|word| name.to_lowercase().contains(word))
+}
+
 fn holds_data(input: &Input, name: &str, sizes: &[usize]) -> bool {
     let is_free = input.free_axes().next().is_some();
-    let is_description = DESCRIPTIONS.iter().any(|word| name.to_lowercase().contains(word));
     input.given.is_empty()
-        && !is_description
+        && input.argument.is_none()
+        && !is_description(name)
         && (is_free || input.shape(sizes).iter().product::<usize>() > MOST_SETTINGS)
 }
 
@@ -38,7 +42,7 @@ pub(super) fn vary<R: Runtime>(
         }
         // The largest number is tried alone, since chance might not draw it.
         let accepts = |most: &u8| {
-            trials.feed.inputs[index].fill = Fill::Constant(*most);
+            trials.feed.inputs[index].fill = Fill::Constant((*most).into());
             trials.run(&sizes).is_ok()
         };
         let most = match info.element {

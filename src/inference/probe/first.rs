@@ -39,15 +39,27 @@ fn first_sizes(feed: &Feed, is_free: &[bool]) -> Vec<Vec<usize>> {
     candidates
 }
 
-/// Runs it with ones in its whole numbers, or else with zeros. The error is that of the ones.
-fn run<R: Runtime>(trials: &mut Trials<'_, R>, sizes: &[usize]) -> Result<()> {
-    let mut with = |number: u8| {
-        let inputs = trials.feed.inputs.iter_mut();
+/// Runs it with ones in its whole numbers, or else with zeros, also in the arguments that are 1 and
+/// are not the user's. The error is that of the ones.
+fn run<R: Runtime>(
+    trials: &mut Trials<'_, R>,
+    sizes: &mut Vec<usize>,
+    is_free: &[bool],
+) -> Result<()> {
+    let fill_with = |feed: &mut Feed, number: usize| {
+        let inputs = feed.inputs.iter_mut();
         let whole = inputs.filter(|it| !it.element.is_float() && it.element != Element::String);
-        let has_any = whole.map(|input| input.fill = Fill::Constant(number)).count() > 0;
-        (has_any || number == 1).then(|| trials.run(sizes).map(drop))
+        whole.map(|input| input.fill = Fill::Constant(number)).count() > 0
     };
-    with(1).unwrap_or(Ok(())).or_else(|error| with(0).and_then(Result::ok).ok_or(error))
+    let has_any = fill_with(&mut trials.feed, 1);
+    let Err(error) = trials.run(sizes) else { return Ok(()) };
+    let mut zeroed = sizes.clone();
+    let arguments = trials.feed.inputs.iter().filter_map(|input| input.argument);
+    arguments.filter(|it| is_free[*it] && sizes[*it] == 1).for_each(|it| zeroed[it] = 0);
+    // An index may need its zero where a mask or a length needs its ones.
+    let has_run = zeroed != *sizes && trials.run(&zeroed).is_ok()
+        || has_any && fill_with(&mut trials.feed, 0) && trials.run(&zeroed).is_ok();
+    has_run.then(|| *sizes = zeroed).ok_or(error)
 }
 
 /// Changes one dimension at a time, or all the inner ones, to the sizes that the error and the
@@ -59,8 +71,8 @@ fn follow_errors<R: Runtime>(trials: &mut Trials<'_, R>, is_free: &[bool]) -> Op
     let mut choices: Vec<Vec<usize>> = free.iter().map(|index| vec![*index]).collect();
     choices.extend(Some(inner).filter(|it: &Vec<usize>| it.len() > 1));
 
-    let start = trials.feed.smallest();
-    _ = run(trials, &start);
+    let mut start = trials.feed.smallest();
+    _ = run(trials, &mut start, is_free);
     let mut errors = HashSet::from([guesses::gist(&trials.error)]);
     let mut open = VecDeque::from([(start, trials.error.clone())]);
     while let Some((from, error)) = open.pop_front() {
@@ -70,7 +82,7 @@ fn follow_errors<R: Runtime>(trials: &mut Trials<'_, R>, is_free: &[bool]) -> Op
                 choice.iter().for_each(|index| sizes[*index] = size);
                 if trials.feed.volume(&sizes) > guesses::MOST_ELEMENTS || cpu_time() > until {
                     break;
-                } else if run(trials, &sizes).is_ok() {
+                } else if run(trials, &mut sizes, is_free).is_ok() {
                     return Some(sizes);
                 } else if errors.len() < MOST_ERRORS && errors.insert(guesses::gist(&trials.error))
                 {
@@ -89,11 +101,11 @@ pub(super) fn find_low_ends<R: Runtime>(
     is_free: &[bool],
 ) -> Result<()> {
     let mut first_error = None;
-    let usual = first_sizes(&trials.feed, is_free).into_iter().find(|sizes| {
-        let Err(error) = run(trials, sizes) else { return true };
-        let at = Some(trials.describe(sizes)).filter(|at| !at.is_empty());
+    let usual = first_sizes(&trials.feed, is_free).into_iter().find_map(|mut sizes| {
+        let Err(error) = run(trials, &mut sizes, is_free) else { return Some(sizes) };
+        let at = Some(trials.describe(&sizes)).filter(|at| !at.is_empty());
         first_error.get_or_insert(at.map_or(error.clone(), |at| format!("with {at}: {error}")));
-        false
+        None
     });
     let Some(mut sizes) = usual.or_else(|| follow_errors(trials, is_free)) else {
         let error = first_error.unwrap_or_default();
@@ -101,8 +113,15 @@ pub(super) fn find_low_ends<R: Runtime>(
     };
     for index in (0..is_free.len()).filter(|index| is_free[*index]) {
         sizes[index] = edge(trials, &sizes, index, 0);
-        let range = &mut trials.feed.dimensions[index].sizes;
-        *range = range.at(sizes[index]);
+        let mut range = trials.feed.dimensions[index].sizes;
+        if !range.is_axis {
+            let (least, mut zeroed) = (sizes[index], sizes.clone());
+            (range.usual, zeroed[index]) = (Some(least), 0);
+            if least == 1 && trials.run(&zeroed).is_ok() {
+                sizes = zeroed;
+            }
+        }
+        trials.feed.dimensions[index].sizes = range.at(sizes[index]);
     }
     Ok(())
 }

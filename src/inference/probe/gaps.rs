@@ -87,7 +87,8 @@ pub(super) fn find_steps<R: Runtime>(trials: &mut Trials<'_, R>, is_free: &[bool
     for (index, is_free) in is_free.iter().enumerate().skip(first) {
         let range = trials.feed.dimensions[index].sizes;
         trials.feed.dimensions[index].sizes = if *is_free {
-            let gap = first_gap(trials, index, SizeRange { high: usize::MAX, ..range });
+            let all = SizeRange { high: usize::MAX, ..range };
+            let gap = range.is_axis.then(|| first_gap(trials, index, all)).flatten();
             let size = gap.and_then(|gap| beyond(trials, index, gap));
             size.map_or(range, |size| around(trials, index, size))
         } else {

@@ -1,5 +1,6 @@
 //! Finds out, by trying, which inputs a model takes. This runs once, in a worker.
 
+mod arguments;
 mod cache;
 mod fills;
 mod first;
@@ -43,19 +44,28 @@ fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<T
 }
 
 /// With this rank for each input that the model gives none.
-fn feed_of(signature: &[TensorInfo], rank: usize, material: &Material) -> Result<Feed> {
+fn feed_of<R: Runtime>(signature: &[TensorInfo], rank: usize, material: &Material) -> Result<Feed> {
     let mut signature = signature.to_vec();
     for info in signature.iter_mut().filter(|info| info.is_of_any_rank) {
         info.shape = vec![Dim::Unknown; rank];
     }
-    Feed::of(&signature, &material.data).map_err(|error| error.to_string())
+    let mut feed = Feed::of(&signature, &material.data).map_err(|error| error.to_string())?;
+    if checks_indices::<R>() {
+        arguments::add(&mut feed, &signature);
+    }
+    Ok(feed)
+}
+
+/// Compiled code need not check an index, so a number that is too large would go unnoticed.
+fn checks_indices<R: Runtime>() -> bool {
+    R::FORMAT != Format::SharedLibrary
 }
 
 /// The inputs as the model declares them, with none of them tried.
 #[cfg(feature = "cli")]
 pub(super) fn untried<R: Runtime>(runtime: &R, material: &Material) -> Result<Feed> {
     runtime.start().map_err(|error| explain(&*error))?;
-    feed_of(&load(runtime, material)?.1, RANKS[0], material)
+    feed_of::<R>(&load(runtime, material)?.1, RANKS[0], material)
 }
 
 /// `most` is the largest size worth trying.
@@ -70,7 +80,7 @@ pub(super) fn probe<R: Runtime>(
     meter::start(meter::Detail::PLAIN);
     meter::take_usage();
     let (model, signature) = load(runtime, material)?;
-    let first = feed_of(&signature, RANKS[0], material)?;
+    let first = feed_of::<R>(&signature, RANKS[0], material)?;
     let loads_from_bytes = material.bytes.as_ref().is_none_or(|it| runtime.load_bytes(it).is_ok());
     let session = runtime.open(&model).map_err(failure("the runtime cannot run it"))?;
     let footprint = meter::take_usage().both.retained.max(0) as u64;
@@ -79,14 +89,13 @@ pub(super) fn probe<R: Runtime>(
     let mut found = find_smallest(&mut trials, given);
     for rank in RANKS[1..].iter().filter(|_| signature.iter().any(|info| info.is_of_any_rank)) {
         if found.is_err() {
-            trials.feed = feed_of(&signature, *rank, material)?;
+            trials.feed = feed_of::<R>(&signature, *rank, material)?;
             found = find_smallest(&mut trials, given).or(found);
         }
     }
     let is_free = found?;
     gaps::find_steps(&mut trials, &is_free);
-    // Compiled code need not check an index, so a number that is too large would go unnoticed.
-    fills::vary(&mut trials, &signature, R::FORMAT != Format::SharedLibrary);
+    fills::vary(&mut trials, &signature, checks_indices::<R>());
     let cache = cache::find(&mut trials);
     ranges::find_high_ends(&mut trials, &is_free, most, call_timeout)?;
     Ok(Feed { runtime: name, loads_from_bytes, footprint, cache, ..trials.feed })

@@ -72,7 +72,7 @@ pub(super) fn edge<R: Runtime>(
     let (mut good, mut bad) = (0, start.abs_diff(bad).div_ceil(step));
     // A limit is often the power of two that has just worked, and one failure shows that.
     let mut first = is_upward.then_some(1);
-    while bad - good > 1 {
+    while bad > good + 1 {
         let steps = first.take().unwrap_or(good.midpoint(bad));
         sizes[index] = size(steps);
         *(if trials.run(&sizes).is_ok() { &mut good } else { &mut bad }) = steps;
@@ -99,12 +99,17 @@ pub(super) fn find_high_ends<R: Runtime>(
             });
         }
     }
-    let is_batch = |index: &usize| trials.feed.is_outermost(*index);
-    let (batches, inner): (Vec<usize>, Vec<usize>) =
-        (0..is_free.len()).filter(|index| is_free[*index]).partition(is_batch);
+    let (axes, arguments): (Vec<usize>, Vec<usize>) = (0..is_free.len())
+        .filter(|index| is_free[*index])
+        .partition(|index| trials.feed.dimensions[*index].sizes.is_axis);
+    let (mut batches, mut inner): (Vec<usize>, Vec<usize>) =
+        axes.into_iter().partition(|index| trials.feed.is_outermost(*index));
+    // Arguments vary in the same laps as the longest axes, so they share what a run may cost.
+    if inner.is_empty() { &mut batches } else { &mut inner }.extend(&arguments);
     grow_together(trials, &inner, most, call_timeout);
-    let shapes = inner.iter().map(|index| trials.feed.dimensions[*index].sizes.count());
-    let enough = most.div_ceil(shapes.fold(1, usize::saturating_mul));
+    let axes =
+        inner.iter().map(|index| trials.feed.dimensions[*index].sizes).filter(|it| it.is_axis);
+    let enough = most.div_ceil(axes.map(|it| it.count()).fold(1, usize::saturating_mul));
     grow_together(trials, &batches, enough.max(LARGEST_BATCH).min(most), call_timeout);
     Ok(())
 }
@@ -122,9 +127,16 @@ fn grow_together<R: Runtime>(
     let kept_before = trials.kept;
     while let Some(index) = growing.pop_front() {
         let (mut larger, range) = (sizes.clone(), trials.feed.dimensions[index].sizes);
-        let most = range.floor(most.saturating_mul(range.step));
+        let mut most = range.floor(most.saturating_mul(range.step));
         let doubled = (sizes[index] * 2).max(FIRST_STEP).max(sizes[index] + range.step);
         larger[index] = range.floor(doubled).min(most);
+        // An index or a count may be bounded by an axis, and must suit its shortest length too.
+        if !range.is_axis && indices.len() > 1 && !trials.runs_with(index, larger[index]) {
+            let mut alone = trials.feed.smallest();
+            alone[index] = sizes[index];
+            larger[index] = edge(trials, &alone, index, larger[index]);
+            most = larger[index];
+        }
         match trials.run(&larger) {
             // A call that comes near its time limit could be taken for a hang.
             Ok(time) if time > call_timeout / 2 => {

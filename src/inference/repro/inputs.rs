@@ -49,10 +49,15 @@ impl Maker {
                 None => {
                     let axes: Vec<String> = input.axes.iter().map(code).collect();
                     let shape = format!("&[{}]", axes.join(", "));
-                    return made_up(dialect, (input.element, input.fill), &shape, "0");
+                    let Some(argument) = input.argument.map(|at| &names[at]) else {
+                        return made_up(dialect, (input.element, input.fill), &shape, "0");
+                    };
+                    let element = input.element;
+                    format!("Fill::Constant({argument}).tensor(Element::{element:?}, {shape}, 0)")
                 }
             };
-            let axes = input.free_axes().map(|at| format!("({at}, {})", code(&input.axes[at])));
+            let axes = input.free_axes().filter(|_| !input.given.is_empty());
+            let axes = axes.map(|at| format!("({at}, {})", code(&input.axes[at])));
             match axes.collect::<Vec<_>>().join(", ") {
                 axes if axes.is_empty() => dialect.tensor(&host),
                 axes => {
@@ -119,7 +124,11 @@ pub(super) fn generate(
     inputs: &str,
 ) -> Option<String> {
     let (feed, Cache { past, step, pairs }) = (script.feed, script.feed.cache.as_ref()?);
-    let size = |dimension| {
+    let size = |dimension: usize| {
+        let sizes = feed.dimensions[dimension].sizes;
+        if !sizes.is_axis {
+            return Some(sizes.low.to_string());
+        }
         let (input, axis) = feed.place_of(dimension)?;
         Some(format!("{}[{axis}]", dialect.shape_of(&format!("{inputs}[{input}]"))))
     };
