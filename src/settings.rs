@@ -58,6 +58,9 @@ pub(crate) struct Settings {
     pub soak: Option<Option<u64>>,
     /// For a model, the operation that runs it. A slow subject's time goes to this one first.
     pub main_operation: Option<&'static str>,
+    /// How a worker ended, if it died while a model's sizes were being tried. The ranges then end
+    /// at the sizes of that run.
+    pub first_death: Option<String>,
     /// Whether the user gave a model's sizes or its requests.
     pub has_given_sizes: bool,
     pub top_stacks: usize,
@@ -87,6 +90,7 @@ impl Default for Settings {
             command: None,
             soak: None,
             main_operation: None,
+            first_death: None,
             has_given_sizes: false,
             top_stacks: 0,
             along: None,

@@ -107,6 +107,8 @@ fn runtime_name<R>() -> String {
 struct Prepared<R> {
     subject: Arc<Subject<R>>,
     api: Declaration,
+    /// How the worker ended, if it died in a run on the high ends of the feed.
+    death: Option<String>,
 }
 
 impl Check {
@@ -117,7 +119,7 @@ impl Check {
         let (mut check, name, repro) =
             (self.named_after(&model), model.name.clone(), model.repro.take());
         check.settings.has_given_sizes = !model.dims.is_empty() || !model.data.sets.is_empty();
-        let Prepared { subject, api } = match check.prepare(Location::caller(), model) {
+        let Prepared { subject, api, death } = match check.prepare(Location::caller(), model) {
             Ok(prepared) => prepared,
             Err(error) => return check.error(error),
         };
@@ -128,6 +130,7 @@ impl Check {
         check.settings.provenance =
             Provenance { model, runtime: Some(runtime_name::<R>()), is_retained: false };
         check.settings.main_operation = Some("run");
+        check.settings.first_death = death;
         check.run_at(Location::caller(), &api, &clock, &|report| {
             report.runtime = subject.feed.runtime.clone();
             let dimensions = subject.feed.dimensions.iter();
@@ -158,7 +161,7 @@ impl Check {
     /// once it has been run, so those are always among the names.
     #[cfg(feature = "cli")]
     pub(crate) fn outline_of<R: Runtime>(&self, model: Model<R>) -> Result<Outline, String> {
-        compute_within(Location::caller(), None, self.settings.deadline(), || {
+        let outline = compute_within(Location::caller(), None, self.settings.deadline(), |_| {
             let material = Arc::new(model.source.open(R::FORMAT, model.data, false)?);
             let feed = probe::untried(&model.runtime, &material)?;
             let dimensions = feed.dimensions.iter().map(|it| it.name.clone()).collect();
@@ -169,7 +172,8 @@ impl Check {
                 dimensions,
                 operations: declared.into_iter().map(|it| it.name).chain(optional).collect(),
             })
-        })
+        });
+        outline.map(|(outline, _)| outline)
     }
 
     fn named_after<R>(&self, model: &Model<R>) -> Self {
@@ -195,9 +199,10 @@ impl Check {
         }
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
         let most = settings.laps as usize * 5 / 4;
-        let find_inputs =
-            || probe::probe(&runtime, &material, &dims, (most, settings.call_timeout));
-        let feed = compute_within(
+        let find_inputs = |so_far: &dyn Fn(_)| {
+            probe::probe(&runtime, &material, &dims, (most, settings.call_timeout), so_far)
+        };
+        let (feed, death) = compute_within(
             call_site,
             settings.test_name.as_deref(),
             settings.deadline(),
@@ -209,7 +214,7 @@ impl Check {
         let mut api = Api::declare(|api| operations::declare(api, &subject));
         add_variants(&mut api, &subject);
         leave_out_all_but(&mut api.schema, &only)?;
-        Ok(Prepared { subject, api })
+        Ok(Prepared { subject, api, death })
     }
 }
 

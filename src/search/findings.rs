@@ -83,6 +83,10 @@ impl Findings {
         self.found.iter().any(|found| !found.finding.is_allowed())
     }
 
+    pub fn has_a_fault(&self) -> bool {
+        self.found.iter().any(|found| matches!(found.identity, Identity::Fault(_)))
+    }
+
     pub fn doubt(&mut self, reason: String) {
         if self.doubts.len() < MOST_DOUBTS && !self.doubts.contains(&reason) {
             self.doubts.push(reason);

@@ -73,7 +73,11 @@ pub(crate) fn search<'a>(
             (_, Some(limit)) => {
                 return soak::soak(lab, limit, &mut coverage, &mut findings, &mut soaked);
             }
-            _ => Scheduler::search(lab, traces(saved)),
+            _ => {
+                let fatal =
+                    lab.settings.first_death.as_ref().and_then(|_| memory::largest_run(lab));
+                Scheduler::search(lab, fatal.into_iter().chain(traces(saved)).collect())
+            }
         };
         let mut budget = Budget::new(&runs.timer, search_time(lab));
         runs.timer.holding_back(memory::time_needed(lab), || {
@@ -83,6 +87,12 @@ pub(crate) fn search<'a>(
         })
     };
     let result = search().and_then(|()| memory::finish(lab, &coverage, &mut findings));
+    if let Some(death) = lab.settings.first_death.as_ref().filter(|_| !findings.has_a_fault()) {
+        findings.doubt(format!(
+            "a worker {death} while the model's sizes were being tried, so larger ones were left \
+             out; it did not happen again"
+        ));
+    }
     let ending = conclude::Ending { error: result.err(), ran_out_of_time };
     Report {
         subject: name,

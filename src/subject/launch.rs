@@ -79,9 +79,30 @@ impl Workers {
         self.idle.push(worker);
     }
 
-    /// The first and only answer of a worker that computes a value.
-    pub(super) fn greet<T: DeserializeOwned>(&mut self) -> Result<T, String> {
-        self.start().map(|(_, value)| value)
+    /// The last answer of a worker that computes a value. Each says whether it is the last. If the
+    /// worker dies before that one, this also says how.
+    pub(super) fn greet<T: DeserializeOwned>(&mut self) -> Result<(T, Option<String>), String> {
+        let started = Instant::now();
+        let (mut worker, (mut value, mut is_last)) = self.start::<(T, bool)>()?;
+        while !is_last {
+            self.wait_for(&worker, started)?;
+            match worker.receive::<Result<(T, bool), String>>() {
+                Some(answer) => (value, is_last) = answer?,
+                None => return Ok((value, Some(describe_exit(worker.wait())))),
+            }
+        }
+        Ok((value, None))
+    }
+
+    /// Returns once the worker has answered or ended.
+    fn wait_for(&self, worker: &Worker, started: Instant) -> Result<(), String> {
+        while !os::becomes_readable(&worker.socket, POLL) && !worker.has_ended() {
+            if started.elapsed() > self.longest_start {
+                let seconds = self.longest_start.as_secs();
+                return Err(format!("no worker answered within {seconds} s"));
+            }
+        }
+        Ok(())
     }
 
     fn start<T: DeserializeOwned>(&mut self) -> Result<(Worker, T), String> {
@@ -91,14 +112,7 @@ impl Workers {
         let started = Instant::now();
         // If this fails, the worker has ended, and how it ended says more.
         _ = protocol::send(&worker.socket, &self.hello);
-        while !os::becomes_readable(&worker.socket, POLL) && !worker.has_ended() {
-            if started.elapsed() > self.longest_start {
-                return Err(format!(
-                    "no worker answered within {} s",
-                    self.longest_start.as_secs()
-                ));
-            }
-        }
+        self.wait_for(&worker, started)?;
         if let Some(answer) = worker.receive::<Result<T, String>>() {
             return Ok((worker, answer?));
         }

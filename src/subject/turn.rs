@@ -131,12 +131,15 @@ impl WorkerTurn {
 ///
 /// It gives an error if the worker has not answered within `limit`. That time includes the code
 /// before the check, which the worker runs again.
+///
+/// Before a risky step, `body` may say what it has so far. If the worker dies in that step, the
+/// result is that, and how it died.
 pub(crate) fn compute_within<T: Serialize + DeserializeOwned>(
     call_site: &Location<'_>,
     test_name: Option<&str>,
     limit: Duration,
-    body: impl FnOnce() -> Result<T, String>,
-) -> Result<T, String> {
+    body: impl FnOnce(&dyn Fn(T)) -> Result<T, String>,
+) -> Result<(T, Option<String>), String> {
     match take_turn(call_site, 0, test_name)? {
         Turn::Earlier(result) => result,
         Turn::Parent(turn) => {
@@ -146,8 +149,10 @@ pub(crate) fn compute_within<T: Serialize + DeserializeOwned>(
         }
         Turn::Worker(WorkerTurn(connection)) => {
             enter::record_panics();
-            let result = panic::catch_unwind(AssertUnwindSafe(body));
-            connection.answer(&result.unwrap_or_else(|_| Err(enter::last_panic().1)))
+            let so_far = |value| connection.tell(&Ok((value, false)));
+            let result = panic::catch_unwind(AssertUnwindSafe(|| body(&so_far)));
+            let result = result.unwrap_or_else(|_| Err(enter::last_panic().1));
+            connection.answer(&result.map(|value| (value, true)))
         }
     }
 }

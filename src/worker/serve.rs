@@ -37,8 +37,13 @@ impl Connection {
     }
 
     pub fn answer<T: Serialize>(self, answer: &Result<T, String>) -> ! {
-        _ = protocol::send(&self.socket, answer);
+        self.tell(answer);
         os::exit_at_once()
+    }
+
+    /// An answer that a later one replaces.
+    pub fn tell<T: Serialize>(&self, answer: &Result<T, String>) {
+        _ = protocol::send(&self.socket, answer);
     }
 
     pub fn refuse(self, why: String) -> ! {

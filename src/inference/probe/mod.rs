@@ -68,12 +68,14 @@ pub(super) fn untried<R: Runtime>(runtime: &R, material: &Material) -> Result<Fe
     feed_of::<R>(&load(runtime, material)?.1, RANKS[0], material)
 }
 
-/// `most` is the largest size worth trying.
+/// `most` is the largest size worth trying. Before each run, `so_far` is given a feed whose high ends
+/// are the sizes of that run, since it may be the process's last.
 pub(super) fn probe<R: Runtime>(
     runtime: &R,
     material: &Material,
     given: &Ranges,
     (most, call_timeout): (usize, Duration),
+    so_far: &dyn Fn(Feed),
 ) -> Result<Feed> {
     rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
     let name = runtime.start().map_err(|error| explain(&*error))?;
@@ -85,7 +87,9 @@ pub(super) fn probe<R: Runtime>(
     let session = runtime.open(&model).map_err(failure("the runtime cannot run it"))?;
     let footprint = meter::take_usage().both.retained.max(0) as u64;
 
-    let mut trials = Trials::new(runtime, session, material, first);
+    let whole = |feed| Feed { runtime: name.clone(), loads_from_bytes, footprint, ..feed };
+    let announce = |feed| so_far(whole(feed));
+    let mut trials = Trials::new(runtime, session, material, first, &announce);
     let mut found = find_smallest(&mut trials, given);
     for rank in RANKS[1..].iter().filter(|_| signature.iter().any(|info| info.is_of_any_rank)) {
         if found.is_err() {
@@ -98,7 +102,7 @@ pub(super) fn probe<R: Runtime>(
     fills::vary(&mut trials, &signature, checks_indices::<R>());
     let cache = cache::find(&mut trials);
     ranges::find_high_ends(&mut trials, &is_free, most, call_timeout)?;
-    Ok(Feed { runtime: name, loads_from_bytes, footprint, cache, ..trials.feed })
+    Ok(whole(Feed { cache, ..trials.feed }))
 }
 
 /// Finds the smallest inputs that run. Returns, for each dimension, whether its range is ours to

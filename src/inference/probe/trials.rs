@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Result;
 use crate::inference::data::Origin;
-use crate::inference::feed::Feed;
+use crate::inference::feed::{Dimension, Feed};
 use crate::inference::source::Material;
 use crate::inference::{self, Runtime, explain};
 use crate::meter;
@@ -22,12 +22,20 @@ pub(super) struct Trials<'a, R: Runtime> {
     /// The CPU time of the last run, also if it failed, and all that the last error said.
     pub took: Duration,
     pub error: String,
+    /// Hears, before each run, of the inputs that it is made with.
+    announce: &'a dyn Fn(Feed),
 }
 
 impl<'a, R: Runtime> Trials<'a, R> {
-    pub fn new(runtime: &'a R, session: R::Session, material: &'a Material, feed: Feed) -> Self {
+    pub fn new(
+        runtime: &'a R,
+        session: R::Session,
+        material: &'a Material,
+        feed: Feed,
+        announce: &'a dyn Fn(Feed),
+    ) -> Self {
         let (took, error) = Default::default();
-        Self { runtime, session, material, feed, kept: 0, peak: 0, took, error }
+        Self { runtime, session, material, feed, kept: 0, peak: 0, took, error, announce }
     }
 
     /// The CPU time of a run at these sizes, which is the same on a busy machine.
@@ -56,6 +64,11 @@ impl<'a, R: Runtime> Trials<'a, R> {
     }
 
     pub fn outputs(&mut self, sizes: &[usize]) -> inference::Result<Vec<R::Tensor>> {
+        let mut feed = self.feed.clone();
+        for (Dimension { sizes: range, .. }, size) in feed.dimensions.iter_mut().zip(sizes) {
+            (range.low, range.high) = (range.low.min(*size), *size);
+        }
+        (self.announce)(feed);
         let inputs = self.feed.tensors(self.runtime, &self.material.data, sizes)?;
         self.runtime.run(&mut self.session, &inputs.iter().collect::<Vec<_>>())
     }

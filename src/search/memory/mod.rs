@@ -13,6 +13,7 @@ mod trial;
 use std::collections::HashSet;
 
 pub(super) use cures::{for_resident, time_needed};
+pub(super) use survey::largest_run;
 
 use super::{Coverage, Findings, Lab, Result};
 use crate::identity::Known;

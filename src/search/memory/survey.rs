@@ -93,6 +93,13 @@ fn served(lab: &Lab<'_>) -> Option<Trace> {
     Some(crate::trace::systematic::served(api, lab.main_operation()?))
 }
 
+/// The same, with every size at its high end.
+pub(in crate::search) fn largest_run(lab: &Lab<'_>) -> Option<Trace> {
+    let trace = served(lab)?;
+    let highs: Vec<usize> = sizes(lab, &trace).1.iter().map(|range| range.high).collect();
+    Some(trace.unrolled(&[&highs]))
+}
+
 /// The names and the ranges of the sizes in the loop.
 fn sizes(lab: &Lab<'_>, trace: &Trace) -> (Vec<String>, Vec<SizeRange>) {
     let arguments = trace.lap_calls().flat_map(|it| lab.schema.operations[it.operation].values());
