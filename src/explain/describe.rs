@@ -82,6 +82,7 @@ pub(crate) fn describe(
         released_by: Vec::new(),
         other_routes: Vec::new(),
         routes: Vec::new(),
+        ran_out_of_sizes: false,
         ended_by: None,
         time_seen: None,
         curve: readings.sum(&of(main)).curve(laps),

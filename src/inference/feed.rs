@@ -17,6 +17,14 @@ use crate::schema::{SizeRange, sanitise_name};
 pub(super) struct Dimension {
     pub name: String,
     pub sizes: SizeRange,
+    /// Whether its range ends where it does only because larger runs cost too much.
+    pub is_dear: bool,
+}
+
+impl Dimension {
+    pub fn new(name: String, sizes: SizeRange) -> Self {
+        Self { name, sizes, is_dear: false }
+    }
 }
 
 /// One input. Its axes know the free dimensions by their positions.
@@ -95,10 +103,8 @@ impl Feed {
     /// A real input fixes the free dimensions that it has. Test data is only a sample of them.
     pub fn of(signature: &[TensorInfo], data: &Data) -> Result<Self> {
         let (positions, shapes) = (data.positions(signature)?, expressions(signature));
-        let picker = data.argument().map(|name| Dimension {
-            name: name.into(),
-            sizes: SizeRange { is_axis: false, ..(0..=data.sets.len() - 1).into() },
-        });
+        let sets = || SizeRange { is_axis: false, ..(0..=data.sets.len() - 1).into() };
+        let picker = data.argument().map(|name| Dimension::new(name.into(), sets()));
         let mut dimensions = Vec::from_iter(picker);
         let first = |index: usize| Some(&data.sets.first()?[positions[0][index]?].1);
         let mut fixed = BTreeMap::new();
@@ -121,7 +127,7 @@ impl Feed {
             }
             let index = dimensions.iter().position(|it| it.name == *name).unwrap_or_else(|| {
                 let sizes = SizeRange { usual, ..(1..=1).into() }.at(usual.unwrap_or(1));
-                dimensions.push(Dimension { name: name.clone(), sizes });
+                dimensions.push(Dimension::new(name.clone(), sizes));
                 dimensions.len() - 1
             });
             Expression::Dimension(index)

@@ -22,6 +22,10 @@ pub(super) fn still_growing(growth: Option<&Accumulation>) -> &'static str {
             "it lost blocks for as long as its wall clock was moved, but too few to be sure; \
             shorten its timers for the check"
         }
+        false if growth.is_some_and(|it| it.ran_out_of_sizes) => {
+            "it grew with each new size, to the end of a range that was cut short because larger \
+            runs cost too much; give the sizes that you serve with `--dim`"
+        }
         false => {
             "it was still growing when time ran out, short of the horizon; raise `time` and \
             `deadline` to see whether it levels off"

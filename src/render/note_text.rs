@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use super::memory_text::cures;
 use super::toned::{Tone, Toned};
-use super::units::{amount, count, number};
+use super::units::{amount, bytes, count, number};
 use super::words::indented;
 use crate::report::{Note, RanOut};
 
@@ -44,6 +44,12 @@ impl Note {
 
     /// How fast it grew, and what stopped it, where that is known.
     pub(super) fn details(&self) -> Vec<String> {
+        if self.shapes.is_some() {
+            return vec![
+                "that is under 5% of the loaded model, and a shape that comes again adds nothing"
+                    .into(),
+            ];
+        }
         let rate = self.per_lap.map(|rate| {
             format!(
                 "it grew by {} per lap until it levelled off",
@@ -63,6 +69,13 @@ impl Note {
             return self.message.clone();
         }
         let who = self.operation.as_deref().unwrap_or("a thread of the subject's");
+        if let (Some(shapes), Some(rate)) = (self.shapes, self.per_lap) {
+            let (each, all) = (amount(&self.resource, rate, 0.0), bytes(self.bytes as f64));
+            let shapes = number(shapes as f64);
+            return format!(
+                "{who} keeps {each} for each new shape, which is {all} over {shapes} of them"
+            );
+        }
         let amount = amount(&self.resource, self.bytes as f64, 0.0);
         if self.peak_lap <= 1 {
             return format!("{who} keeps {amount} from its first use");

@@ -154,6 +154,9 @@ pub(crate) struct Accumulation {
     pub laps: u32,
     /// The limit that ended the run, if one did.
     pub ended_by: Option<String>,
+    /// For a suspect, whether it grew until the end of a range that had been cut short.
+    #[serde(default)]
+    pub ran_out_of_sizes: bool,
     /// For a subject that reads a clock or waits on a timer.
     pub time_seen: Option<TimeSeen>,
     #[serde(default)]

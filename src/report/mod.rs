@@ -127,6 +127,8 @@ pub(crate) struct Note {
     pub per_lap: Option<f64>,
     /// Whether it levelled off only in a run whose clock was moved forward.
     pub is_bounded_by_time: bool,
+    /// For a small cache of shapes, how many the model may take. `bytes` is what they add up to.
+    pub shapes: Option<u64>,
     pub cures: Vec<Cure>,
 }
 

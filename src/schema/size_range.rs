@@ -10,6 +10,8 @@ pub(crate) struct SizeRange {
     pub low: usize,
     pub high: usize,
     pub step: usize,
+    /// If `high` is only where runs became dear, or enough: the most that the model may take.
+    pub uncut: Option<usize>,
     /// False for a number that is no length, such as a count of steps or the choice of a request.
     pub is_axis: bool,
     /// The size in the model's own sample, or 1 for a count. A trace that leaves the argument out gets this.
@@ -18,13 +20,25 @@ pub(crate) struct SizeRange {
 
 impl From<RangeInclusive<usize>> for SizeRange {
     fn from(sizes: RangeInclusive<usize>) -> Self {
-        Self { low: *sizes.start(), high: *sizes.end(), step: 1, is_axis: true, usual: None }
+        Self {
+            low: *sizes.start(),
+            high: *sizes.end(),
+            step: 1,
+            uncut: None,
+            is_axis: true,
+            usual: None,
+        }
     }
 }
 
 impl SizeRange {
     pub fn count(&self) -> usize {
         ((self.high - self.low) / self.step).saturating_add(1)
+    }
+
+    /// With all the sizes that the model may take.
+    pub fn whole(self) -> Self {
+        Self { high: self.uncut.unwrap_or(self.high), uncut: None, ..self }
     }
 
     /// With only this size in it.

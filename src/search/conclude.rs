@@ -102,6 +102,12 @@ fn still_growing(suspect: &Finding) -> String {
             suspect.headline()
         );
     }
+    if suspect.growth.as_ref().is_some_and(|growth| growth.ran_out_of_sizes) {
+        let headline = suspect.headline();
+        return format!(
+            "the sizes ran out while a suspect grew; give more with `--dim` ({headline})"
+        );
+    }
     let laps = count(suspect.growth.as_ref().map_or(0, |growth| growth.laps), "lap");
     format!("time ran out after {laps} of a suspect; raise `time` ({})", suspect.headline())
 }

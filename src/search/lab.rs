@@ -28,6 +28,8 @@ pub(super) struct Lab<'a> {
     /// How long a call may take. It is lowered once a hang has been found, so that the search need
     /// not sit out the whole limit for each case that has it too.
     pub call_limit: Cell<Duration>,
+    /// What a model was measured to keep for its largest shapes. That is no growth.
+    pub arena_bytes: Cell<u64>,
     /// For the progress bar.
     pub random_cases: Cell<u32>,
 }
@@ -45,6 +47,7 @@ impl<'a> Lab<'a> {
             draw_seeds: RefCell::new(Random::branch(seed, 0)),
             symbols: RefCell::default(),
             call_limit: Cell::new(settings.call_timeout),
+            arena_bytes: Cell::new(0),
             random_cases: Cell::new(0),
         }
     }
@@ -67,7 +70,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn job(&self, trace: &Trace, detail: Detail) -> Job {
-        let memory_limit = self.settings.memory_limit;
+        let memory_limit = self.settings.memory_limit.saturating_add(self.arena_bytes.get());
         Job {
             trace: trace.clone(),
             detail,

@@ -41,8 +41,22 @@ impl Grown {
     }
 }
 
+/// Growth for each new shape, which stays small over all the shapes that the model may take.
+pub(super) struct PerShape {
+    pub key: (Actor, Resource),
+    pub trace: Trace,
+    pub per_lap: f64,
+    /// The laps for which it was seen to grow.
+    pub laps: u32,
+    pub shapes: usize,
+    /// What all those shapes would add up to.
+    pub bytes: u64,
+    pub cures: Vec<Cure>,
+}
+
 #[derive(Default)]
 pub(super) struct Notes {
+    per_shape: Vec<PerShape>,
     kept: BTreeMap<(Actor, Resource), Kept>,
     grown: BTreeMap<(Actor, Resource), Grown>,
     /// The live bytes of the longest run, which is known by its laps and its steps.
@@ -102,11 +116,29 @@ impl Notes {
         }
     }
 
+    pub fn add_per_shape(&mut self, new: PerShape) {
+        match self.per_shape.iter_mut().find(|it| it.key == new.key) {
+            Some(old) if old.bytes < new.bytes => *old = new,
+            Some(_) => {}
+            None => self.per_shape.push(new),
+        }
+    }
+
+    /// Leaves out growth that only levelled off for want of the shapes that are noted.
+    fn forget_what_is_noted(&mut self) {
+        let is_noted =
+            |key, bytes| self.per_shape.iter().any(|it| it.key == key && bytes <= it.bytes);
+        self.grown.retain(|key, it| !is_noted(*key, it.kept.bytes as u64));
+    }
+
     /// Each growth that levelled off: its trace, its rate, the laps for which it grew, and its cures.
     pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, f64, u32, &mut Vec<Cure>)> {
-        self.grown
-            .values_mut()
-            .map(|grown| (&grown.trace, grown.per_lap, grown.kept.peak_lap, &mut grown.cures))
+        self.forget_what_is_noted();
+        let grown = self.grown.values_mut();
+        let grown = grown.map(|it| (&it.trace, it.per_lap, it.kept.peak_lap, &mut it.cures));
+        grown.chain(
+            self.per_shape.iter_mut().map(|it| (&it.trace, it.per_lap, it.laps, &mut it.cures)),
+        )
     }
 
     /// The largest first. `is_explained` accepts the operations that have a finding.
@@ -120,6 +152,7 @@ impl Notes {
             ran_out: kept.ran_out,
             ..Note::default()
         };
+        self.forget_what_is_noted();
         // Growth says all about its operation, unless that keeps much more, as in an arena.
         self.kept.retain(|key @ (actor, _), kept| {
             !is_explained(*actor)
@@ -133,6 +166,17 @@ impl Notes {
             is_bounded_by_time: grown.is_bounded_by_time,
             cures: grown.cures,
             ..note(key, grown.kept)
+        }));
+        notes.extend(self.per_shape.into_iter().map(|it| {
+            let kept =
+                Kept { bytes: it.bytes as i64, peak_lap: it.laps, laps: it.laps, ran_out: None };
+            Note {
+                trace: Some(it.trace.print(schema)),
+                per_lap: Some(it.per_lap),
+                shapes: Some(it.shapes as u64),
+                cures: it.cures,
+                ..note(it.key, kept)
+            }
         }));
         notes.sort_by_key(|note| Reverse(note.bytes));
         notes

@@ -58,6 +58,7 @@ impl<'a> Runs<'a> {
             uses_clock: false,
             uses_wall_clock: false,
             moved: Span::default(),
+            spared: 0,
         })
     }
 }
@@ -102,6 +103,8 @@ pub(crate) struct Run<'a> {
     pub uses_wall_clock: bool,
     /// How far its clocks have been moved.
     pub moved: Span,
+    /// The bytes that are known to be no growth, and so do not count against the memory limit.
+    pub spared: u64,
 }
 
 /// Sends a request, and takes the reply out of the variant that answers it.
@@ -145,7 +148,10 @@ impl Run<'_> {
     }
 
     fn ask_for_laps(&mut self, values: String, Leg { to, allowance, until, timing }: Leg) {
-        self.send(&Request::Laps { to, values, allowance, timing }, Some(until));
+        self.send(
+            &Request::Laps { to, values, allowance, timing, spared: self.spared },
+            Some(until),
+        );
     }
 
     pub fn ask_for_teardown(&mut self) {

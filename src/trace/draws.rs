@@ -171,7 +171,7 @@ impl<'a> Draws<'a> {
     pub fn combinations(&self) -> Option<u64> {
         let count = |source: &Source<'_>| match source {
             Source::One(stream) => stream.domain.listed().map(<[String]>::len),
-            Source::Sizes(sizes) => Some(sizes.count()),
+            Source::Sizes(sizes) => Some(sizes.count_uncut()),
         };
         let product = self.0.iter().try_fold(1u64, |all, it| all.checked_mul(count(it)? as u64));
         product.filter(|_| !self.0.is_empty())
@@ -184,6 +184,12 @@ impl<'a> Draws<'a> {
             Source::Sizes(sizes) => sizes.count() >= (lap - lap / 16) as usize,
         };
         !self.0.is_empty() && !self.0.iter().any(stays_fresh)
+    }
+
+    /// Whether some sizes will have run out by this lap, only because their range was cut short.
+    pub fn are_cut_short_by(&self, lap: u32) -> bool {
+        let is_cut = |sizes: &Sizes<'_>| sizes.count() < sizes.count_uncut().min(lap as usize);
+        self.0.iter().any(|source| matches!(source, Source::Sizes(sizes) if is_cut(sizes)))
     }
 
     /// The argument that ran out of new values closest to `lap`, if one did so near it, and its

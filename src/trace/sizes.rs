@@ -5,8 +5,9 @@
 //! smallest, and so on. The longest axis grows first, and the others once it is at its end.
 //!
 //! Rising sizes would make an arena's high-water mark look like growth. So each tier starts with
-//! its largest shape, and the rest are shuffled. The mark then moves once in a tier, and a tier
-//! lasts for at least two windows, where steady growth must show in three in a row.
+//! its two largest shapes, and the rest are shuffled. The mark then moves once in a tier, and a tier
+//! lasts for at least two windows, where steady growth must show in three in a row. The second
+//! largest does the same for what is held of the last run, in the short windows of the first tier.
 
 use crate::random::Random;
 use crate::schema::SizeRange;
@@ -51,6 +52,11 @@ impl<'a> Sizes<'a> {
     /// How many shapes there are.
     pub fn count(&self) -> usize {
         (0..self.axes.len()).fold(1, |count, axis| count.saturating_mul(self.len(axis)))
+    }
+
+    /// How many there would be, if no range had been cut short.
+    pub fn count_uncut(&self) -> usize {
+        self.axes.iter().fold(1, |count, (_, range)| count.saturating_mul(range.whole().count()))
     }
 
     pub fn has_run_out(&self) -> bool {
@@ -113,9 +119,8 @@ impl<'a> Sizes<'a> {
         };
         let is_new = |shape: &Vec<usize>| shape.iter().zip(&before).any(|(at, side)| at >= side);
         self.queue = (0..sides.iter().product()).map(offsets).filter(is_new).collect();
-        if let Some((_largest, rest)) = self.queue.split_last_mut() {
-            self.random.shuffle(rest);
-        }
+        let rest = self.queue.len().saturating_sub(2);
+        self.random.shuffle(&mut self.queue[..rest]);
     }
 }
 
@@ -142,6 +147,17 @@ mod tests {
         assert_eq!((&all[0], &all[8], &all[128]), (&vec![1, 10], &vec![1, 34], &vec![2, 300]));
         let is_cheap = |shape: &Vec<usize>| shape[0] == 1 && shape[1] <= 34;
         assert!(all[..32].iter().chain(&all[4 * 298..]).all(is_cheap));
+    }
+
+    #[test]
+    fn the_last_shape_is_never_steady() {
+        for seed in 0..200 {
+            let mut series = Series::default();
+            for (lap, shape) in (1..).zip(shapes(seed, 256)) {
+                series.set(lap, Level { amount: (shape[0] * shape[1]) as i64, blocks: 0 });
+            }
+            assert!((3..=8).all(|power| trend(&series, 1 << power) != Trend::Steady), "{seed}");
+        }
     }
 
     #[test]

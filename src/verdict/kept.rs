@@ -1,8 +1,9 @@
 //! How much a run keeps between its laps, and whether a setting lowers that.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Trend, rate, trend};
+use super::{Rise, Trend, rate, rises, trend, whole_window};
 use crate::readings::{Readings, Site};
 
 /// Less than this is not worth the time that it takes to try settings. It decides no verdict.
@@ -52,6 +53,22 @@ pub(crate) fn kept_after(readings: &Readings, laps: RangeInclusive<u32>) -> Vec<
     laps.map(|lap| live_bytes(readings, lap).saturating_sub(loaded)).collect()
 }
 
+/// The bytes that a run has gained since its first lap: those that grow, and the rest, such as the
+/// few large steps of an arena.
+pub(crate) fn gains(readings: &Readings) -> (u64, u64) {
+    let (laps, judged) = (readings.laps, whole_window(readings.laps));
+    let grows = |rise: &Rise| {
+        let series = readings.sum(&rise.sites);
+        let new_blocks = series.at(laps).blocks - series.at(laps / 2).blocks;
+        rise.trend == Trend::Steady || rise.sites.len() == 1 && new_blocks >= FEWEST_BLOCKS
+    };
+    let rising = rises(readings, judged, |site| site.resource.is_memory());
+    let sites: BTreeSet<u32> = rising.into_iter().filter(grows).flat_map(|it| it.sites).collect();
+    let series = readings.sum(&Vec::from_iter(sites));
+    let growth = (series.at(laps).amount - series.at(1).amount).max(0) as u64;
+    (growth, live_bytes(readings, laps).saturating_sub(live_bytes(readings, 1) + growth))
+}
+
 /// Growth in bytes per lap.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Growth {
@@ -84,6 +101,11 @@ impl Growth {
         let is_gone = if self.own > 0.0 { with.own <= self.own / 2.0 } else { with.total < half };
         is_gone && self.total - with.total >= half
     }
+}
+
+/// Whether a cache that ends at these bytes is too small to matter: under 5% of the loaded model.
+pub(crate) fn is_small_beside(bytes: f64, loaded_bytes: u64) -> bool {
+    bytes * 20.0 < loaded_bytes as f64
 }
 
 /// Whether a setting saved enough to be worth a user's while: a fifth.
@@ -143,6 +165,24 @@ mod tests {
         let run = readings(32, &[|lap| (lap * 100, lap), |lap| (lap * 30, lap), arena]);
         let growth = Growth::of(&run, |site| site.actor == Actor::Operation(0));
         assert_eq!(growth, Growth { own: 100.0, total: 130.0 });
+        assert_eq!(gains(&run), (31 * 130, 2 << 20));
+    }
+
+    #[test]
+    fn a_growing_table_does_not_make_the_steps_of_the_sizes_steady() {
+        // The last output, whose sizes come in tiers with the largest first.
+        let output = |lap| match lap {
+            ..=128 => (1000 * (64 + lap % 64), 1),
+            129..=512 => (1000 * 512 - (lap - 129) % 128 * 3, 1),
+            _ => (1000 * (5120 - lap), 1),
+        };
+        // A table that moves from one site to another.
+        let table =
+            [|lap| (lap * 9 * (lap % 2), lap % 2), |lap| (lap * 9 * (1 - lap % 2), 1 - lap % 2)];
+        let is_steady = |sites: &[Course]| {
+            rises(&readings(1024, sites), 1024, |_| true).iter().any(|it| it.trend == Trend::Steady)
+        };
+        assert!(is_steady(&table) && !is_steady(&[output, table[0], table[1]]));
     }
 
     #[test]

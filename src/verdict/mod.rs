@@ -10,12 +10,13 @@ mod trend;
 
 pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, decide};
 pub(crate) use kept::{
-    FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, has_settled, high_water_mark, is_a_saving,
-    kept_after, live_bytes,
+    FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, gains, has_settled, high_water_mark, is_a_saving,
+    is_small_beside, kept_after, live_bytes,
 };
 pub(crate) use pace::{FIRST_MOVED_LAP, Pace, has_vanished};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
+use trend::ends_in_a_step;
 pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};
 
 use crate::readings::{Level, Readings, Resource, Series, Site};
@@ -57,7 +58,13 @@ pub(crate) fn rises(
         let mut sites = open.clone();
         sites.retain(|id| readings.site(*id).resource == resource);
         if sites.len() > 1 {
-            let trend = trend(&readings.sum(&sites), laps);
+            let sum = readings.sum(&sites);
+            // A little growth at one site must not join two steps at another into one rise.
+            let trend = trend(&sum, laps).min(if ends_in_a_step(&sum, laps) {
+                Trend::Rising
+            } else {
+                Trend::Steady
+            });
             sites.retain(|id| !readings.site(*id).early);
             sites.retain(|id| readings.series(*id).changes_after(laps / 8));
             if trend != Trend::Level && !sites.is_empty() {

@@ -46,6 +46,12 @@ pub(crate) fn trend(series: &Series, laps: u32) -> Trend {
     judge(|level| level.amount).max(judge(|level| level.blocks))
 }
 
+/// Whether the last window rose many times as fast as the one before.
+pub(super) fn ends_in_a_step(series: &Series, laps: u32) -> bool {
+    let (before, last) = (rate(series, laps / 2), rate(series, laps));
+    last.amount > before.amount.max(0.0) * 8.0
+}
+
 /// Growth per lap.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Rate {

@@ -98,6 +98,8 @@ pub(crate) enum Request {
         /// The run stops between two laps once its [`Effort::work`] passes this.
         allowance: Duration,
         timing: Timing,
+        /// The bytes that do not count against the memory limit.
+        spared: u64,
     },
     /// Answered by [`Progress`].
     Teardown,

@@ -62,6 +62,7 @@ fn answer_requests(
         affords_every_stack: false,
         laps: None,
         first_lap_bytes: 0,
+        spared: 0,
         described: HashSet::new(),
         allocations: 0,
     };
@@ -74,7 +75,8 @@ fn answer_requests(
     }
     while let Ok(request) = protocol::receive(socket) {
         let reply = match request {
-            Request::Laps { to, values, allowance, timing } => {
+            Request::Laps { to, values, allowance, timing, spared } => {
+                runner.spared = spared;
                 runner.measure(&|runner| runner.laps(to, &values, allowance, timing))
             }
             Request::Teardown => runner.measure(&Runner::teardown),
@@ -118,6 +120,7 @@ struct Runner<'a> {
     /// `None` before the setup.
     laps: Option<u32>,
     first_lap_bytes: i64,
+    spared: u64,
     described: HashSet<u32>,
     allocations: u64,
 }
@@ -243,7 +246,9 @@ impl Runner<'_> {
         if lap == 1 {
             self.first_lap_bytes = bytes;
         }
-        if (bytes - self.first_lap_bytes).max(0) as u64 > self.job.memory_limit {
+        if (bytes - self.first_lap_bytes).max(0) as u64
+            > self.job.memory_limit.saturating_add(self.spared)
+        {
             return Some(Limit::Memory);
         }
         (mappings > MOST_MAPPINGS).then_some(Limit::Mappings)

@@ -10,6 +10,9 @@ mod reports;
 mod retained;
 mod runtime;
 mod saved;
+mod shapes;
+mod sizes;
+mod stub;
 mod workers;
 
 use leakproof::Check;

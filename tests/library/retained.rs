@@ -55,3 +55,17 @@ fn a_leak_is_not_also_reported_as_retained() {
     let kinds: Vec<_> = report.findings().iter().map(|found| found.kind()).collect();
     assert_eq!((report.outcome(), kinds), (Outcome::Findings, vec![Kind::Leak]));
 }
+
+#[test]
+fn only_growth_counts_against_the_memory_limit() {
+    // The arena takes a large step while a cache of 100 entries is still filling.
+    let report = quick().laps(512).memory_limit(1 << 20).run(|api| {
+        let session = api.handle::<(Vec<u8>, Vec<Box<[u8; 64]>>)>("session");
+        api.create("open", session, (), |()| (Vec::new(), Vec::with_capacity(100)));
+        api.call("run", session.write(), |(arena, cache)| {
+            cache.extend((cache.len() < 100).then(|| Box::new([0; 64])));
+            arena.reserve_exact(if cache.len() > 40 { 2 << 20 } else { 0 });
+        });
+    });
+    report.assert_clean();
+}

@@ -38,6 +38,6 @@ pub(super) fn add(feed: &mut Feed, signature: &[TensorInfo]) {
         }
         feed.inputs[index].argument = Some(feed.dimensions.len());
         let sizes = SizeRange { is_axis: false, usual: Some(1), ..(1..=1).into() };
-        feed.dimensions.push(Dimension { name, sizes });
+        feed.dimensions.push(Dimension::new(name, sizes));
     }
 }

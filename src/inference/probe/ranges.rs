@@ -10,6 +10,7 @@ use crate::inference::feed::Dimension;
 use crate::meter::process;
 use crate::render::bytes;
 use crate::schema::SizeRange;
+use crate::worker::effort::cpu_time;
 
 /// A dimension stops growing once a run takes this much CPU time, or holds this much memory. That
 /// is enough for the hundreds of tokens that people serve. Few laps pay it, since the small shapes
@@ -23,6 +24,12 @@ const FIRST_STEP: usize = 16;
 
 /// The largest batch, for a model whose other dimensions give it shapes enough.
 const LARGEST_BATCH: usize = 32;
+
+/// A model that refuses no size is taken to have this many, however short the horizon is.
+const ENOUGH_SIZES: usize = 5120;
+
+/// The CPU time for finding out how far the ranges that were cut short would go.
+const TIME_FOR_LIMITS: Duration = Duration::from_secs(3);
 
 /// Below this, a run's memory says too little about that of a larger one.
 const TELLING_BYTES: f64 = (32 << 20) as f64;
@@ -88,7 +95,7 @@ pub(super) fn find_high_ends<R: Runtime>(
 ) -> Result<()> {
     let mut sizes = trials.feed.smallest();
     for index in 0..sizes.len() {
-        let Dimension { name, sizes: SizeRange { high, .. } } =
+        let Dimension { name, sizes: SizeRange { high, .. }, .. } =
             trials.feed.dimensions[index].clone();
         if std::mem::replace(&mut sizes[index], high) != high
             && let Err(error) = trials.run(&sizes)
@@ -106,25 +113,61 @@ pub(super) fn find_high_ends<R: Runtime>(
         axes.into_iter().partition(|index| trials.feed.is_outermost(*index));
     // Arguments vary in the same laps as the longest axes, so they share what a run may cost.
     if inner.is_empty() { &mut batches } else { &mut inner }.extend(&arguments);
-    grow_together(trials, &inner, most, call_timeout);
+    let mut cut = grow_together(trials, &inner, most, call_timeout);
     let axes =
         inner.iter().map(|index| trials.feed.dimensions[*index].sizes).filter(|it| it.is_axis);
     let enough = most.div_ceil(axes.map(|it| it.count()).fold(1, usize::saturating_mul));
-    grow_together(trials, &batches, enough.max(LARGEST_BATCH).min(most), call_timeout);
+    cut.extend(grow_together(trials, &batches, enough.max(LARGEST_BATCH).min(most), call_timeout));
+    let time = TIME_FOR_LIMITS.min(call_timeout / 2) / cut.len().max(1) as u32;
+    for index in (0..is_free.len()).filter(|index| is_free[*index]) {
+        let range = trials.feed.dimensions[index].sizes;
+        let endless = range.floor(most.max(ENOUGH_SIZES).saturating_mul(range.step));
+        let uncut = match cut.contains(&index) {
+            true => limit(trials, index, endless, time),
+            false if range.high >= range.floor(most * range.step) && range.count() > 1 => endless,
+            false => range.high,
+        };
+        trials.feed.dimensions[index].sizes.uncut = (uncut > range.high).then_some(uncut);
+        trials.feed.dimensions[index].is_dear = cut.contains(&index) && uncut > range.high;
+    }
     Ok(())
 }
 
+/// A size above which the model refuses a dimension, as far as `time` shows. Alone, it goes further
+/// than beside the others.
+fn limit<R: Runtime>(
+    trials: &mut Trials<'_, R>,
+    index: usize,
+    most: usize,
+    time: Duration,
+) -> usize {
+    let (range, until) = (trials.feed.dimensions[index].sizes, cpu_time() + time);
+    let (mut good, kept) = (range.high, trials.kept);
+    if !trials.runs_with(index, good + range.step) {
+        return good;
+    }
+    // Twice the size may take four times as long.
+    while good < most && cpu_time() + trials.took * 4 < until && trials.peak - kept < MOST_BYTES {
+        good = range.floor((good * 2).max(good + range.step));
+        if !trials.runs_with(index, good) {
+            return good - range.step;
+        }
+    }
+    most
+}
+
 /// Doubles these dimensions in turn, up to `most` steps, with all others at their low ends. So each
-/// gets a like share of what a run may cost, and every shape within their ranges is valid.
+/// gets a like share of what a run may cost, and every shape within their ranges is valid. Returns
+/// those that were stopped by that cost.
 fn grow_together<R: Runtime>(
     trials: &mut Trials<'_, R>,
     indices: &[usize],
     most: usize,
     call_timeout: Duration,
-) {
+) -> Vec<usize> {
     let (mut sizes, mut growing) = (trials.feed.smallest(), VecDeque::from(indices.to_vec()));
     // What earlier runs left in an arena would count against these dimensions.
-    let kept_before = trials.kept;
+    let (kept_before, mut cut) = (trials.kept, Vec::new());
     while let Some(index) = growing.pop_front() {
         let (mut larger, range) = (sizes.clone(), trials.feed.dimensions[index].sizes);
         let mut most = range.floor(most.saturating_mul(range.step));
@@ -140,11 +183,13 @@ fn grow_together<R: Runtime>(
         match trials.run(&larger) {
             // A call that comes near its time limit could be taken for a hang.
             Ok(time) if time > call_timeout / 2 => {
-                sizes[index] = range.floor(sizes[index].midpoint(larger[index]))
+                sizes[index] = range.floor(sizes[index].midpoint(larger[index]));
+                cut.push(index);
             }
             Ok(time) => {
                 let is_cheap = time < MOST_TIME && trials.peak - kept_before < MOST_BYTES;
                 growing.extend((is_cheap && larger[index] < most).then_some(index));
+                cut.extend((!is_cheap && larger[index] < most).then_some(index));
                 sizes = larger;
             }
             Err(_) => sizes[index] = edge(trials, &sizes, index, larger[index]),
@@ -154,4 +199,5 @@ fn grow_together<R: Runtime>(
         let range = &mut trials.feed.dimensions[index].sizes;
         range.high = range.floor(sizes[index].max(range.usual.unwrap_or(0)));
     }
+    cut
 }

@@ -8,16 +8,16 @@ use super::rising::{History, Rising};
 use super::{Lead, explain};
 use crate::explain::groups;
 use crate::identity::{Group, Known, Leak};
-use crate::meter::{Detail, Stacks};
+use crate::meter::{Detail, Stacks, process};
 use crate::readings::{Cause, ClockStep, Fault, Limit, Readings, Resource, Site, SiteScan, Span};
 use crate::search::clock::{SubjectsClock, is_time_for_timers};
 use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
-use crate::trace::Trace;
+use crate::trace::{Draws, Trace};
 use crate::verdict::{
     Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
-    decide, outlives_teardown, replaces_older_blocks, whole_window,
+    decide, gains, outlives_teardown, replaces_older_blocks, whole_window,
 };
 use crate::worker::Timing;
 
@@ -56,6 +56,8 @@ pub(super) struct Evidence {
     pub limit: Option<Limit>,
     /// Whether it was not followed far enough to be a finding.
     pub is_suspect: bool,
+    /// Whether that was because a range of sizes had been cut short.
+    pub ran_out_of_sizes: bool,
     pub clock_step: Option<ClockStep>,
     /// The sites that were rising before the clock was moved.
     pub rose_unaided: Vec<u32>,
@@ -89,6 +91,7 @@ type Halted<T> = std::result::Result<T, Halt>;
 pub(super) struct Confirmation<'a, 'b> {
     lab: &'a Lab<'a>,
     findings: &'b mut Findings,
+    trace: &'b Trace,
     run: Run<'a>,
     lead: Lead,
     /// The leak that a last run is about. A first run is about anything that is not yet known.
@@ -119,6 +122,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             let mut this = Confirmation {
                 lab,
                 findings: &mut *findings,
+                trace,
                 run: lab.runs.start(&job, seed, Patience { call, ..lab.patience() })?,
                 lead,
                 leak,
@@ -179,7 +183,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         let early = Some(FEWEST_LAPS.min(horizon)).filter(|laps| self.lead.seen_at <= *laps);
         let mut to = early.or(checkpoints(horizon).next()).unwrap_or(horizon);
         let (mut judged, mut is_open) = (0, self.lead.seen_at > 0);
-        let mut timed_losses = None;
+        let (mut timed_losses, mut before_the_cut) = (None, None);
         loop {
             let earlier_own_time = self.run.effort.own;
             let halt = self.run.advance(self.leg(to, is_open, until)).err();
@@ -187,6 +191,15 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             let end = match halt {
                 None => None,
                 Some(Halt::Spent | Halt::Cut) => Some(End::Time),
+                Some(Halt::Limit(Limit::Memory)) if let Some(spared) = self.what_is_no_growth() => {
+                    if !self.spare(spared) {
+                        let laps = self.run.readings.laps;
+                        return Ok(Some(Verdict::Undecided(laps, Some(Limit::Memory))));
+                    } else if self.run.readings.laps < to {
+                        continue;
+                    }
+                    None
+                }
                 Some(Halt::Limit(limit)) => Some(End::Limit(limit)),
                 Some(other) => return Err(other),
             };
@@ -242,7 +255,24 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                     if judged == horizon && sight.trend != Trend::Steady {
                         timed_losses = self.losses_by_the_wall_clock(&rising)?;
                     }
+                    let is_cut = judged < horizon && self.run.draws.are_cut_short_by(next);
+                    if sight.trend == Trend::Steady && is_cut {
+                        before_the_cut = Some(rising);
+                    }
                     to = next;
+                }
+                // It stopped for want of sizes that the model would have taken.
+                Decision::Clear
+                    if let Some(rising) = before_the_cut
+                        .take()
+                        .and_then(|it: Rising| it.that_stayed(&self.run.readings)) =>
+                {
+                    let scans = self.scan(&rising)?;
+                    let mut verdict = self.gather(&rising, scans, Decision::Suspect, None)?;
+                    if let Verdict::Growing(evidence) = &mut verdict {
+                        evidence.ran_out_of_sizes = true;
+                    }
+                    return Ok(Some(verdict));
                 }
                 Decision::Clear if let Some(losses) = timed_losses.take() => {
                     return self.suspect(losses, rising, Some(Limit::WallClock)).map(Some);
@@ -270,6 +300,23 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 }
             }
         }
+    }
+
+    /// For a run at the memory limit, the bytes that are no growth, if it got there mostly by those.
+    fn what_is_no_growth(&self) -> Option<u64> {
+        let (growth, rest) = gains(&self.run.readings);
+        (self.run.readings.laps >= FEWEST_LAPS && growth < self.lab.settings.memory_limit / 2)
+            .then_some(rest)
+    }
+
+    /// Lets the run go on beyond these bytes, if the machine has room for that.
+    fn spare(&mut self, bytes: u64) -> bool {
+        self.run.spared = bytes;
+        // The values of the laps that it did not get to are drawn again.
+        self.run.draws = Draws::new(self.lab.schema, self.trace, self.run.seed);
+        self.run.draws.next_laps(self.run.readings.laps);
+        let needed = bytes.saturating_add(self.lab.settings.memory_limit);
+        process::available_memory().is_some_and(|memory| needed < memory / 2)
     }
 
     /// Tells the clock what a checkpoint showed, and starts to move it once there is a reason.
@@ -425,6 +472,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             examples,
             limit,
             is_suspect,
+            ran_out_of_sizes: false,
             clock_step: self.clock.step(),
             rose_unaided: self.clock.rose_unaided().to_vec(),
             time_seen,

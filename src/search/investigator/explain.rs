@@ -73,6 +73,7 @@ pub(super) fn growth(
     growth.examples =
         counted.rev().find(|examples| !examples.is_empty()).cloned().unwrap_or_default();
     growth.ended_by = evidence.limit.map(|limit| lab.describe_limit(limit));
+    growth.ran_out_of_sizes = evidence.ran_out_of_sizes;
     growth.time_seen = evidence.time_seen.map(|seen| TimeSeen {
         monotonic_seconds: seen.monotonic.as_secs_f64(),
         wall_clock_seconds: seen.wall.as_secs_f64(),

@@ -11,6 +11,7 @@ mod faults;
 mod losses;
 mod minimise;
 mod rising;
+mod shapes;
 
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use super::{Coverage, FOUND, Findings, Lab, Result};
 use crate::identity::{Group, Leak};
 use crate::readings::{Cause, Fault, Limit};
 use crate::trace::Trace;
+use crate::verdict::{FEWEST_LAPS, rate};
 use confirm::{Confirmation, Evidence, Verdict};
 pub(super) use faults::{not_seen_again, only_on_the_moved_clock};
 use minimise::{Shrunk, minimise};
@@ -124,10 +126,12 @@ impl Investigator<'_, '_> {
         match verdict {
             Verdict::Undecided(laps, limit) => {
                 let advice = limit.map_or("raise `time`", Limit::advice);
-                self.findings.doubt(format!(
-                    "this trace was still growing when it was cut off after {laps} laps; {advice}{}",
-                    self.lab.quote(trace)
-                ));
+                let what = match laps < FEWEST_LAPS {
+                    true => "did not get through enough laps to show whether it grows".into(),
+                    false => format!("was still growing when it was cut off after {laps} laps"),
+                };
+                self.findings
+                    .doubt(format!("this trace {what}; {advice}{}", self.lab.quote(trace)));
                 Ok(())
             }
             Verdict::Fault(fault, seed) => self.follow_fault(trace, fault, seed),
@@ -152,6 +156,10 @@ impl Investigator<'_, '_> {
             minimise(self.lab, self.coverage, earlier.map_or(trace, |it| &it.shrunk.trace), &leak)?;
         if let Some(earlier) = earlier.filter(|it| it.shrunk.trace == shrunk.trace) {
             return self.record(trace, shrunk, &earlier.evidence, &leak);
+        }
+        let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
+        if shapes::note_if_small(self.lab, self.findings, &shrunk.trace, (&leak, per_lap))? {
+            return Ok(());
         }
         let mut verdict = self.last_word(&shrunk.trace, &leak, Lead::default())?;
         let has_levelled_off =

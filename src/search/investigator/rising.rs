@@ -22,6 +22,20 @@ pub(super) struct Rising {
     pub is_fading: bool,
 }
 
+impl Rising {
+    /// Without what has since fallen back, as the last output does. `None` if nothing is left.
+    pub fn that_stayed(mut self, readings: &Readings) -> Option<Self> {
+        let laps = self.laps;
+        let has_stayed = |rise: &Rise| {
+            let series = readings.sum(&rise.sites);
+            series.extremes(laps, readings.laps).0.amount >= series.at(laps / 2).amount
+        };
+        self.open.retain(has_stayed);
+        self.all.retain(has_stayed);
+        self.open.iter().any(|rise| rise.trend == Trend::Steady).then_some(self)
+    }
+}
+
 /// What the earlier checkpoints of one run showed.
 #[derive(Default)]
 pub(super) struct History {
@@ -116,7 +130,11 @@ impl History {
 }
 
 /// The memory sites among `ids`, by the code that allocates, with the most that they held together.
-fn by_origin(lab: &Lab<'_>, readings: &Readings, ids: &[u32]) -> HashMap<Origin, (Vec<u32>, i64)> {
+pub(super) fn by_origin(
+    lab: &Lab<'_>,
+    readings: &Readings,
+    ids: &[u32],
+) -> HashMap<Origin, (Vec<u32>, i64)> {
     let mut origins: HashMap<Origin, (Vec<u32>, i64)> = HashMap::new();
     for (id, site) in ids.iter().map(|id| (*id, readings.site(*id))).filter(|(_, site)| !site.early)
     {

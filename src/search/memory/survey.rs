@@ -29,6 +29,8 @@ struct Climb {
     /// The shape of each run, as far as it changed what was kept.
     runs: Vec<Vec<usize>>,
     stopped_by: Option<String>,
+    /// What was kept at the end, less what each run adds.
+    lasting_steps: u64,
 }
 
 /// Sets the model's memory, and its first mark.
@@ -50,6 +52,7 @@ pub(super) fn survey(
     }
     let most = |figure: fn(&Rung) -> u64| whole.rungs.iter().map(|it| figure(&it.1)).max();
     let (retained, peak) = (most(|it| it.retained_bytes), most(|it| it.peak_bytes));
+    lab.arena_bytes.set(whole.lasting_steps);
     let mut memory = Memory {
         loaded_bytes: whole.loaded_bytes,
         retained_bytes: retained.unwrap_or(0),
@@ -120,8 +123,13 @@ fn climb(
         Job { memory_limit: u64::MAX, purpose: Purpose::Samples, ..lab.job(trace, Detail::PLAIN) };
     let room = process::available_memory().map_or(u64::MAX, |memory| memory / 4 * 3);
     let (mut run, until) = (lab.runs.start(&job, lab.seed, lab.patience())?, lab.timer.after(0.5));
-    let mut found =
-        Climb { loaded_bytes: 0, rungs: Vec::new(), runs: Vec::new(), stopped_by: None };
+    let mut found = Climb {
+        loaded_bytes: 0,
+        rungs: Vec::new(),
+        runs: Vec::new(),
+        stopped_by: None,
+        lasting_steps: 0,
+    };
     let mut go = || -> std::result::Result<Option<&str>, Halt> {
         run.advance(Leg::to(0).until(until))?;
         found.loaded_bytes = live_bytes(&run.readings, 0);
@@ -147,6 +155,10 @@ fn climb(
             last_peak = peak_bytes - found.loaded_bytes;
             // A model may refuse some of the sizes in its range.
             if failures(&run) == failed || !sets_sizes {
+                if let [.., before, last] = kept[..] {
+                    let leaked = last.saturating_sub(before) * u64::from(run.readings.laps);
+                    found.lasting_steps = last.saturating_sub(leaked);
+                }
                 let changes = kept.windows(2).rposition(|pair| pair[0] != pair[1]).unwrap_or(0) + 2;
                 found.runs.extend(std::iter::repeat_n(sizes.clone(), changes));
                 let rung = Rung {
