@@ -30,6 +30,7 @@ impl Dimension {
 /// One input. Its axes know the free dimensions by their positions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Input {
+    pub name: String,
     pub element: Element,
     pub axes: Vec<Expression<usize>>,
     /// Its position in each set of real inputs. Empty if it is made up.
@@ -44,6 +45,8 @@ pub(super) struct Input {
 pub(super) struct Feed {
     pub inputs: Vec<Input>,
     pub dimensions: Vec<Dimension>,
+    /// The axes of the test data that take no other length.
+    pub fixed: Vec<Dimension>,
     pub cache: Option<Cache>,
     /// A model with weights in other files does not load from its bytes alone.
     pub loads_from_bytes: bool,
@@ -150,6 +153,7 @@ impl Feed {
             };
             let given = positions.iter().filter_map(|set| set[index]).collect();
             inputs.push(Input {
+                name: info.name.clone(),
                 element: info.element,
                 axes,
                 given,
@@ -168,6 +172,7 @@ impl Feed {
 
     /// Takes a dimension out, and leaves its axes at its low end.
     pub fn fix(&mut self, dimension: usize) {
+        self.fixed.insert(0, self.dimensions[dimension].clone());
         self.replace(dimension, &Expression::Number(self.dimensions[dimension].sizes.low as i64));
     }
 
@@ -184,6 +189,19 @@ impl Feed {
             *argument -= usize::from(*argument > dimension);
         }
         self.dimensions.remove(dimension);
+    }
+
+    /// Each dimension and made-up input that never varies, as `name=value`.
+    pub fn held(&self) -> Vec<String> {
+        let dimensions =
+            self.fixed.iter().chain(&self.dimensions).filter(|it| it.sizes.count() == 1);
+        let dimensions = dimensions.map(|it| format!("{}={}", it.name, it.sizes.low));
+        let made_up = self.inputs.iter().filter(|it| it.given.is_empty() && it.argument.is_none());
+        let inputs = made_up.filter_map(|input| match input.fill {
+            Fill::Constant(number) => Some(format!("{}={number}", sanitise_name(&input.name))),
+            Fill::Varied(_) => None,
+        });
+        dimensions.chain(inputs).collect()
     }
 
     /// How many loaded models a trace may hold, if they are so large that it matters.

@@ -136,7 +136,10 @@ impl Check {
             let dimensions = subject.feed.dimensions.iter();
             report.coverage.dimensions =
                 dimensions.map(|it| Dimension::new(&it.name, it.sizes)).collect();
+            report.coverage.held = subject.feed.held();
             if let Some(memory) = &mut report.memory {
+                let dear = subject.feed.dimensions.iter().filter(|it| it.is_dear);
+                memory.cut_short = dear.map(|it| it.name.clone()).collect();
                 let (data, set) = (&subject.material.data, memory.shape.first());
                 memory.request = set.and_then(|set| data.file(set.size)).cloned();
             }

@@ -16,7 +16,13 @@ pub(super) fn shape(sizes: &[Size]) -> String {
 impl Memory {
     /// For the first line of a report.
     pub(super) fn headline(&self) -> String {
-        format!("keeps {} between calls", bytes(self.retained_bytes as f64))
+        let is_whole = self.stopped_by.is_none() && self.cut_short.is_empty();
+        let (least, kept) =
+            (if is_whole { "" } else { "at least " }, bytes(self.retained_bytes as f64));
+        let cures = self.cures.iter().filter_map(|it| Some((it.with.retained_bytes?, &it.setting)));
+        let best =
+            cures.min().map(|(kept, name)| format!(", or {} with {name}", bytes(kept as f64)));
+        format!("keeps {least}{kept} between calls{}", best.unwrap_or_default())
     }
 
     /// The three figures, each with its name.
@@ -47,7 +53,14 @@ impl Memory {
         };
         let stopped = self.stopped_by.as_ref();
         let stopped = stopped.map(|why| format!("the largest sizes were not measured: {why}"));
-        mark.into_iter().chain(stopped).collect()
+        let cut = (!self.cut_short.is_empty()).then(|| {
+            format!(
+                "the model may take more of {}, but larger runs cost too much to try unasked: give \
+                 the sizes that you serve with `--dim`",
+                self.cut_short.join(" and ")
+            )
+        });
+        mark.into_iter().chain(stopped).chain(cut).collect()
     }
 
     /// `shows_cures` is false if a finding shows them.

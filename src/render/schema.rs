@@ -10,7 +10,7 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json
 
 /// Fields that earlier reports of format 1 lack. They are always written, but are not required.
 #[rustfmt::skip]
-const ADDED: [(&str, &[&str]); 10] = [
+const ADDED: [(&str, &[&str]); 11] = [
     ("", &["groups", "shard"]),
     ("/$defs/Result", &["suspects", "is_model", "replay_flags", "runtime", "repeat", "soak", "text", "memory"]),
     ("/$defs/Finding", &[
@@ -21,9 +21,10 @@ const ADDED: [(&str, &[&str]); 10] = [
     ("/$defs/Part", &["frames"]),
     ("/$defs/Link", &["place"]),
     ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time", "shapes", "cures"]),
+    ("/$defs/Memory", &["cut_short"]),
     ("/$defs/Cure", &["excludes"]),
     ("/$defs/Soak", &["cures"]),
-    ("/$defs/Coverage", &["reached", "sizes_tried", "curve"]),
+    ("/$defs/Coverage", &["reached", "sizes_tried", "held", "curve"]),
 ];
 
 fn derive() -> Value {

@@ -2,8 +2,9 @@
 
 use super::RENDERERS;
 use crate::report::{
-    Accumulation, Allowed, Coverage, Dimension, Finding, Frame, Holder, Kind, Link, Note,
-    OperationCoverage, Outcome, Part, RanOut, Reachability, Report, Results, Route, Sample, Soak,
+    Accumulation, Allowed, Coverage, Cure, Dimension, Finding, Frame, Holder, Kind, Link, Measured,
+    Memory, Note, OperationCoverage, Outcome, Part, RanOut, Reachability, Report, Results, Route,
+    Sample, Soak,
 };
 
 const LOOP: &str = "repeat {\n    run(session0)\n}\n";
@@ -46,6 +47,7 @@ fn growth(stack: Vec<Frame>) -> Finding {
         routes: vec![Route { operation: Some("load".into()), trace, per_lap: 640.0 }],
         values: None,
         laps: 300,
+        ran_out_of_sizes: false,
         ended_by: None,
         time_seen: None,
         curve: vec![(1, 96), (300, 28_950)],
@@ -160,6 +162,36 @@ fn a_clean_result_says_how_far_it_got_and_what_was_allowed() {
     report.allowed = vec![growth(Vec::new()); 2];
     assert!(headline(&report).starts_with("leakproof: clean: engine (seed 1); 2 findings allowed"));
     assert_in_every_form(&report, &["2 findings allowed"]);
+}
+
+#[test]
+fn a_models_headline_says_what_was_tried() {
+    let mut report = Report { seed: 1, is_model: true, ..report(Outcome::Clean) };
+    let operation = |name: &str, longest_run| OperationCoverage {
+        name: name.into(),
+        longest_run,
+        ..Default::default()
+    };
+    report.coverage.operations = vec![operation("load", 16), operation("run", 4096)];
+    (report.coverage.reached, report.coverage.held) = (16, vec!["mask=1".into()]);
+    let cure = |setting: &str, kept: u64| Cure {
+        setting: setting.into(),
+        with: Measured { retained_bytes: Some(kept << 20), ..Measured::default() },
+        ..Cure::default()
+    };
+    report.memory = Some(Memory {
+        retained_bytes: 500 << 20,
+        cut_short: vec!["n".into()],
+        cures: vec![cure("shrink=1", 300), cure("arena=0", 2)],
+        ..Memory::default()
+    });
+    let says = "run reached 4,096 laps; held fixed: mask=1; \
+                keeps at least 500 MiB between calls, or 2 MiB with arena=0";
+    assert_eq!(
+        report.to_string().lines().next().unwrap(),
+        format!("leakproof: clean: engine (seed 1); {says}")
+    );
+    assert_in_every_form(&report, &[says]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ const WIDEST_NAME: usize = 200;
 /// A leak must show in each of the windows that a run is judged by, and the shortest of them is
 /// about this share of the run.
 const SHORTEST_WINDOW: u32 = 8;
+const HELD_SHOWN: usize = 4;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -59,21 +60,31 @@ impl Report {
         }
     }
 
-    /// What keeps the outcome from meaning all that it seems to: findings that were allowed, and
-    /// for a clean result, runs that ended short of the horizon.
+    /// What keeps the outcome from meaning all that it seems to: findings that were allowed, what
+    /// was held fixed, and for a clean result, runs that ended short of the horizon. For a model
+    /// the laps are those of `run`, which is what a server repeats, and they are always given.
     pub(super) fn reservations(&self) -> Vec<String> {
-        let Coverage { reached, horizon, .. } = self.coverage;
+        let Coverage { reached, horizon, held, operations, .. } = &self.coverage;
         let allowed = (!self.allowed.is_empty())
             .then(|| format!("{} allowed", count(self.allowed.len() as f64, "finding")));
-        let short = (self.outcome == Outcome::Clean && reached < horizon).then(|| {
-            format!(
-                "reached {} of {}, so the rarest leak that would have shown is one call in {}",
+        let run = operations.iter().find(|it| self.is_model && it.name == "run");
+        let (who, reached) = run.map_or(("", *reached), |it| ("run ", it.longest_run));
+        let laps = if self.outcome == Outcome::Clean && reached < *horizon {
+            Some(format!(
+                "{who}reached {} of {}, so the rarest leak that would have shown is one call in {}",
                 number(reached.into()),
-                count(horizon, "lap"),
+                count(*horizon, "lap"),
                 number((reached / SHORTEST_WINDOW).max(1).into()),
-            )
+            ))
+        } else {
+            run.filter(|_| reached > 0).map(|_| format!("run reached {}", count(reached, "lap")))
+        };
+        let fixed = (!held.is_empty()).then(|| {
+            let more = held.len().saturating_sub(HELD_SHOWN);
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            format!("held fixed: {}{more}", held[..held.len().min(HELD_SHOWN)].join(", "))
         });
-        allowed.into_iter().chain(short).collect()
+        allowed.into_iter().chain(laps).chain(fixed).collect()
     }
 
     /// Whether the report says what was covered. One that was made by hand may not.

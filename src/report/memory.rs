@@ -21,6 +21,8 @@ pub(crate) struct Memory {
     pub trace: String,
     /// Why the largest sizes were not reached, if they were not.
     pub stopped_by: Option<String>,
+    /// The dimensions whose ranges end where they do only because larger runs cost too much.
+    pub cut_short: Vec<String>,
     /// The first raises every dimension, and each of the others raises one.
     pub ladders: Vec<Ladder>,
     pub cures: Vec<Cure>,

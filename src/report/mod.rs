@@ -158,6 +158,8 @@ pub(crate) struct Coverage {
     pub dimensions: Vec<Dimension>,
     /// The least and greatest size of each dimension with which the model was run.
     pub sizes_tried: Vec<Dimension>,
+    /// The axes and inputs of a model that were held fixed, each as `name=value`.
+    pub held: Vec<String>,
     /// The live bytes in the longest run that was cleared.
     pub curve: Curve,
 }

@@ -201,7 +201,7 @@ mod tests {
             (Domain::new(-70_000..90_000i64), vec!["89999", "-70000"]),
             (Domain::new((1..=50_000usize).prop_map(|n| n * 2)), vec!["100000"]),
             (Domain::new((1..=900u16, 1..=800u16)), vec!["(900,800)"]),
-            (Domain::of_sizes(3..=512), vec!["512"]),
+            (Domain::of_sizes((3..=512).into()), vec!["512"]),
             (Domain::new(Just(7u8)), vec![]),
             (Domain::new(proptest::collection::vec(0..9u8, 50_000..60_000)), vec![]),
         ] {

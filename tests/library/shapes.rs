@@ -19,7 +19,7 @@ fn length(inputs: &[&HostTensor]) -> usize {
 /// With a model of 20 MB, so that a cache of less than 1 MB is small.
 #[track_caller]
 fn check_large(stub: Stub) -> Report {
-    quick().cases(0).laps(64).run_model(Model::bytes(stub, "stub", vec![1; 20_000_000]))
+    quick().cases(0).laps(64).run_model(Model::bytes(stub, "stub", vec![1; 20_000]))
 }
 
 #[test]

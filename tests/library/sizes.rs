@@ -110,6 +110,7 @@ fn the_one_shape_that_runs_is_read_from_the_errors() {
         }));
     let only = |name, size| json!({"name": name, "low": size, "high": size});
     assert_eq!(dimensions(&report), json!([only("bands", 83), only("frames", 3014)]), "{report}");
+    assert!(report.to_string().contains("; held fixed: bands=83, frames=3014;"), "{report}");
 }
 
 #[test]

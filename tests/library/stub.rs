@@ -11,7 +11,8 @@ use crate::quick;
 
 type Session = HashMap<usize, Vec<u8>>;
 
-/// A runtime whose one model has these inputs, and runs this function.
+/// A runtime whose one model has these inputs, and runs this function. A loaded model takes a
+/// thousand times the bytes of its file.
 pub struct Stub(
     pub Vec<TensorInfo>,
     pub fn(&mut Session, &[&HostTensor]) -> Result<Vec<HostTensor>>,
@@ -23,11 +24,11 @@ impl Runtime for Stub {
     type Tensor = HostTensor;
 
     fn load(&self, path: &Path) -> Result<Vec<u8>> {
-        Ok(vec![0; std::fs::metadata(path)?.len() as usize])
+        self.load_bytes(&std::fs::read(path)?)
     }
 
     fn load_bytes(&self, bytes: &[u8]) -> Result<Vec<u8>> {
-        Ok(vec![0; bytes.len()])
+        Ok(vec![0; bytes.len() * 1000])
     }
 
     fn inputs(&self, _: &Vec<u8>) -> Result<Vec<TensorInfo>> {

@@ -2,6 +2,7 @@
 
 use super::trials::Trials;
 use crate::inference::Runtime;
+use crate::inference::data::DataSet;
 use crate::inference::feed::Feed;
 
 /// The dimensions that the sample has, the last first, so that each can be taken out in turn.
@@ -27,4 +28,10 @@ pub(super) fn fix_what_cannot_vary<R: Runtime>(trials: &mut Trials<'_, R>) {
     let (_, fixed): (Vec<usize>, Vec<usize>) = sampled(&whole).into_iter().partition(varies);
     trials.feed = whole;
     fixed.into_iter().for_each(|index| trials.feed.fix(index));
+    // Sets of several shapes still vary them.
+    let sets = &trials.material.data.sets;
+    let shapes = |set: &DataSet| set.iter().map(|it| it.1.shape().to_vec()).collect::<Vec<_>>();
+    if sets.windows(2).any(|pair| shapes(&pair[0]) != shapes(&pair[1])) {
+        trials.feed.fixed.clear();
+    }
 }
