@@ -82,6 +82,7 @@ pub(crate) fn describe(
         released_by: Vec::new(),
         other_routes: Vec::new(),
         routes: Vec::new(),
+        outliving_per_lap: 0.0,
         ran_out_of_sizes: false,
         ended_by: None,
         time_seen: None,

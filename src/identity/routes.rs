@@ -28,6 +28,8 @@ pub(crate) struct Place {
     pub held_through: Vec<(u64, Option<Frame>)>,
     /// The operations that release it, if it outlives every handle.
     pub cures: Vec<Actor>,
+    /// Whether it is held, and only new shapes of a model's inputs add to it.
+    pub is_per_shape: bool,
 }
 
 impl Place {
@@ -124,6 +126,7 @@ mod tests {
             growing: HashSet::new(),
             held_through: Vec::new(),
             cures: Vec::new(),
+            is_per_shape: false,
         }
     }
 

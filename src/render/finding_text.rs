@@ -163,6 +163,12 @@ pub(super) fn time_seen(growth: &Accumulation) -> Option<String> {
     })
 }
 
+/// For a cache that is only in part freed with its handle.
+pub(super) fn outliving(growth: &Accumulation) -> Option<String> {
+    let part = bytes(growth.outliving_per_lap.round());
+    (growth.outliving_per_lap > 0.0).then(|| format!("{part} per lap of it outlives every handle"))
+}
+
 fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> fmt::Result {
     write_reachability(out, growth)?;
     if !growth.head.stack.is_empty() {
@@ -200,6 +206,7 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
     if let Some(holder) = &growth.holder {
         write_holder(out, holder)?;
     }
+    outliving(growth).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     if let Some(handle) = &growth.last_holder {
         writeln!(
             out,

@@ -17,7 +17,7 @@ const ADDED: [(&str, &[&str]); 11] = [
         "stack", "frames", "shrinking_was_cut", "seconds", "replay", "headline", "signature", "text",
         "cures",
     ]),
-    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen", "ran_out_of_sizes"]),
+    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen", "ran_out_of_sizes", "outliving_per_lap"]),
     ("/$defs/Part", &["frames"]),
     ("/$defs/Link", &["place"]),
     ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time", "shapes", "cures"]),

@@ -47,6 +47,7 @@ fn growth(stack: Vec<Frame>) -> Finding {
         routes: vec![Route { operation: Some("load".into()), trace, per_lap: 640.0 }],
         values: None,
         laps: 300,
+        outliving_per_lap: 0.0,
         ran_out_of_sizes: false,
         ended_by: None,
         time_seen: None,

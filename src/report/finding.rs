@@ -115,6 +115,9 @@ pub(crate) struct Accumulation {
     pub reachability: Reachability,
     /// For lost memory, the share of `per_lap` that not even a lost block points to.
     pub direct_per_lap: Option<f64>,
+    /// For a cache in several parts, the share of `per_lap` that outlives every handle.
+    #[serde(default)]
+    pub outliving_per_lap: f64,
     #[serde(default, rename = "cycle")]
     pub in_cycle: bool,
     /// The largest site.

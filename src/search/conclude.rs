@@ -1,7 +1,7 @@
 //! Turns what the search found, and what it did not get to, into a report.
 
 use super::findings::Found;
-use super::merge::merge_routes;
+use super::merge::{merge_caches, merge_routes};
 use super::saved::Saved;
 use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
@@ -32,7 +32,9 @@ pub(super) fn report(
     let explained: Vec<_> =
         found.iter().filter_map(Found::place).map(|place| place.actor).collect();
     let (mut findings, mut suspects, mut allowed) = (Vec::new(), Vec::new(), Vec::new());
-    for Found { mut finding, trace, is_suspect, .. } in merge_routes(lab, &coverage, found) {
+    for Found { mut finding, trace, is_suspect, .. } in
+        merge_caches(merge_routes(lab, &coverage, found))
+    {
         if finding.is_allowed() {
             allowed.push(finding);
             continue;

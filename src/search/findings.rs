@@ -70,8 +70,25 @@ impl Findings {
         trace: &Trace,
         clock_was_moved: bool,
     ) {
-        self.notes.record(run, trace, &self.known, clock_was_moved);
+        if !trace.has_few_shapes {
+            self.notes.record(run, trace, &self.known, clock_was_moved);
+        }
         self.marks.record(lab, run, trace, &self.known);
+    }
+
+    /// Once a model is known to keep something for each new shape, every way to run it would show
+    /// that again, at other sites, and each would be followed to its end. So the traces that run it
+    /// keep to a few shapes. If that finding is allowed they do not, as the check may yet be clean.
+    pub fn look_past_shapes(&self, lab: &Lab<'_>, trace: &mut Trace) {
+        let is_known = |found: &Found| {
+            !found.finding.is_allowed() && found.place().is_some_and(|place| place.is_per_shape)
+        };
+        let Some(main) = lab.main_operation().filter(|_| self.found.iter().any(is_known)) else {
+            return;
+        };
+        let makes = |operation: usize| &lab.schema.operations[operation].makes;
+        let runs_it = trace.lap_calls().any(|call| makes(call.operation) == makes(main));
+        trace.has_few_shapes = runs_it;
     }
 
     pub fn is_full(&self) -> bool {

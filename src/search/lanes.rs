@@ -56,8 +56,9 @@ pub(super) fn run<'a>(
                 again.push_front(screen.task);
             }
         } else if has_room
-            && let Some(task) = again.pop_front().or_else(|| scheduler.next(&situation))
+            && let Some(mut task) = again.pop_front().or_else(|| scheduler.next(&situation))
         {
+            findings.look_past_shapes(lab, &mut task.trace);
             match task.close_from_the_start {
                 None => screens.push_back(Screen::start(lab, findings, task)?),
                 Some(_) => {

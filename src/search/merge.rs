@@ -1,4 +1,4 @@
-//! Makes one finding of a fault that was reached by several loops.
+//! Makes one finding of a fault that was reached by several loops, and of the parts of one cache.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use super::{Coverage, Lab};
 use crate::identity::{is_plainer_route, is_same_fault, is_tidy_caller};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Site;
-use crate::report::{Frame, Kind, Route};
+use crate::report::{Cure, Finding, Frame, Kind, Route};
 use crate::subject::Leg;
 
 /// Taking a stack for every block of a trace that is dearer than this would take too long.
@@ -68,6 +68,65 @@ pub(super) fn merge_routes(lab: &Lab<'_>, coverage: &Coverage<'_>, all: Vec<Foun
         }
     }
     kept
+}
+
+/// A runtime's cache of shapes is several tables, whose entries point to each other, and which of
+/// them holds a block differs from run to run. So all that one call keeps for each new shape is
+/// one finding. Only a cure that takes most of it away sets apart what it leaves.
+pub(super) fn merge_caches(mut all: Vec<Found>) -> Vec<Found> {
+    let is_part = |found: &mut Found| {
+        !found.finding.is_allowed() && found.place().is_some_and(|place| place.is_per_shape)
+    };
+    let Some(position) = all.iter_mut().position(is_part) else { return all };
+    let mut parts: Vec<Found> = all.extract_if(.., is_part).collect();
+    // What a handle holds comes first, since a user can get that back.
+    let rank = |it: &Found| (it.is_suspect, it.finding.kind != Kind::Growth);
+    let size = |it: &Found| it.finding.per_lap().unwrap_or(0.0);
+    parts.sort_by(|a, b| rank(a).cmp(&rank(b)).then(size(b).total_cmp(&size(a))));
+    let is_cured = |found: &Found| {
+        let mut rates =
+            found.finding.cures.iter().flat_map(|it| it.with.per_lap.zip(it.without.per_lap));
+        rates.any(|(with, without)| with * 4.0 < without)
+    };
+    let mut caches: Vec<Found> = Vec::new();
+    for part in parts {
+        let maker = |found: &Found| found.place().map(|place| place.actor);
+        let is_its = |cache: &&mut Found| {
+            is_cured(cache) == is_cured(&part)
+                && (cache.trace == part.trace || maker(cache) == maker(&part))
+        };
+        match caches.iter_mut().find(is_its) {
+            Some(cache) => take_in(&mut cache.finding, part.finding),
+            None => caches.push(part),
+        }
+    }
+    all.splice(position..position, caches);
+    all
+}
+
+/// Adds a part of a cache to the whole.
+fn take_in(whole: &mut Finding, part: Finding) {
+    let outlives = whole.kind == Kind::Growth && part.kind == Kind::Leak;
+    let is_new = |cure: &Cure| whole.cures.iter().all(|it| it.setting != cure.setting);
+    let cures: Vec<Cure> = part.cures.into_iter().filter(is_new).collect();
+    whole.cures.extend(cures);
+    let (Some(sum), Some(growth)) = (&mut whole.growth, part.growth) else { return };
+    let own = (growth.resource.clone(), growth.per_lap);
+    for (resource, per_lap) in growth.other_resources.iter().cloned().chain([own]) {
+        match sum.other_resources.iter_mut().find(|(name, _)| *name == resource) {
+            _ if resource == sum.resource => sum.per_lap += per_lap,
+            Some((_, amount)) => *amount += per_lap,
+            None => sum.other_resources.push((resource, per_lap)),
+        }
+    }
+    if growth.resource == sum.resource {
+        sum.blocks_per_lap += growth.blocks_per_lap;
+        sum.outliving_per_lap += if outlives { growth.per_lap } else { 0.0 };
+        let points = sum.curve.iter_mut().zip(growth.curve).filter(|(a, b)| a.0 == b.0);
+        points.for_each(|(point, (_, amount))| point.1 += amount);
+    }
+    sum.parts.extend(growth.parts.into_iter().chain([growth.head]));
+    sum.parts.sort_by(|a, b| b.per_lap.total_cmp(&a.per_lap));
 }
 
 /// The sites that free all they allocate, over one whole lifetime of each operation. Growth

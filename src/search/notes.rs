@@ -131,13 +131,16 @@ impl Notes {
         self.grown.retain(|key, it| !is_noted(*key, it.kept.bytes as u64));
     }
 
-    /// Each growth that levelled off: its trace, its rate, the laps for which it grew, and its cures.
-    pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, f64, u32, &mut Vec<Cure>)> {
+    /// Each growth that levelled off: its trace, resource and rate, the laps for which it grew, and its cures.
+    pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, Resource, f64, u32, &mut Vec<Cure>)> {
         self.forget_what_is_noted();
-        let grown = self.grown.values_mut();
-        let grown = grown.map(|it| (&it.trace, it.per_lap, it.kept.peak_lap, &mut it.cures));
+        let grown = self.grown.iter_mut();
+        let grown =
+            grown.map(|(key, it)| (&it.trace, key.1, it.per_lap, it.kept.peak_lap, &mut it.cures));
         grown.chain(
-            self.per_shape.iter_mut().map(|it| (&it.trace, it.per_lap, it.laps, &mut it.cures)),
+            self.per_shape
+                .iter_mut()
+                .map(|it| (&it.trace, it.key.1, it.per_lap, it.laps, &mut it.cures)),
         )
     }
 

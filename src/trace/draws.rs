@@ -126,7 +126,11 @@ impl<'a> Draws<'a> {
                 // A number that is no length makes no new shape, so it must not take the turn of one.
                 for alike in axes.chunk_by(|a, b| a.1.is_axis && b.1.is_axis) {
                     let random = Random::branch(seed, sources.len() as u64);
-                    sources.push(Source::Sizes(Sizes::new(alike.to_vec(), random)));
+                    let mut sizes = Sizes::new(alike.to_vec(), random);
+                    if trace.has_few_shapes && alike[0].1.is_axis {
+                        sizes.keep_to_a_few();
+                    }
+                    sources.push(Source::Sizes(sizes));
                 }
                 continue;
             }

@@ -98,6 +98,9 @@ pub(crate) struct Trace {
     pub setup_len: usize,
     /// Whether each lap runs on a thread of its own.
     pub new_thread: bool,
+    /// Whether its sizes keep to a few shapes, so that a cache of shapes stays small. It is no part
+    /// of a trace's text.
+    pub has_few_shapes: bool,
 }
 
 impl Trace {

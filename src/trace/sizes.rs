@@ -34,6 +34,14 @@ impl<'a> Sizes<'a> {
         Self { axes, random, drawn: 0, queue: Vec::new() }
     }
 
+    /// They have all come before the first checkpoint's last window.
+    pub fn keep_to_a_few(&mut self) {
+        let sides = self.sides(4);
+        for ((_, range), side) in self.axes.iter_mut().zip(sides) {
+            (range.high, range.uncut) = (range.nth(side - 1), None);
+        }
+    }
+
     fn len(&self, axis: usize) -> usize {
         self.axes[axis].1.count()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::{Rise, Trend, rate, rises, trend, whole_window};
-use crate::readings::{Readings, Site};
+use crate::readings::{Readings, Resource, Site};
 
 /// Less than this is not worth the time that it takes to try settings. It decides no verdict.
 pub(crate) const WORTH_A_CURE: u64 = 4 << 20;
@@ -79,9 +79,11 @@ pub(crate) struct Growth {
 }
 
 impl Growth {
-    pub fn of(readings: &Readings, is_own: impl Fn(&Site) -> bool) -> Self {
+    /// The heaps are weighed apart from mappings, of which little may be touched.
+    pub fn of(readings: &Readings, resource: Resource, is_own: impl Fn(&Site) -> bool) -> Self {
         let laps = readings.laps;
-        let mut growing = readings.select(|site| site.resource.is_memory());
+        let is_alike = |other: Resource| other.is_memory() && other.is_heap() == resource.is_heap();
+        let mut growing = readings.select(|site| is_alike(site.resource));
         growing.retain(|id| {
             let series = readings.series(*id);
             let new_blocks = series.at(laps).blocks - series.at(laps / 2).blocks;
@@ -99,7 +101,7 @@ impl Growth {
     pub fn is_cured_by(self, with: Self, per_lap: f64) -> bool {
         let half = per_lap.min(self.total) / 2.0;
         let is_gone = if self.own > 0.0 { with.own <= self.own / 2.0 } else { with.total < half };
-        is_gone && self.total - with.total >= half
+        is_gone && self.total - with.total >= half && is_a_saving(self.total, with.total)
     }
 }
 
@@ -116,7 +118,7 @@ pub(crate) fn is_a_saving(without: f64, with: f64) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::readings::{Actor, Level, Resource, Series};
+    use crate::readings::{Actor, Level, Series};
 
     /// A site's bytes and blocks after each lap.
     type Course = fn(i64) -> (i64, i64);
@@ -163,7 +165,7 @@ mod tests {
     fn a_step_of_an_arena_is_no_growth() {
         let arena = |lap| if lap < 20 { (1 << 20, 1) } else { (3 << 20, 2) };
         let run = readings(32, &[|lap| (lap * 100, lap), |lap| (lap * 30, lap), arena]);
-        let growth = Growth::of(&run, |site| site.actor == Actor::Operation(0));
+        let growth = Growth::of(&run, Resource::CHeap, |site| site.actor == Actor::Operation(0));
         assert_eq!(growth, Growth { own: 100.0, total: 130.0 });
         assert_eq!(gains(&run), (31 * 130, 2 << 20));
     }
@@ -190,7 +192,8 @@ mod tests {
         for (per_lap, without, with, is_cured) in [
             (186.0, (56.0, 221.0), (0.0, 35.0), true),
             (35.0, (35.0, 221.0), (35.0, 35.0), false),
-            (35.0, (35.0, 221.0), (0.0, 186.0), true),
+            (35.0, (35.0, 221.0), (0.0, 186.0), false),
+            (55.0, (55.0, 221.0), (0.0, 166.0), true),
             // A setting can change the return addresses in every stack.
             (330.0, (18.0, 330.0), (0.0, 312.0), false),
             (221.0, (0.0, 221.0), (0.0, 35.0), true),

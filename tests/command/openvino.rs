@@ -84,8 +84,9 @@ fn each_new_shape_is_kept_and_less_so_without_the_runtime_cache() {
     let folder = with_trace("repeat", "axis0: any");
     let is_in_compiled = |found: &Value| found["holder"]["root"] == "compiled0";
     let results = folder.results(&format!("replay runs.trace mlp.onnx {REPLAY} --repro out"), 1);
-    let found = findings(&results).iter().find(|it| is_in_compiled(it));
-    assert_repro_shows_it(&folder, found.unwrap_or_else(|| panic!("{results:#}")));
+    let [found] = findings(&results) else { panic!("{results:#}") };
+    assert!(is_in_compiled(found), "{results:#}");
+    assert_repro_shows_it(&folder, found);
 
     // oneDNN's cache, which the whole process shares, is still there.
     let cure = "--option CPU_RUNTIME_CACHE_CAPACITY=0";

@@ -1,12 +1,14 @@
 //! Growth for each new shape: when it is a note, a suspect or a finding.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
+use std::sync::Mutex;
 
 use leakproof::inference::{Element, HostTensor, Model, TensorInfo};
-use leakproof::{Outcome, Report};
+use leakproof::{Kind, Outcome, Report};
 
-use crate::quick;
 use crate::stub::{Stub, check, input, json};
+use crate::{lose, quick};
 
 fn sequence() -> Vec<TensorInfo> {
     vec![input("x", Element::U8, &["1", "n"])]
@@ -77,4 +79,21 @@ fn a_cache_is_no_note_if_it_is_large_or_its_entries_grow_or_old_shapes_add_to_it
         let report = check_large(stub);
         assert_eq!(report.outcome(), Outcome::Findings, "{report}");
     }
+}
+
+#[test]
+fn the_tables_of_one_cache_are_one_finding_and_a_leak_beside_them_is_another() {
+    static KERNELS: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let report = check(Stub(sequence(), |plans, inputs| {
+        plans.entry(length(inputs)).or_insert_with(|| vec![0; 3000]);
+        KERNELS.lock().unwrap().entry(length(inputs)).or_insert_with(|| vec![0; 5000]);
+        (inputs[0].bytes().iter().any(|it| *it != inputs[0].bytes()[0])).then(|| lose(8));
+        Ok(Vec::new())
+    }));
+    let mut findings: Vec<_> = report.findings().iter().collect();
+    findings.sort_by_key(|found| found.kind() == Kind::Leak);
+    let [cache, leak] = findings[..] else { panic!("{report}") };
+    assert!((8000.0..8400.0).contains(&cache.per_lap().unwrap()), "{report}");
+    assert!(cache.to_string().contains("per lap of it outlives every handle"), "{report}");
+    assert_eq!(leak.per_lap(), Some(8.0), "{report}");
 }

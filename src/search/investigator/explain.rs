@@ -2,6 +2,7 @@
 
 use super::confirm::{DEAREST_WITH_STACKS, Evidence};
 use super::minimise::{Shrunk, releasers};
+use super::shapes;
 use crate::allow::{self, Culprit};
 use crate::explain::{Symbols, describe};
 use crate::identity::{Group, Leak, Place, signature, sites_of};
@@ -55,7 +56,7 @@ pub(super) fn fault(lab: &Lab<'_>, original: &Trace, shrunk: Shrunk, fault: Faul
 /// Describes one group of the evidence, and makes its sites known.
 pub(super) fn growth(
     lab: &Lab<'_>,
-    coverage: &Coverage<'_>,
+    coverage: &mut Coverage<'_>,
     findings: &mut Findings,
     (original, shrunk): (&Trace, Shrunk),
     (evidence, group): (&Evidence, &Group),
@@ -79,7 +80,7 @@ pub(super) fn growth(
         wall_clock_seconds: seen.wall.as_secs_f64(),
         was_moved: evidence.clock_step.is_some(),
     });
-    if growth.reachability != Reachability::Lost {
+    if growth.reachability != Reachability::Lost && !trace.has_few_shapes {
         growth.values = Draws::new(lab.schema, trace, lab.seed).combinations();
     }
 
@@ -120,6 +121,7 @@ pub(super) fn growth(
         growing: readings.sites.values().filter(is_growing).map(|(site, _)| site.clone()).collect(),
         held_through: path.map(|link| (link.bytes, link.frame.clone())).collect(),
         cures: cures.iter().copied().map(as_actor).collect(),
+        is_per_shape: shapes::is_per_shape(lab, coverage, trace, &evidence.leak(lab, group))?,
     };
     cures.retain(|_| findings.known.cures_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));

@@ -61,7 +61,9 @@ struct Shown {
 
 impl Investigator<'_, '_> {
     pub fn follow(&mut self, trace: &Trace, mut lead: Lead) -> Result<()> {
+        let trace = &mut trace.clone();
         while !self.findings.is_full() {
+            self.findings.look_past_shapes(self.lab, trace);
             self.lab.announce("confirming a lead");
             let (began, lessons, found) =
                 (self.lab.timer.work(), self.findings.lessons, self.findings.found.len());
@@ -158,7 +160,13 @@ impl Investigator<'_, '_> {
             return self.record(trace, shrunk, &earlier.evidence, &leak);
         }
         let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
-        if shapes::note_if_small(self.lab, self.findings, &shrunk.trace, (&leak, per_lap))? {
+        if shapes::note_if_small(
+            self.lab,
+            self.coverage,
+            self.findings,
+            &shrunk.trace,
+            (&leak, per_lap),
+        )? {
             return Ok(());
         }
         let mut verdict = self.last_word(&shrunk.trace, &leak, Lead::default())?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::trial::{Plan, Trial};
 use crate::meter::{Detail, Stacks};
-use crate::readings::Site;
+use crate::readings::{Resource, Site};
 use crate::report::{Cure, Measured, Rung};
 use crate::schema::Setting;
 use crate::search::findings::Identity;
@@ -135,6 +135,7 @@ pub(in crate::search) fn for_resident(lab: &Lab<'_>, trace: &Trace, laps: u32) -
 /// Something that grows, and where its cures go.
 struct Patient<'a> {
     trace: &'a Trace,
+    resource: Resource,
     /// Its sites, where they are known.
     sites: Option<&'a HashSet<Site>>,
     /// How fast it was seen to grow, and for how many laps.
@@ -151,6 +152,7 @@ pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut 
     let found = findings.found.iter_mut().filter_map(|found| match &found.identity {
         Identity::Growth(place) if place.resource.is_memory() => Some(Patient {
             trace: &found.trace,
+            resource: place.resource,
             sites: Some(&place.roots),
             per_lap: found.finding.per_lap()?,
             laps: found.finding.growth.as_ref()?.laps,
@@ -158,8 +160,9 @@ pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut 
         }),
         _ => None,
     });
-    let noted = findings.notes.growth().map(|(trace, per_lap, laps, cures)| Patient {
+    let noted = findings.notes.growth().map(|(trace, resource, per_lap, laps, cures)| Patient {
         trace,
+        resource,
         sites: None,
         per_lap,
         laps,
@@ -186,7 +189,9 @@ fn treat(lab: &Lab<'_>, coverage: &Coverage<'_>, patients: Vec<Patient<'_>>, unt
         return;
     };
     let growth = |patient: &Patient<'_>, trial: &Trial| {
-        Growth::of(&trial.readings, |site| patient.sites.is_some_and(|own| own.contains(site)))
+        Growth::of(&trial.readings, patient.resource, |site| {
+            patient.sites.is_some_and(|own| own.contains(site))
+        })
     };
     let (mut patients, mut time_without) = (patients, None);
     for (setting, with) in try_each(lab, (trace, &without), of_the_subject(lab), until) {
