@@ -222,6 +222,12 @@ impl Feed {
         !inner.any(|axis| axis.dimensions().contains(&&dimension))
     }
 
+    /// Whether it is that, of an input that has further axes.
+    pub fn is_a_batch(&self, dimension: usize) -> bool {
+        let has_rows = |input: &Input| input.axes.len() > 1 && input.has_axis(dimension);
+        self.is_outermost(dimension) && self.inputs.iter().any(has_rows)
+    }
+
     /// An input, and an axis of it that is this dimension and nothing more.
     pub fn place_of(&self, dimension: usize) -> Option<(usize, usize)> {
         let is_it = |axis: &Expression<usize>| *axis == Expression::Dimension(dimension);

@@ -214,6 +214,11 @@ impl Run<'_> {
         ask!(self, Request::Resident, Resident)
     }
 
+    /// How many calls have failed.
+    pub fn failures(&self) -> u64 {
+        self.tallies.iter().map(|tally| tally.calls - tally.successes).sum()
+    }
+
     /// The time that has passed for a subject that reads a clock.
     pub fn time_seen(&self) -> Option<Span> {
         let (Span { monotonic, wall }, real) = (self.moved, self.effort.wall);

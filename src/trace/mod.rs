@@ -108,6 +108,12 @@ impl Trace {
         &self.steps[..self.setup_len]
     }
 
+    /// Whether it has only what its last step needs.
+    pub fn is_one_call(&self, schema: &Schema) -> bool {
+        let last = self.steps.len().checked_sub(1);
+        last.and_then(|last| self.needed_for(schema, last)).as_ref() == Some(self)
+    }
+
     pub fn lap(&self) -> &[Step] {
         &self.steps[self.setup_len..]
     }

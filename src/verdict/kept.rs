@@ -105,9 +105,9 @@ impl Growth {
     }
 }
 
-/// Whether a cache that ends at these bytes is too small to matter: under 5% of the loaded model.
-pub(crate) fn is_small_beside(bytes: f64, loaded_bytes: u64) -> bool {
-    bytes * 20.0 < loaded_bytes as f64
+/// A cache that ends below these bytes is too small to matter: 5% of the loaded model.
+pub(crate) fn small_beside(loaded_bytes: u64) -> f64 {
+    loaded_bytes as f64 / 20.0
 }
 
 /// Whether a setting saved enough to be worth a user's while: a fifth.

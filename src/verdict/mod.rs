@@ -11,7 +11,7 @@ mod trend;
 pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, decide};
 pub(crate) use kept::{
     FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, gains, has_settled, high_water_mark, is_a_saving,
-    is_small_beside, kept_after, live_bytes,
+    kept_after, live_bytes, small_beside,
 };
 pub(crate) use pace::{FIRST_MOVED_LAP, Pace, has_vanished};
 use plateau::has_late_blocks;

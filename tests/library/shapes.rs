@@ -57,6 +57,46 @@ fn a_cache_that_is_small_beside_the_model_is_a_note() {
 }
 
 #[test]
+fn a_batch_that_is_dear_is_not_taken_to_reach_thousands() {
+    let report =
+        check_large(Stub(vec![input("x", Element::U8, &["rows", "4"])], |plans, inputs| {
+            black_box(vec![0u8; inputs[0].shape()[0] * 20_000_000]);
+            plans.insert(inputs[0].shape()[0], vec![0; 3000]);
+            Ok(Vec::new())
+        }));
+    report.assert_clean();
+}
+
+fn image() -> Vec<TensorInfo> {
+    vec![input("x", Element::U8, &["1", "h", "w"])]
+}
+
+#[test]
+fn the_shapes_of_several_axes_multiply_only_if_each_has_its_own_entry() {
+    let by_sum = Stub(image(), |plans, inputs| {
+        plans.insert(inputs[0].shape().iter().sum(), vec![0; 24]);
+        Ok(Vec::new())
+    });
+    check_large(by_sum).assert_clean();
+    let report = check_large(Stub(image(), |plans, inputs| {
+        plans.insert(inputs[0].shape()[1] << 16 | inputs[0].shape()[2], vec![0; 24]);
+        Ok(Vec::new())
+    }));
+    assert_eq!(report.outcome(), Outcome::Findings, "{report}");
+}
+
+#[test]
+fn a_limit_beyond_the_range_bounds_a_cache() {
+    let report = check_large(Stub(sequence(), |plans, inputs| {
+        (length(inputs) <= 256).then_some(()).ok_or("it is too long")?;
+        plans.insert(length(inputs), vec![0; 3000]);
+        Ok(Vec::new())
+    }));
+    report.assert_clean();
+    assert!(report.to_string().contains(" over 256 of them"), "{report}");
+}
+
+#[test]
 fn a_cache_is_no_note_if_it_is_large_or_its_entries_grow_or_old_shapes_add_to_it() {
     let large = Stub(sequence(), |plans, inputs| {
         plans.insert(length(inputs), vec![0; 300]);

@@ -10,7 +10,6 @@ use crate::inference::feed::Dimension;
 use crate::meter::process;
 use crate::render::bytes;
 use crate::schema::SizeRange;
-use crate::worker::effort::cpu_time;
 
 /// A dimension stops growing once a run takes this much CPU time, or holds this much memory. That
 /// is enough for the hundreds of tokens that people serve. Few laps pay it, since the small shapes
@@ -27,9 +26,6 @@ const LARGEST_BATCH: usize = 32;
 
 /// A model that refuses no size is taken to have this many, however short the horizon is.
 const ENOUGH_SIZES: usize = 5120;
-
-/// The CPU time for finding out how far the ranges that were cut short would go.
-const TIME_FOR_LIMITS: Duration = Duration::from_secs(3);
 
 /// Below this, a run's memory says too little about that of a larger one.
 const TELLING_BYTES: f64 = (32 << 20) as f64;
@@ -118,42 +114,22 @@ pub(super) fn find_high_ends<R: Runtime>(
         inner.iter().map(|index| trials.feed.dimensions[*index].sizes).filter(|it| it.is_axis);
     let enough = most.div_ceil(axes.map(|it| it.count()).fold(1, usize::saturating_mul));
     cut.extend(grow_together(trials, &batches, enough.max(LARGEST_BATCH).min(most), call_timeout));
-    let time = TIME_FOR_LIMITS.min(call_timeout / 2) / cut.len().max(1) as u32;
     for index in (0..is_free.len()).filter(|index| is_free[*index]) {
         let range = trials.feed.dimensions[index].sizes;
-        let endless = range.floor(most.max(ENOUGH_SIZES).saturating_mul(range.step));
-        let uncut = match cut.contains(&index) {
-            true => limit(trials, index, endless, time),
-            false if range.high >= range.floor(most * range.step) && range.count() > 1 => endless,
-            false => range.high,
-        };
-        trials.feed.dimensions[index].sizes.uncut = (uncut > range.high).then_some(uncut);
-        trials.feed.dimensions[index].is_dear = cut.contains(&index) && uncut > range.high;
+        let mut endless = range.floor(most.max(ENOUGH_SIZES).saturating_mul(range.step));
+        // The cost may have stopped it just where the model does.
+        let is_dear = cut.contains(&index) && trials.runs_with(index, range.high + range.step);
+        if is_dear && trials.feed.is_a_batch(index) {
+            // Nobody serves thousands of rows at once where a few are dear.
+            endless = endless.min(LARGEST_BATCH.max(range.high * 8));
+        }
+        let is_enough = range.count() > 1 && range.high >= range.floor(most * range.step);
+        let dimension = &mut trials.feed.dimensions[index];
+        dimension.sizes.uncut =
+            Some(endless).filter(|it| *it > range.high && (is_dear || is_enough));
+        dimension.is_dear = is_dear;
     }
     Ok(())
-}
-
-/// A size above which the model refuses a dimension, as far as `time` shows. Alone, it goes further
-/// than beside the others.
-fn limit<R: Runtime>(
-    trials: &mut Trials<'_, R>,
-    index: usize,
-    most: usize,
-    time: Duration,
-) -> usize {
-    let (range, until) = (trials.feed.dimensions[index].sizes, cpu_time() + time);
-    let (mut good, kept) = (range.high, trials.kept);
-    if !trials.runs_with(index, good + range.step) {
-        return good;
-    }
-    // Twice the size may take four times as long.
-    while good < most && cpu_time() + trials.took * 4 < until && trials.peak - kept < MOST_BYTES {
-        good = range.floor((good * 2).max(good + range.step));
-        if !trials.runs_with(index, good) {
-            return good - range.step;
-        }
-    }
-    most
 }
 
 /// Doubles these dimensions in turn, up to `most` steps, with all others at their low ends. So each

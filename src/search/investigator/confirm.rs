@@ -1,11 +1,11 @@
 //! A close run: a fresh subject with stacks, watched until [`decide`] has a verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::losses::Losses;
 use super::rising::{History, Rising};
-use super::{Lead, explain};
+use super::{Lead, explain, small_cache};
 use crate::explain::groups;
 use crate::identity::{Group, Known, Leak};
 use crate::meter::{Detail, Stacks, process};
@@ -17,7 +17,7 @@ use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::{Draws, Trace};
 use crate::verdict::{
     Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
-    decide, gains, outlives_teardown, replaces_older_blocks, whole_window,
+    decide, gains, outlives_teardown, rate, replaces_older_blocks, whole_window,
 };
 use crate::worker::Timing;
 
@@ -256,7 +256,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                         timed_losses = self.losses_by_the_wall_clock(&rising)?;
                     }
                     let is_cut = judged < horizon && self.run.draws.are_cut_short_by(next);
-                    if sight.trend == Trend::Steady && is_cut {
+                    if sight.trend == Trend::Steady && is_cut && !self.stays_small(&rising) {
                         before_the_cut = Some(rising);
                     }
                     to = next;
@@ -300,6 +300,13 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 }
             }
         }
+    }
+
+    /// Whether it would be a small cache, if it went on at this rate for all the model's sizes.
+    fn stays_small(&self, rising: &Rising) -> bool {
+        let sites: BTreeSet<u32> = rising.open.iter().flat_map(|it| &it.sites).copied().collect();
+        let per_lap = rate(&self.run.readings.sum(&Vec::from_iter(sites)), rising.laps).amount;
+        small_cache::stays_small(self.lab, self.findings, &self.run.draws, per_lap)
     }
 
     /// For a run at the memory limit, the bytes that are no growth, if it got there mostly by those.

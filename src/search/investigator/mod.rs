@@ -12,6 +12,7 @@ mod losses;
 mod minimise;
 mod rising;
 mod shapes;
+mod small_cache;
 
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ use crate::verdict::{FEWEST_LAPS, rate};
 use confirm::{Confirmation, Evidence, Verdict};
 pub(super) use faults::{not_seen_again, only_on_the_moved_clock};
 use minimise::{Shrunk, minimise};
+use small_cache::with_every_axis;
 
 /// Why a trace is looked at closely, and what the search wanted of it.
 #[derive(Clone, Copy, Default)]
@@ -151,6 +153,13 @@ impl Investigator<'_, '_> {
     ) -> Result<()> {
         let mut leak = first.leak(self.lab, group);
         leak.despite = self.findings.known.cures_of(&leak.roots);
+        let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
+        // One call on varied shapes is plain enough, and a slow model has no time for shrinking.
+        let is_plain =
+            trace.is_one_call(self.lab.schema) && with_every_axis(self.lab, trace) == *trace;
+        if is_plain && self.note_if_small(trace, &leak, per_lap)? {
+            return Ok(());
+        }
         let earlier = last_runs.iter().find(|it| {
             leak.is_within_reach(&it.shrunk.trace) && it.evidence.group_of(&leak).is_some()
         });
@@ -159,14 +168,8 @@ impl Investigator<'_, '_> {
         if let Some(earlier) = earlier.filter(|it| it.shrunk.trace == shrunk.trace) {
             return self.record(trace, shrunk, &earlier.evidence, &leak);
         }
-        let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
-        if shapes::note_if_small(
-            self.lab,
-            self.coverage,
-            self.findings,
-            &shrunk.trace,
-            (&leak, per_lap),
-        )? {
+        let widened = with_every_axis(self.lab, &shrunk.trace);
+        if !is_plain && self.note_if_small(&widened, &leak, per_lap)? {
             return Ok(());
         }
         let mut verdict = self.last_word(&shrunk.trace, &leak, Lead::default())?;

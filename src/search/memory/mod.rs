@@ -65,10 +65,7 @@ impl Marks {
 /// Any limit can be passed by piling up handles, so a trace counts only if it makes one call again
 /// and again, or has one handle of each kind. For a model, that call is its run.
 fn counts(lab: &Lab<'_>, trace: &Trace) -> bool {
-    let is_one_call = || {
-        let last = trace.steps.len().checked_sub(1);
-        last.and_then(|last| trace.needed_for(lab.schema, last)).as_ref() == Some(trace)
-    };
+    let is_one_call = || trace.is_one_call(lab.schema);
     let mut kinds = HashSet::new();
     match lab.main_operation() {
         _ if lab.settings.replay.is_some() => true,

@@ -136,7 +136,7 @@ fn climb(
         let (resident, began) = (run.resident_bytes()?.unwrap_or(0), run.effort.own);
         let (mut one_run, mut last_peak) = (Duration::ZERO, 0);
         for sizes in rungs(ranges) {
-            let (before, failed) = (run.effort.own, failures(&run));
+            let (before, failed) = (run.effort.own, run.failures());
             if before - began + one_run * FEWEST_RUNS * 2 > allowance
                 || one_run * GROWTH > lab.settings.call_timeout
             {
@@ -154,7 +154,7 @@ fn climb(
             one_run = (run.effort.own - before) / kept.len() as u32;
             last_peak = peak_bytes - found.loaded_bytes;
             // A model may refuse some of the sizes in its range.
-            if failures(&run) == failed || !sets_sizes {
+            if run.failures() == failed || !sets_sizes {
                 if let [.., before, last] = kept[..] {
                     let leaked = last.saturating_sub(before) * u64::from(run.readings.laps);
                     found.lasting_steps = last.saturating_sub(leaked);
@@ -184,10 +184,6 @@ fn climb(
         Err(Halt::Spent | Halt::Cut) => Some("time ran out".into()),
     };
     Ok(found)
-}
-
-fn failures(run: &Run<'_>) -> u64 {
-    run.tallies.iter().map(|tally| tally.calls - tally.successes).sum()
 }
 
 /// The most bytes that were live at any moment since the setup.

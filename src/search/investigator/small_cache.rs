@@ -1,0 +1,168 @@
+//! A cache of shapes that stays small beside the model, over all the shapes that the model may take,
+//! is a note. One process shows that, since a large model has no time to be loaded again and again.
+
+use super::Investigator;
+use super::rising::by_origin;
+use super::shapes::{Lap, Twice, varied_axes};
+use crate::identity::Leak;
+use crate::schema::SizeRange;
+use crate::search::notes::PerShape;
+use crate::search::{Findings, Lab, Result};
+use crate::trace::{Draws, Input, Step, Trace};
+use crate::verdict::{rate, rises, small_beside};
+
+/// The model is asked whether it refuses a size up to this many times its range's end. A run that
+/// it accepts there is very dear.
+const FURTHEST: usize = 8;
+
+/// How many shapes are tried in which several axes have changed.
+const MIXED_SHAPES: usize = 16;
+
+/// With `any` for every axis in the loop, if it has that for one.
+pub(super) fn with_every_axis(lab: &Lab<'_>, trace: &Trace) -> Trace {
+    let mut all = trace.clone();
+    for step in &mut all.steps[trace.setup_len..] {
+        let Step::Call(call) = step else { continue };
+        let values = lab.schema.operations[call.operation].values();
+        let axes = values.filter(|(.., domain)| domain.sizes().is_some_and(|it| it.is_axis));
+        let axes: Vec<usize> = axes.map(|(at, ..)| at).collect();
+        if axes.iter().any(|at| call.inputs[*at] == Input::Any) {
+            axes.into_iter().for_each(|at| call.inputs[at] = Input::Any);
+        }
+    }
+    all
+}
+
+/// With one axis at this size, and the others at their low ends.
+fn alone(axes: &[SizeRange], axis: usize, size: usize) -> Vec<usize> {
+    (0..axes.len()).map(|at| if at == axis { size } else { axes[at].low }).collect()
+}
+
+/// Whether each combination of the axes has an entry of its own. A runtime may instead key its
+/// entries by one number, such as a sum of the sizes, which small shapes soon have in common.
+fn has_an_entry_for_each(
+    twice: &mut Twice<'_>,
+    axes: &[SizeRange],
+    (sites, each): (&[u32], f64),
+) -> Result<bool> {
+    let longest = (0..axes.len()).max_by_key(|at| axes[*at].count());
+    let mut gained = 0.0;
+    for lap in 0..MIXED_SHAPES {
+        let steps = |at: usize| if Some(at) == longest { lap } else { 1 + (lap + at) % 3 };
+        let size = |(at, axis): (usize, &SizeRange)| axis.nth(steps(at) % axis.count());
+        match twice.then(&axes.iter().enumerate().map(size).collect::<Vec<_>>(), sites)? {
+            Lap::Gained(bytes) => gained += bytes,
+            _ => return Ok(true),
+        }
+    }
+    Ok(gained * 4.0 > each * MIXED_SHAPES as f64)
+}
+
+/// How many entries there can be, and their bytes, if those are under `room`.
+fn extent(
+    twice: &mut Twice<'_>,
+    axes: &[SizeRange],
+    (sites, each): (&[u32], f64),
+    room: f64,
+) -> Result<Option<(usize, f64)>> {
+    let varying = || (0..axes.len()).filter(|at| axes[*at].count() > 1);
+    let is_product = varying().count() > 1 && has_an_entry_for_each(twice, axes, (sites, each))?;
+    let (mut entries, mut largest) = (1usize, each);
+    for at in varying() {
+        let (axis, mut count) = (axes[at], axes[at].whole().count());
+        if count as f64 * each >= room {
+            // A model's limit is most often a power of two.
+            count = 1 << ((room / each) as usize).max(1).ilog2();
+            let beyond = alone(axes, at, axis.nth(count));
+            if count > axis.count() * FURTHEST || twice.then(&beyond, sites)? != Lap::Refused {
+                return Ok(None);
+            }
+        }
+        match twice.then(&alone(axes, at, axis.high), sites)? {
+            // An entry that is larger for a larger shape goes on growing beyond the range.
+            Lap::Gained(bytes) if bytes > each * 2.0 => {
+                largest = largest.max(bytes * count as f64 / axis.count() as f64);
+            }
+            Lap::Unclear => return Ok(None),
+            _ => {}
+        }
+        entries = if is_product { entries.saturating_mul(count) } else { entries.max(count) };
+    }
+    Ok(Some((entries, largest * entries as f64)).filter(|(_, bytes)| *bytes < room))
+}
+
+/// The bytes below which a cache is small. `None` if the subject is no model.
+fn room(findings: &Findings) -> Option<f64> {
+    findings.marks.memory.as_ref().map(|memory| small_beside(memory.loaded_bytes))
+}
+
+/// For growth that stopped when the `draws` ran out. An axis that they hold fixed may add entries too.
+pub(super) fn stays_small(
+    lab: &Lab<'_>,
+    findings: &Findings,
+    draws: &Draws<'_>,
+    per_lap: f64,
+) -> bool {
+    let arguments = lab.schema.operations.iter().flat_map(|operation| operation.values());
+    let axes = arguments.filter_map(|(.., domain)| domain.sizes().filter(|it| it.is_axis));
+    let drawn = draws.combinations().unwrap_or(u64::MAX);
+    let shapes = axes.map(|axis| axis.whole().count() as u64).fold(drawn, u64::max);
+    room(findings).is_some_and(|room| per_lap * (shapes as f64) < room)
+}
+
+impl Investigator<'_, '_> {
+    /// Whether the leak is such a cache. If so it is noted, and is no lead again within its bound.
+    /// `per_lap` is how fast it was seen to grow.
+    pub(super) fn note_if_small(
+        &mut self,
+        trace: &Trace,
+        leak: &Leak,
+        per_lap: f64,
+    ) -> Result<bool> {
+        let Self { lab, coverage, findings } = self;
+        let Some((room, axes)) = room(findings).zip(varied_axes(lab, trace, leak)) else {
+            return Ok(false);
+        };
+        let may_fit = |axis: &SizeRange| {
+            let fit = room / per_lap;
+            fit > axis.count() as f64
+                && (fit > axis.whole().count() as f64 || fit < (axis.count() * FURTHEST * 2) as f64)
+        };
+        if !axes.iter().all(may_fit) {
+            return Ok(false);
+        }
+        let Some(mut twice) = Twice::run(lab, coverage, (trace, &axes), leak)? else {
+            return Ok(false);
+        };
+        let (readings, laps) = (twice.run.readings.clone(), twice.laps);
+        let adds_again = |id: &u32| twice.gains(&[*id])[1] > 0;
+        let mut sites = readings.select(|site| leak.covers(site));
+        if sites.iter().any(adds_again) || twice.gains(&sites)[0] <= 0 {
+            return Ok(false);
+        }
+        // The runtime may have several such tables, and it is their sum that must be small.
+        let others = rises(&readings, laps, findings.known.filter(&readings));
+        let others =
+            others.into_iter().filter(|rise| rise.sites.len() == 1).flat_map(|it| it.sites);
+        sites
+            .extend(others.filter(|id| readings.site(*id).resource.is_memory() && !adds_again(id)));
+        sites.sort_by_key(|id| (-readings.series(*id).at(laps).amount, *id));
+        sites.dedup();
+        let (sum, head) = (readings.sum(&sites), readings.site(sites[0]));
+        let per_lap = rate(&sum, laps).amount.max(1.0);
+        let Some((shapes, bytes)) = extent(&mut twice, &axes, (&sites, per_lap), room)? else {
+            return Ok(false);
+        };
+
+        // A table that has just doubled holds twice its share.
+        let scale = 2.0 * bytes / sum.at(laps).amount.max(1) as f64;
+        for (origin, (_, peak)) in by_origin(lab, &readings, &sites) {
+            findings.bounds.raise(origin, (peak as f64 * scale) as i64);
+        }
+        findings.lessons += 1;
+        let (key, trace, bytes) = ((head.actor, head.resource), trace.clone(), bytes as u64);
+        let note = PerShape { key, trace, per_lap, laps, shapes, bytes, cures: Vec::new() };
+        findings.notes.add_per_shape(note);
+        Ok(true)
+    }
+}
