@@ -4,7 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def live_bytes() -> int:
     return int(fields[mapped] + fields[in_use])
 
 
-def loop_here(model: Path, shapes: Sequence[Shape], pasted: str) -> list[int]:
+def loop_here(model: Path, shapes: Sequence[Shape], pasted: str, others: Mapping[str, Shape]) -> list[int]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import numpy as np
     import onnxruntime
@@ -40,7 +40,7 @@ def loop_here(model: Path, shapes: Sequence[Shape], pasted: str) -> list[int]:
     loaded, kept = live_bytes(), []
     for shape in shapes:
         # Piper has a length for each row, and three scales.
-        sizes = {"input_lengths": shape[:1], "scales": (3,)}
+        sizes = {"input_lengths": shape[:1], "scales": (3,), **others}
         types = {"tensor(int64)": "i8", "tensor(float)": "f4"}
         inputs = {it.name: np.ones(sizes.get(it.name, shape), types[it.type]) for it in session.get_inputs()}
         session.run(None, inputs, run_options)
@@ -49,10 +49,13 @@ def loop_here(model: Path, shapes: Sequence[Shape], pasted: str) -> list[int]:
     return kept
 
 
-def loop(model: Path, shapes: Sequence[Shape], pasted: str = "") -> list[int]:
-    """The live bytes after each run, beyond those after loading, in a process of its own."""
+def loop(model: Path, shapes: Sequence[Shape], pasted: str = "", others: Mapping[str, Shape] | None = None) -> list[int]:
+    """The live bytes after each run, beyond those after loading, in a process of its own.
+
+    `others` has the shapes of the inputs that differ from the rest.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(loop_here, model, shapes, pasted).result()
+        return pool.submit(loop_here, model, shapes, pasted, others or {}).result()
 
 
 def agree(what: str, reported: float, plain: float, scale: float) -> None:

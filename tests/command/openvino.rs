@@ -167,3 +167,17 @@ fn a_library_of_another_kind_or_version_is_refused() {
         assert_refused(&folder, &[(&format!("check {OPENVINO} --library ./mock.so"), cause)]);
     }
 }
+
+#[test]
+#[ignore = "needs OpenVINO"]
+fn a_models_state_is_reset_for_each_run_and_its_beam_is_valid() {
+    let folder = Folder::new();
+    for name in ["stateful.xml", "stateful.bin"] {
+        folder.write(name, model(&format!("exports/{name}")));
+    }
+    let trace = "m = load()\nc = compile(m)\ns = open(c)\nrepeat {\n\
+                 i = make_inputs(axis0: 2, axis1: 9, beam_idx: 0)\no = run(s, i)\n}";
+    folder.write("runs.trace", trace);
+    let results = folder.results(&format!("replay runs.trace stateful.xml {REPLAY}"), 0);
+    assert_eq!(results[0]["coverage"]["held"], serde_json::json!(["beam_idx=0"]));
+}
