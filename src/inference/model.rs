@@ -55,7 +55,7 @@ impl<R: Runtime> Model<R> {
         }
     }
 
-    /// The sizes for one free dimension. Without this, its range is found by trying: enough sizes
+    /// The sizes for one free dimension, or the values of an input that is one whole number. Without this, its range is found by trying: enough sizes
     /// to outlast the horizon, as far as the model accepts them and stays quick.
     pub fn dim(mut self, name: &str, sizes: RangeInclusive<usize>) -> Self {
         self.dims.push((name.to_owned(), sizes));
@@ -64,7 +64,7 @@ impl<R: Runtime> Model<R> {
 
     /// Real data for one input, in place of made-up ones. It fixes the free dimensions that the
     /// input has. With neither this nor [`dim`](Self::dim), an ONNX model gets its inputs from the
-    /// `test_data_set_*` folders beside it, if there are any.
+    /// `test_data_set_*` folders beside it, if there are any, and their free axes still vary.
     pub fn input(mut self, name: &str, data: HostTensor) -> Self {
         let shape = data.shape().iter().copied().map(Dim::Fixed).collect();
         self.runtime.assume_input(TensorInfo::new(name, data.element(), shape));

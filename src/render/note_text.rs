@@ -45,10 +45,7 @@ impl Note {
     /// How fast it grew, and what stopped it, where that is known.
     pub(super) fn details(&self) -> Vec<String> {
         if self.shapes.is_some() {
-            return vec![
-                "that is under 5% of the loaded model, and a shape that comes again adds nothing"
-                    .into(),
-            ];
+            return vec!["a shape that comes again adds nothing".into()];
         }
         let rate = self.per_lap.map(|rate| {
             format!(

@@ -127,7 +127,7 @@ pub(crate) struct Note {
     pub per_lap: Option<f64>,
     /// Whether it levelled off only in a run whose clock was moved forward.
     pub is_bounded_by_time: bool,
-    /// For a small cache of shapes, how many the model may take. `bytes` is what they add up to.
+    /// For a cache of shapes that was not run to its end, how many the model may take. `bytes` is what they add up to.
     pub shapes: Option<u64>,
     pub cures: Vec<Cure>,
 }

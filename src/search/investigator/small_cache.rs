@@ -1,5 +1,6 @@
-//! A cache of shapes that stays small beside the model, over all the shapes that the model may take,
-//! is a note. One process shows that, since a large model has no time to be loaded again and again.
+//! A cache of shapes is a note if all the shapes that the model may take keep it small beside the
+//! model, or are fewer than the horizon. One process shows that, since a slow model has no time to
+//! be loaded again and again, or to run every shape.
 
 use super::Investigator;
 use super::rising::by_origin;
@@ -58,8 +59,9 @@ fn has_an_entry_for_each(
     Ok(gained * 4.0 > each * MIXED_SHAPES as f64)
 }
 
-/// How many entries there can be, and their bytes, if those are under `room`.
+/// How many entries there can be, and their bytes, if it is a note. `room` is what counts as small.
 fn extent(
+    lab: &Lab<'_>,
     twice: &mut Twice<'_>,
     axes: &[SizeRange],
     (sites, each): (&[u32], f64),
@@ -70,7 +72,7 @@ fn extent(
     let (mut entries, mut largest) = (1usize, each);
     for at in varying() {
         let (axis, mut count) = (axes[at], axes[at].whole().count());
-        if count as f64 * each >= room {
+        if count as f64 * each >= room && !are_few(lab, count) {
             // A model's limit is most often a power of two.
             count = 1 << ((room / each) as usize).max(1).ilog2();
             let beyond = alone(axes, at, axis.nth(count));
@@ -88,7 +90,13 @@ fn extent(
         }
         entries = if is_product { entries.saturating_mul(count) } else { entries.max(count) };
     }
-    Ok(Some((entries, largest * entries as f64)).filter(|(_, bytes)| *bytes < room))
+    let bytes = largest * entries as f64;
+    let ends_soon = are_few(lab, entries) && bytes < lab.settings.memory_limit as f64;
+    Ok((bytes < room || ends_soon).then_some((entries, bytes)))
+}
+
+fn are_few(lab: &Lab<'_>, shapes: usize) -> bool {
+    shapes < lab.horizon() as usize
 }
 
 /// The bytes below which a cache is small. `None` if the subject is no model.
@@ -124,9 +132,9 @@ impl Investigator<'_, '_> {
             return Ok(false);
         };
         let may_fit = |axis: &SizeRange| {
-            let fit = room / per_lap;
-            fit > axis.count() as f64
-                && (fit > axis.whole().count() as f64 || fit < (axis.count() * FURTHEST * 2) as f64)
+            let (fit, all) = (room / per_lap, axis.whole().count());
+            let reach = axis.count() as f64..(axis.count() * FURTHEST * 2) as f64;
+            are_few(lab, all) || fit > all as f64 || reach.contains(&fit)
         };
         if !axes.iter().all(may_fit) {
             return Ok(false);
@@ -150,7 +158,7 @@ impl Investigator<'_, '_> {
         sites.dedup();
         let (sum, head) = (readings.sum(&sites), readings.site(sites[0]));
         let per_lap = rate(&sum, laps).amount.max(1.0);
-        let Some((shapes, bytes)) = extent(&mut twice, &axes, (&sites, per_lap), room)? else {
+        let Some((shapes, bytes)) = extent(lab, &mut twice, &axes, (&sites, per_lap), room)? else {
             return Ok(false);
         };
 
