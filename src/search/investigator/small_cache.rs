@@ -10,7 +10,7 @@ use crate::schema::SizeRange;
 use crate::search::notes::PerShape;
 use crate::search::{Findings, Lab, Result};
 use crate::trace::{Draws, Input, Step, Trace};
-use crate::verdict::{rate, rises, small_beside};
+use crate::verdict::{rate, small_beside, steadily_growing};
 
 /// The model is asked whether it refuses a size up to this many times its range's end. A run that
 /// it accepts there is very dear.
@@ -145,15 +145,22 @@ impl Investigator<'_, '_> {
         let (readings, laps) = (twice.run.readings.clone(), twice.laps);
         let adds_again = |id: &u32| twice.gains(&[*id])[1] > 0;
         let mut sites = readings.select(|site| leak.covers(site));
-        if sites.iter().any(adds_again) || twice.gains(&sites)[0] <= 0 {
+        if sites.iter().any(adds_again) || sites.is_empty() {
             return Ok(false);
         }
         // The runtime may have several such tables, and it is their sum that must be small.
-        let others = rises(&readings, laps, findings.known.filter(&readings));
-        let others =
-            others.into_iter().filter(|rise| rise.sites.len() == 1).flat_map(|it| it.sites);
-        sites
-            .extend(others.filter(|id| readings.site(*id).resource.is_memory() && !adds_again(id)));
+        let steady: Vec<u32> = steadily_growing(&readings, laps).flatten().collect();
+        let is_open = findings.known.filter(&readings);
+        sites.extend(steady.iter().filter(|id| {
+            let site = readings.site(**id);
+            site.resource.is_memory() && is_open(site) && !adds_again(id)
+        }));
+        // The same object may hold an arena, whose steps are larger than all the entries.
+        let entries = twice.gains(&steady)[0];
+        sites.retain(|id| steady.contains(id) || twice.gains(&[*id])[0] < entries);
+        if entries <= 0 || sites.is_empty() {
+            return Ok(false);
+        }
         sites.sort_by_key(|id| (-readings.series(*id).at(laps).amount, *id));
         sites.dedup();
         let (sum, head) = (readings.sum(&sites), readings.site(sites[0]));
