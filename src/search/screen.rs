@@ -9,7 +9,7 @@ use super::{Findings, Lab, Result};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Fault;
 use crate::subject::{Halt, Leg, Run};
-use crate::verdict::{FEWEST_LAPS, Pace, checkpoints, late_sites, rises, whole_window};
+use crate::verdict::{FEWEST_LAPS, Pace, Trend, checkpoints, late_sites, rises, whole_window};
 use crate::worker::Timing;
 
 /// What rises is most often a cache that is filling, and is cheapest to clear where it is. After
@@ -161,7 +161,11 @@ impl<'a> Screen<'a> {
         };
 
         let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
-        if is_unjudged || !rises(readings, judged, findings.known.filter(readings)).is_empty() {
+        let rising = rises(readings, judged, findings.known.filter(readings));
+        if is_unjudged || !rising.is_empty() {
+            // It would level off only because a range of sizes was cut short.
+            let is_steady = rising.iter().any(|rise| rise.trend == Trend::Steady);
+            let next = next.filter(|next| !(is_steady && self.run.draws.are_cut_short_by(*next)));
             let benefit = match findings.bounds.is_empty() {
                 true => BENEFIT_OF_THE_DOUBT,
                 false => BENEFIT_WITH_A_KNOWN_CACHE,

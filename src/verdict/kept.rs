@@ -41,10 +41,14 @@ pub(crate) const MOST_RUNS: u32 = 32;
 
 /// Whether what is kept has settled, given the bytes after each run of one shape. It has once the
 /// last figure repeats one that came after the first run, to a hundredth. An arena that is shrunk
-/// after each run can fall, and then rise for good.
+/// after each run can fall, and then rise for good. What each run adds to alike has nothing to
+/// wait for.
 pub(crate) fn has_settled(kept: &[u64]) -> bool {
     let [_, earlier @ .., last] = kept else { return false };
-    kept.len() >= MOST_RUNS as usize || earlier.iter().any(|it| it.abs_diff(*last) <= last / 100)
+    let leaks = matches!(kept, [_, .., a, b, c] if a < b && b < c && b - a == c - b);
+    leaks
+        || kept.len() >= MOST_RUNS as usize
+        || earlier.iter().any(|it| it.abs_diff(*last) <= last / 100)
 }
 
 /// The bytes that are live after each of these laps, beyond those after the setup.
@@ -156,6 +160,7 @@ mod tests {
             (&[380, 314, 578, 579], true),
             (&[100, 300, 200, 300], true),
             (&[0, 0, 0], true),
+            (&[100, 200, 300, 400], true),
         ] {
             assert_eq!(has_settled(kept), is_settled, "{kept:?}");
         }

@@ -147,3 +147,47 @@ fn own_statement(name: &str, a: &str, b: &str) -> Option<String> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    /// Prints the block that LiteRT would read, after the lines of a cure.
+    const PROGRAM: &str = r#"#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+typedef void *LiteRtOpaqueOptions;
+int LiteRtCreateOptions(void **), LiteRtAddOpaqueOptions(void *, void *);
+int LiteRtCreateOpaqueOptions(const char *, void *, void (*)(void *), void **);
+int LiteRtGetOpaqueOptions(void *, void **), LiteRtFindOpaqueOptionsData(void *, const char *, void **);
+int main(void) {
+    void *options, *blocks, *first;
+    LiteRtCreateOptions(&options);
+    CURE
+    LiteRtGetOpaqueOptions(options, &blocks);
+    return LiteRtFindOpaqueOptionsData(blocks, "cpu_options", &first) || fputs(first, stdout) < 0;
+}
+"#;
+
+    #[test]
+    #[ignore = "needs LiteRT"]
+    fn a_cure_in_c_adds_to_the_one_block_that_is_read() {
+        let (library, folder) =
+            (std::env::var("LITERT_LIBRARY_PATH").unwrap(), tempfile::tempdir().unwrap());
+        let [source, program] = ["cure.c", "cure"].map(|name| folder.path().join(name));
+        for (cure, line) in
+            super::MEMORY_SETTINGS.iter().zip(["flags = 35", r#"kernel_mode = "builtin""#])
+        {
+            let pasted = cure.c.replace(r#"yours = """#, r#"yours = "num_threads = 4""#);
+            std::fs::write(&source, PROGRAM.replace("CURE", &pasted)).unwrap();
+            let mut cc = Command::new("cc");
+            cc.args(["-Wall", "-Wextra", "-Werror"]).arg(&source).arg("-o").arg(&program);
+            assert!(cc.args(["-L", &library, "-lLiteRt"]).status().unwrap().success());
+            let output = Command::new(&program).env("LD_LIBRARY_PATH", &library).output().unwrap();
+            assert_eq!(
+                String::from_utf8(output.stdout).unwrap(),
+                format!("num_threads = 4\n{line}\n")
+            );
+        }
+    }
+}

@@ -34,7 +34,7 @@ impl Plan {
 }
 
 /// A figure can repeat and then move again, so a trace gets all its runs if they cost less than this.
-const CHEAP: Duration = Duration::from_millis(100);
+const CHEAP: Duration = Duration::from_millis(25);
 
 /// Calls `one_more` for further laps, until those from `first` on have settled.
 pub(super) fn settle<'a>(
