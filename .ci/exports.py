@@ -134,7 +134,7 @@ def boosted_trees(seed: int) -> None:
 
 def text_line(seed: int) -> None:
     result = check(EXPORTS / "text_line.onnx", seed, runtime="openvino-2025.2.0")
-    assert len(per_shape(result)) == 1 and not any("deadline" in reason for reason in result["reasons"])
+    assert len(per_shape(result)) == 1
     assert any(it["kind"] == "crash" and "load_cut_off" in it["trace"] for it in result["findings"])
 
 

@@ -115,7 +115,11 @@ fn a_cache_is_no_note_if_it_is_large_or_its_entries_grow_or_old_shapes_add_to_it
         }
         Ok(Vec::new())
     });
-    for stub in [large, growing, changing] {
+    let logging = Stub(sequence(), |log, _| {
+        log.entry(0).or_default().extend([0; 8]);
+        Ok(Vec::new())
+    });
+    for stub in [large, growing, changing, logging] {
         let report = check_large(stub);
         assert_eq!(report.outcome(), Outcome::Findings, "{report}");
     }

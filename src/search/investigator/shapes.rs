@@ -52,13 +52,13 @@ impl<'a> Twice<'a> {
         let shapes = axes.iter().map(SizeRange::count).fold(1, usize::saturating_mul);
         let laps = leak.shows_at.clamp(SCREEN_LAPS * 2, MOST_LAPS).min(1 << shapes.ilog2().min(31));
         let until = lab.step_ends(SHARE);
-        if lab.timer.now() + coverage.estimate(trace, laps * 2) > until {
+        if lab.timer.now() + coverage.estimate(trace, laps * 5 / 2) > until {
             return Ok(None);
         }
         let mut run = lab.start(trace, Detail { stacks: Stacks::Survivors, for_scan: false })?;
-        let is_done = got_through(run.advance(Leg::to(laps).until(until)).and_then(|()| {
+        let is_done = got_through([laps, laps * 2, laps * 5 / 2].into_iter().try_for_each(|to| {
             run.draws = Draws::new(lab.schema, trace, run.seed);
-            run.advance(Leg::to(laps * 2).until(until))
+            run.advance(Leg::to(to).until(until))
         }))?;
         coverage.record(&run, trace);
         Ok(is_done.then_some(Self { run, laps, until }))
@@ -69,10 +69,12 @@ impl<'a> Twice<'a> {
         series.at(to).amount - series.at(from).amount
     }
 
-    /// What the sites gained in the first pass, and in the second. The first entries have no stack,
-    /// so to replace one of those would look like a gain.
+    /// What the sites gained on new shapes, and on old ones. The first entries have no stack, so to
+    /// replace one of those would look like a gain. The laps double over the second window, so that
+    /// a buffer that every call adds to has to double in it too.
     pub fn gains(&self, sites: &[u32]) -> [i64; 2] {
-        [0, self.laps].map(|start| self.gain(sites, start + self.laps / 4, start + self.laps))
+        let laps = self.laps;
+        [self.gain(sites, laps / 4, laps), self.gain(sites, laps * 5 / 4, laps * 5 / 2)]
     }
 
     /// Makes one more lap, on these sizes.

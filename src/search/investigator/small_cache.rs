@@ -144,25 +144,24 @@ impl Investigator<'_, '_> {
         };
         let (readings, laps) = (twice.run.readings.clone(), twice.laps);
         let adds_again = |id: &u32| twice.gains(&[*id])[1] > 0;
-        let mut sites = readings.select(|site| leak.covers(site));
-        if sites.iter().any(adds_again) || sites.is_empty() {
-            return Ok(false);
-        }
-        // The runtime may have several such tables, and it is their sum that must be small.
         let steady: Vec<u32> = steadily_growing(&readings, laps).flatten().collect();
-        let is_open = findings.known.filter(&readings);
-        sites.extend(steady.iter().filter(|id| {
-            let site = readings.site(**id);
-            site.resource.is_memory() && is_open(site) && !adds_again(id)
-        }));
-        // The same object may hold an arena, whose steps are larger than all the entries.
-        let entries = twice.gains(&steady)[0];
-        sites.retain(|id| steady.contains(id) || twice.gains(&[*id])[0] < entries);
-        if entries <= 0 || sites.is_empty() {
+        let mut own = steady.iter().filter(|id| leak.covers(readings.site(**id))).peekable();
+        if laps < leak.shows_at || own.peek().is_none() || own.any(adds_again) {
             return Ok(false);
         }
+        // The runtime may have several such tables, and it is their sum that must be small. The
+        // same object may also hold an arena, whose steps are larger than all the entries.
+        let (is_open, entries) = (findings.known.filter(&readings), twice.gains(&steady)[0]);
+        let mut sites = readings.select(|site| site.resource.is_memory());
+        sites.retain(|id| {
+            let site = readings.site(*id);
+            let is_part = match steady.contains(id) {
+                true => leak.covers(site) || is_open(site),
+                false => leak.covers(site) && twice.gains(&[*id])[0] < entries,
+            };
+            is_part && !adds_again(id)
+        });
         sites.sort_by_key(|id| (-readings.series(*id).at(laps).amount, *id));
-        sites.dedup();
         let (sum, head) = (readings.sum(&sites), readings.site(sites[0]));
         let per_lap = rate(&sum, laps).amount.max(1.0);
         let Some((shapes, bytes)) = extent(lab, &mut twice, &axes, (&sites, per_lap), room)? else {
