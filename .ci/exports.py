@@ -64,8 +64,7 @@ def hold_cures(model: Path, memory: Any) -> None:
     for cure in memory["cures"]:
         tenth, reported = loop(model, [(batch, new)] * 10, cure["python"], shapes)[-1], cure["retained_bytes"]
         print(f"  {cure['setting']}: {reported:,} B in the report, {tenth:,} B on the tenth run", flush=True)
-        # Python's own heap moves by some kilobytes, and is in the second figure alone.
-        assert abs(reported - tenth) <= max(tenth / 10, 64 * 1024)
+        assert abs(reported - tenth) <= tenth / 10
 
 
 def distilgpt2(seed: int) -> None:

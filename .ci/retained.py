@@ -1,11 +1,12 @@
 """Holds the memory report and its cures against plain Python loops. `.ci/full retained` calls this."""
 
 import ctypes
-import multiprocessing
+import json
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,17 @@ class Mallinfo(ctypes.Structure):
     _fields_ = (("fields", ctypes.c_size_t * 10),)
 
 
+LIBC = ctypes.CDLL("libc.so.6")
+LIBC.mallinfo2.restype = Mallinfo
+
+
 def live_bytes() -> int:
-    libc = ctypes.CDLL("libc.so.6")
-    libc.mallinfo2.restype = Mallinfo
     mapped, in_use = 4, 7
-    fields = libc.mallinfo2().fields
+    fields = LIBC.mallinfo2().fields
     return int(fields[mapped] + fields[in_use])
 
 
-def loop_here(model: Path, shapes: Sequence[Shape], pasted: str, others: Mapping[str, Shape]) -> list[int]:
+def loop_here(model: str, shapes: Sequence[Shape], pasted: str, others: Mapping[str, Shape]) -> list[int]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import numpy as np
     import onnxruntime
@@ -36,6 +39,9 @@ def loop_here(model: Path, shapes: Sequence[Shape], pasted: str, others: Mapping
     session_options, run_options = onnxruntime.SessionOptions(), onnxruntime.RunOptions()
     session_options.intra_op_num_threads = 1
     exec(pasted, {"onnxruntime": onnxruntime, "session_options": session_options, "run_options": run_options})
+    # What the binding allocates in its own first run is no part of the model's figure.
+    first = onnxruntime.InferenceSession(MODELS / "mlp.onnx")
+    first.run(None, {first.get_inputs()[0].name: np.ones((1, 16), "f4")})
     session = onnxruntime.InferenceSession(model, session_options)
     loaded, kept = live_bytes(), []
     for shape in shapes:
@@ -54,8 +60,10 @@ def loop(model: Path, shapes: Sequence[Shape], pasted: str = "", others: Mapping
 
     `others` has the shapes of the inputs that differ from the rest.
     """
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(loop_here, model, shapes, pasted, others or {}).result()
+    # `mallinfo2` counts the free blocks in a thread's cache as in use.
+    environment = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    command = [sys.executable, "-B", __file__, json.dumps([str(model), shapes, pasted, others or {}])]
+    return list(json.loads(subprocess.check_output(command, env=environment)))
 
 
 def agree(what: str, reported: float, plain: float, scale: float) -> None:
@@ -112,6 +120,9 @@ def soak() -> None:
 
 
 if __name__ == "__main__":
-    minilm()
-    piper()
-    soak()
+    if sys.argv[1:]:
+        print(loop_here(*json.loads(sys.argv[1])))
+    else:
+        minilm()
+        piper()
+        soak()
