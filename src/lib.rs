@@ -79,6 +79,9 @@ mod check;
 #[cfg(feature = "cli")]
 mod command;
 mod explain;
+#[cfg(any(feature = "cli", feature = "ffi"))]
+mod ffi;
+mod front_end;
 mod identity;
 pub mod inference;
 mod install;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::allow::Allowance;
+use crate::front_end::FrontEnd;
 use crate::render::shell_word;
 use crate::trace::Provenance;
 
@@ -44,6 +45,7 @@ pub(crate) struct Settings {
     pub max_retained: Option<u64>,
     pub jobs: usize,
     pub save: bool,
+    pub new_threads: bool,
     /// Empty unless the operations are a model's, and not of the user's declaring.
     pub provenance: Provenance,
     pub name: Option<String>,
@@ -54,6 +56,8 @@ pub(crate) struct Settings {
     pub progress: Option<Progress>,
     /// `None` for a check by the library.
     pub command: Option<Invocation>,
+    /// `None` for operations in Rust.
+    pub front_end: Option<FrontEnd>,
     /// Whether to soak for `time`, in place of a search, and the resident memory to project to.
     pub soak: Option<Option<u64>>,
     /// For a model, the operation that runs it. A slow subject's time goes to this one first.
@@ -80,6 +84,7 @@ impl Default for Settings {
             max_retained: None,
             jobs: 1,
             save: true,
+            new_threads: true,
             provenance: Provenance::default(),
             name: None,
             test_name: None,
@@ -88,6 +93,7 @@ impl Default for Settings {
             allow_files: Vec::new(),
             progress: None,
             command: None,
+            front_end: None,
             soak: None,
             main_operation: None,
             first_death: None,
@@ -165,13 +171,14 @@ impl Settings {
         let given = [CASES, LAPS, TIME].into_iter().filter_map(|name| {
             Some(format!(" {name}={}", shell_word(&env::var(name).ok().filter(|v| !v.is_empty())?)))
         });
-        let program = match test {
-            Some(test) => format!("cargo test -- --exact --include-ignored {}", shell_word(test)),
-            None => {
-                let words = env::args_os().map(|word| shell_word(&word.to_string_lossy()));
-                words.collect::<Vec<_>>().join(" ")
+        let words = match (&self.front_end, test) {
+            (Some(front_end), _) => front_end.repeat.clone(),
+            (_, Some(test)) => {
+                ["cargo", "test", "--", "--exact", "--include-ignored", test].map(Into::into).into()
             }
+            _ => env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
         };
+        let program = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
         format!("{SEED}={seed}{} {program}", given.collect::<String>())
     }
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 #[rustfmt::skip]
 const ORDER: &[&str] = &[
     "random", "text_file", "readings", "schema", "trace", "report",
-    "verdict", "identity", "allow", "render", "settings",
+    "verdict", "identity", "allow", "render", "front_end", "settings",
     "meter", "worker", "subject", "explain",
-    "search", "api", "check", "profile", "bench", "inference", "command", "private", "install",
+    "search", "api", "check", "profile", "bench", "inference", "ffi", "command", "private", "install",
 ];
 
 fn sources(path: &Path) -> Vec<PathBuf> {

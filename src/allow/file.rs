@@ -23,14 +23,22 @@ struct File {
     allow: Vec<Spanned<Entry>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+pub(crate) struct Entry {
     frame: Option<String>,
     library: Option<String>,
     operation: Option<String>,
     reason: String,
     max_per_lap: Option<f64>,
+}
+
+impl From<Entry> for Allowance {
+    fn from(Entry { frame, library, operation, reason, max_per_lap }: Entry) -> Self {
+        let rules =
+            [frame.map(Rule::Frame), library.map(Rule::Library), operation.map(Rule::Operation)];
+        Self { rules: rules.into_iter().flatten().collect(), reason, max_per_lap }
+    }
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<Vec<Allowance>, String> {
@@ -65,11 +73,7 @@ fn parse(text: &str, name: &str) -> Result<Vec<Allowance>, String> {
     }
     let allowance = |entry: Spanned<Entry>| {
         let start = entry.span().start;
-        let Entry { frame, library, operation, reason, max_per_lap } = entry.into_inner();
-        let rules =
-            [frame.map(Rule::Frame), library.map(Rule::Library), operation.map(Rule::Operation)];
-        let allowance =
-            Allowance { rules: rules.into_iter().flatten().collect(), reason, max_per_lap };
+        let allowance = Allowance::from(entry.into_inner());
         allowance.validate().map(|()| allowance).map_err(|why| at_line(start, &why))
     };
     toml::from_str::<File>(text).map_err(explain)?.allow.into_iter().map(allowance).collect()

@@ -6,6 +6,8 @@ mod pattern;
 
 use std::fmt;
 
+#[cfg(any(feature = "cli", feature = "ffi"))]
+pub(crate) use file::Entry;
 pub(crate) use file::read_file;
 pub(crate) use paths::{file_name, shorten_path};
 

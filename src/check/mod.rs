@@ -14,9 +14,10 @@ use serde::de::DeserializeOwned;
 use crate::allow::Allowance;
 use crate::api::Api;
 use crate::report::Report;
+use crate::schema::Schema;
 use crate::search::{Store, search};
 use crate::settings::{Invocation, Settings};
-use crate::subject::{ParentTurn, Processes, Runs, SystemClock, Timer, Turn, take_turn};
+use crate::subject::{Caller, ParentTurn, Processes, Runs, SystemClock, Timer, Turn, take_turn};
 use crate::worker::Declaration;
 
 /// Checks the API that `declare` describes, with the default settings.
@@ -148,6 +149,13 @@ impl Check {
         self
     }
 
+    /// Whether some traces make each lap on a new thread, as a server may for each request. They do
+    /// by default, which finds memory that is kept for every thread.
+    pub fn new_threads(mut self, new_threads: bool) -> Self {
+        self.settings.new_threads = new_threads;
+        self
+    }
+
     /// Whether minimal traces are written to `proptest-regressions/leaks/`. They are by default.
     /// Traces that are already there are run first either way.
     pub fn save(mut self, save: bool) -> Self {
@@ -222,7 +230,7 @@ impl Check {
     /// `finish` runs on the report, in the parent alone.
     pub(crate) fn run_at(
         &self,
-        call_site: &Location<'_>,
+        call_site: &dyn fmt::Display,
         api: &Declaration,
         clock: &SystemClock,
         finish: &dyn Fn(&mut Report),
@@ -230,6 +238,8 @@ impl Check {
         let in_parent = |turn: &ParentTurn, settings: Settings| {
             let subject = self.subject(turn.test());
             let stem = match (&self.settings.name, turn.position()) {
+                // A front end's own name for a check is unique, and may have slashes in it.
+                (None, _) if settings.front_end.is_some() => subject.clone(),
                 (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
                 _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
             };
@@ -239,7 +249,10 @@ impl Check {
                 _ => Store::new(&stem, provenance),
             };
             let timer = Timer::new(clock, settings.deadline());
-            let runs = Runs::new(&api.schema, Processes::new(turn.workers()), timer);
+            let schema =
+                Schema { stays_on_its_thread: !settings.new_threads, ..api.schema.clone() };
+            let workers = turn.workers().of(settings.front_end.clone());
+            let runs = Runs::new(&schema, Processes::new(workers), timer);
             let mut report = progress::shown(settings.clone(), &subject, |settings| {
                 search(&runs, settings, subject.clone(), &store)
             });
@@ -255,12 +268,16 @@ impl Check {
     /// Runs `in_parent`, or serves as its worker, or gives what it returned earlier.
     pub(crate) fn in_turn<T: Serialize + DeserializeOwned>(
         &self,
-        call_site: &Location<'_>,
+        call_site: &dyn fmt::Display,
         api: &Declaration,
         in_parent: impl FnOnce(&ParentTurn, Settings) -> T,
         of_error: impl FnOnce(String, String) -> T,
     ) -> T {
-        match take_turn(call_site, api.schema.fingerprint(), self.settings.test_name.as_deref()) {
+        let caller = match &self.settings.front_end {
+            Some(front_end) => Ok(Caller { test: None, thread: Some(front_end.thread.clone()) }),
+            None => Caller::in_rust(self.settings.test_name.as_deref()),
+        };
+        match caller.and_then(|caller| take_turn(caller, call_site, api.schema.fingerprint())) {
             Ok(Turn::Earlier(result)) => result,
             Ok(Turn::Worker(turn)) => turn.serve(api),
             Ok(Turn::Parent(turn)) => {
@@ -280,7 +297,13 @@ impl Check {
     }
 
     pub(crate) fn subject(&self, test: Option<&str>) -> String {
-        self.settings.name.as_deref().or(test).map_or_else(program_name, str::to_owned)
+        let front_ends = self.settings.front_end.as_ref().map(|it| it.subject.as_str());
+        self.settings
+            .name
+            .as_deref()
+            .or(front_ends)
+            .or(test)
+            .map_or_else(program_name, str::to_owned)
     }
 }
 

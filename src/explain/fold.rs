@@ -10,7 +10,7 @@ pub(super) enum Role {
     Harness,
 }
 
-const HARNESS_MODULES: [&str; 4] = ["meter", "api", "worker", "install"];
+const HARNESS_MODULES: [&str; 5] = ["meter", "api", "ffi", "worker", "install"];
 
 #[rustfmt::skip]
 const C_HOOKS: [&str; 14] = [

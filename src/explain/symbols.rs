@@ -1,6 +1,7 @@
 //! Addresses to functions, files and lines. It runs in the parent, from the files on disk.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use super::fold::{self, Role};
 use super::module::Module;
@@ -12,6 +13,8 @@ use crate::worker::closed;
 
 #[derive(Default)]
 pub(crate) struct Symbols {
+    /// The workers' executable, if it is not this process's own.
+    pub host: Option<PathBuf>,
     modules: HashMap<String, Module>,
     frames: HashMap<Address, Vec<Resolved>>,
 }
@@ -31,15 +34,6 @@ impl Resolved {
         let role = fold::role(&short);
         short.file = short.file.as_deref().map(shorten_path);
         Self { short, whole, role }
-    }
-}
-
-/// An address names the executable with an empty string.
-fn module_path(module: &str) -> String {
-    if module.is_empty() {
-        executable::path().to_string_lossy().into_owned()
-    } else {
-        module.into()
     }
 }
 
@@ -104,8 +98,17 @@ impl Symbols {
     /// The name of the static that holds an address, or else its library and offset.
     pub fn name_static(&mut self, address: &Address) -> String {
         let module = address.module.as_deref().unwrap_or_default();
-        let place = || format!("at {}+{:#x}", file_name(&module_path(module)), address.offset);
+        let path = self.module_path(module);
+        let place = || format!("at {}+{:#x}", file_name(&path), address.offset);
         self.module(module).symbol_covering(address.offset).unwrap_or_else(place)
+    }
+
+    /// An address names the executable with an empty string.
+    fn module_path(&self, module: &str) -> String {
+        match module {
+            "" => self.host.clone().unwrap_or_else(executable::path).to_string_lossy().into_owned(),
+            library => library.into(),
+        }
     }
 
     fn frames_with(&mut self, addresses: &[Address], keep: fn(Role) -> bool) -> Vec<Frame> {
@@ -126,15 +129,17 @@ impl Symbols {
     }
 
     fn module(&mut self, module: &str) -> &Module {
-        self.modules.entry(module.to_owned()).or_insert_with(|| match module {
-            "" => Module::open(&executable::path(), &executable::contents()),
-            library => Module::open(library.as_ref(), library.as_ref()),
+        self.modules.entry(module.to_owned()).or_insert_with(|| match (module, &self.host) {
+            ("", Some(host)) => Module::open(host, host),
+            ("", None) => Module::open(&executable::path(), &executable::contents()),
+            (library, _) => Module::open(library.as_ref(), library.as_ref()),
         })
     }
 
     /// The function at a return address, after those inlined into it.
     fn resolve(&mut self, address: &Address) -> Vec<Frame> {
-        let bare = bare_frame(address.module.as_deref().map(module_path), address.offset);
+        let bare =
+            bare_frame(address.module.as_deref().map(|it| self.module_path(it)), address.offset);
         let Some(module) = address.module.as_deref().map(|module| self.module(module)) else {
             return vec![bare];
         };

@@ -22,6 +22,8 @@ pub(super) struct Context {
     pub floor: Cell<usize>,
     pub recent: Cell<Option<&'static Recent>>,
     pub has_asked_for_slots: Cell<bool>,
+    /// How often a scan has stopped this thread.
+    pub stops: Cell<u32>,
 }
 
 thread_local! {
@@ -35,6 +37,7 @@ thread_local! {
             floor: Cell::new(0),
             recent: Cell::new(None),
             has_asked_for_slots: Cell::new(false),
+            stops: Cell::new(0),
         }
     };
 }
@@ -43,7 +46,68 @@ thread_local! {
 pub(super) fn with<R>(body: impl FnOnce(&Context) -> R) -> R {
     // PERF: `body` stays out of the closure, where it might not be inlined.
     // SAFETY: the storage lasts as long as this thread.
-    body(unsafe { &*CONTEXT.with(std::ptr::from_ref) })
+    body(unsafe { &*address() })
+}
+
+#[inline(always)]
+fn address() -> *const Context {
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    if let Some(address) = preloaded::address() {
+        return address;
+    }
+    CONTEXT.with(std::ptr::from_ref)
+}
+
+/// Whether the hooks are in a shared library that was preloaded, and not in the executable.
+pub(crate) fn is_preloaded() -> bool {
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    if preloaded::address().is_some() {
+        return true;
+    }
+    false
+}
+
+/// A shared library reaches its thread-locals through `__tls_get_addr`, which since glibc 2.39 may
+/// call `malloc`, and so would call the hook that called it. But a preloaded library's thread-locals
+/// are at the same distance from `pthread_self()` on every thread, so the hooks add that instead.
+#[cfg(all(c_hooks, feature = "ffi"))]
+mod preloaded {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::{CONTEXT, Context};
+    use crate::meter::allocator::library_of;
+
+    /// Zero unless this library was preloaded.
+    static DISTANCE: AtomicUsize = AtomicUsize::new(0);
+
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static BEFORE_MAIN: extern "C" fn() = measure;
+
+    extern "C" fn measure() {
+        // SAFETY: the name is a C string, and `getauxval` has no preconditions.
+        let (malloc, executable) = unsafe {
+            (libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()), libc::getauxval(libc::AT_PHDR))
+        };
+        let own = library_of((&raw const DISTANCE).cast_mut().cast());
+        if library_of(malloc) == own && library_of(executable as *mut _) != own {
+            let context = CONTEXT.with(std::ptr::from_ref).expose_provenance();
+            DISTANCE.store(context.wrapping_sub(this_thread()), Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn this_thread() -> usize {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::pthread_self() as usize }
+    }
+
+    #[inline(always)]
+    pub fn address() -> Option<*const Context> {
+        let distance = DISTANCE.load(Relaxed);
+        (distance != 0)
+            .then(|| std::ptr::with_exposed_provenance(this_thread().wrapping_add(distance)))
+    }
 }
 
 impl Context {
@@ -84,7 +148,7 @@ pub(super) struct InMeter {
 impl InMeter {
     #[inline(always)]
     pub fn enter() -> Self {
-        CONTEXT.with(|context| Self { context, was: context.in_meter.replace(true) })
+        with(|context| Self { context, was: context.in_meter.replace(true) })
     }
 
     /// Whether the meter, or an allocator that it called, is the caller.
@@ -113,12 +177,12 @@ pub(crate) fn is_test_runner(thread: i32) -> bool {
 }
 
 pub(crate) fn become_harness() {
-    CONTEXT.with(|context| context.actor.set(HARNESS));
+    with(|context| context.actor.set(HARNESS));
 }
 
 /// What the thread does from here on, such as destroying its thread-locals, is the subject's.
 pub(crate) fn leave_harness() {
-    CONTEXT.with(|context| {
+    with(|context| {
         context.actor.set(Actor::Background.code());
         context.floor.set(0);
     });
@@ -128,19 +192,19 @@ struct Restore(u32);
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        CONTEXT.with(|context| context.actor.set(self.0));
+        with(|context| context.actor.set(self.0));
     }
 }
 
 /// Charges what `body` allocates to `actor`. Stacks end at this frame.
 #[inline(never)]
 pub(crate) fn as_subject(actor: Actor, body: &mut dyn FnMut()) {
-    let restore = Restore(CONTEXT.with(|context| context.actor.replace(actor.code())));
-    CONTEXT.with(|context| context.floor.set(&raw const restore as usize));
+    let restore = Restore(with(|context| context.actor.replace(actor.code())));
+    with(|context| context.floor.set(&raw const restore as usize));
     body();
 }
 
 pub(crate) fn as_harness<R>(body: impl FnOnce() -> R) -> R {
-    let _restore = Restore(CONTEXT.with(|context| context.actor.replace(HARNESS)));
+    let _restore = Restore(with(|context| context.actor.replace(HARNESS)));
     body()
 }

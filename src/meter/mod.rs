@@ -29,7 +29,9 @@ pub(crate) mod threads;
 mod unwind;
 mod usage;
 
-pub(crate) use context::{as_harness, as_subject, become_harness, is_test_runner, leave_harness};
+pub(crate) use context::{
+    as_harness, as_subject, become_harness, is_preloaded, is_test_runner, leave_harness,
+};
 pub(crate) use fresh_thread::FreshThreads;
 #[cfg(feature = "criterion")]
 pub(crate) use hooks::count_in_this_process;
@@ -39,6 +41,8 @@ pub(crate) use ledger::{
     allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, live_bytes_now,
     next_lap, site_count, start, take_changes,
 };
+#[cfg(feature = "ffi")]
+pub(crate) use plant::is_recorded;
 pub(crate) use plant::{NOT_INSTALLED, test_meters, test_opened_libraries};
 pub(crate) use usage::{Figures, Usage, take_usage};
 

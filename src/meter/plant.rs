@@ -66,7 +66,7 @@ pub(crate) fn test_opened_libraries() -> Result<(), String> {
     Ok(())
 }
 
-fn is_recorded(address: usize) -> bool {
+pub(crate) fn is_recorded(address: usize) -> bool {
     let meter = InMeter::enter();
     let ledger = lock(&meter);
     ledger.heap.iter().chain(ledger.mappings.iter()).any(|(start, _)| start == address)

@@ -84,7 +84,7 @@ pub(super) fn measure(
         }
         rows.push(row);
     }
-    let has_c_heap = runs.meters().contains(&Resource::CHeap);
+    let has_c_heap = runs.ready().meters.contains(&Resource::CHeap);
     Ok(Profile { has_c_heap, along: settings.along.clone(), rows, ..Profile::default() })
 }
 

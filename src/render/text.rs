@@ -151,7 +151,7 @@ impl Report {
     }
 
     /// What the reader of a clean result must not miss, a line for each.
-    fn cautions(&self) -> String {
+    pub(crate) fn cautions(&self) -> String {
         let is_steady = |note: &&Note| note.ran_out.as_ref().is_some_and(|it| it.was_steady);
         let notes = self.notes.iter().filter(is_steady).map(|note| ("note", note.text()));
         let all = self.warnings.iter().map(|warning| ("warning", warning.clone())).chain(notes);

@@ -15,6 +15,8 @@ use crate::random::Random;
 
 pub(crate) type Tree = Box<dyn ValueTree<Value = String>>;
 
+type Read = dyn Fn(&str) -> Result<(), String>;
+
 /// A domain with more values than this, or more text, is not listed.
 const MOST_LISTED: usize = 8192;
 const MOST_LISTED_BYTES: usize = 4 << 20;
@@ -23,7 +25,7 @@ const MOST_SIMPLIFICATIONS: usize = 10_000;
 #[derive(Clone)]
 pub(crate) struct Domain {
     strategy: BoxedStrategy<String>,
-    read: fn(&str) -> Result<(), String>,
+    read: Rc<Read>,
     simplest: Rc<OnceCell<String>>,
     listed: Rc<OnceCell<Option<Vec<String>>>>,
     /// Set for the sizes of a model's inputs, where a larger value makes a dearer call.
@@ -63,13 +65,37 @@ impl Domain {
         let write = |value: S::Value| {
             ron::to_string(&value).map_or_else(|error| format!("<{error}>"), on_one_line)
         };
-        Self {
-            strategy: strategy.prop_map(write).boxed(),
-            read: |text| ron::from_str::<S::Value>(text).map(drop).map_err(|e| e.code.to_string()),
-            simplest: Rc::default(),
-            listed: Rc::default(),
-            sizes: None,
-        }
+        let read =
+            |text: &str| ron::from_str::<S::Value>(text).map(drop).map_err(|e| e.code.to_string());
+        Self::of_texts(strategy.prop_map(write).boxed(), Rc::new(read))
+    }
+
+    fn of_texts(strategy: BoxedStrategy<String>, read: Rc<Read>) -> Self {
+        Self { strategy, read, simplest: Rc::default(), listed: Rc::default(), sizes: None }
+    }
+
+    /// Every `step`th integer from `low` to `high`, in decimal.
+    #[cfg(any(feature = "cli", feature = "ffi"))]
+    pub fn of_integers(low: i64, high: i64, step: u64) -> Self {
+        let all = match step {
+            0 | 1 => (low..=high).boxed(),
+            _ => (0..=high.abs_diff(low) / step)
+                .prop_map(move |steps| low.wrapping_add_unsigned(steps * step))
+                .boxed(),
+        };
+        let read = |text: &str| text.parse::<i64>().map(drop).map_err(|why| why.to_string());
+        Self::of_texts(all.prop_map(|value| value.to_string()).boxed(), Rc::new(read))
+    }
+
+    /// Values that are written as they are given. The first is the simplest.
+    #[cfg(any(feature = "cli", feature = "ffi"))]
+    pub fn of_labels(labels: Vec<String>) -> Self {
+        let (all, known) = (Rc::new(labels.clone()), labels);
+        let read = move |text: &str| match known.iter().any(|label| label == text) {
+            true => Ok(()),
+            false => Err(format!("expected one of {}", known.join(", "))),
+        };
+        Self::of_texts((0..all.len()).prop_map(move |at| all[at].clone()).boxed(), Rc::new(read))
     }
 
     /// Sizes, of which the small ones are preferred wherever any would do.

@@ -106,6 +106,8 @@ pub(crate) struct Schema {
     pub most_live: BTreeMap<usize, usize>,
     /// The kinds that may be used on a thread other than the one that made them.
     pub crossing: BTreeSet<usize>,
+    /// Whether no generated trace has its laps on new threads.
+    pub stays_on_its_thread: bool,
     /// The subject's settings that may lower its use of memory.
     pub settings: Vec<Setting>,
 }

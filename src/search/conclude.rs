@@ -29,6 +29,13 @@ pub(super) fn report(
     for (_, unused) in allowances.filter(|(at, _)| !used_allowances.contains(at)) {
         warnings.push(format!("the allowance for {unused} matched nothing"));
     }
+    // A Rust program starts in milliseconds, but an interpreter must import everything again.
+    if let (Some(_), Some(left)) = (&lab.settings.front_end, lab.runs.ready().obstacle_to_forks) {
+        warnings.push(format!(
+            "the code before the check left {left}, so the program was started anew for each run, \
+             which is slow; do that inside an operation instead"
+        ));
+    }
     let explained: Vec<_> =
         found.iter().filter_map(Found::place).map(|place| place.actor).collect();
     let (mut findings, mut suspects, mut allowed) = (Vec::new(), Vec::new(), Vec::new());
@@ -81,7 +88,7 @@ pub(super) fn report(
 }
 
 fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {
-    let meters = lab.runs.meters().into_iter().map(|meter| lab.schema.resource_name(meter));
+    let meters = lab.runs.ready().meters.into_iter().map(|meter| lab.schema.resource_name(meter));
     let gauges = lab.schema.gauges.iter().map(String::as_str);
     report::Coverage {
         cases: coverage.cases,
@@ -117,7 +124,7 @@ fn still_growing(suspect: &Finding) -> String {
 fn seldom_succeeded(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Vec<String> {
     let warning = |(operation, successes, calls): (usize, u64, u64)| {
         let (name, calls) = (&lab.schema.operations[operation].name, count(calls as f64, "call"));
-        let error = quote_error(lab, operation);
+        let (error, _) = quote_error(lab, operation);
         format!(
             "`{name}` succeeded in only {successes} of {calls}, so little of it was tested ({error})"
         )
@@ -129,13 +136,14 @@ fn seldom_succeeded(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Vec<String> {
 fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<String> {
     let name = |operation: usize| &lab.schema.operations[operation].name;
     let (failing, mut gaps) = (coverage.never_succeeded(), Vec::new());
+    let mark = lab.settings.front_end.as_ref().map_or(".may_fail()", |it| &it.may_fail);
     let advice = match lab.settings.is_model() {
-        true => "",
-        false => "; if it is an error path, mark it `.may_fail()`",
+        true => String::new(),
+        false => format!("; if it is an error path, mark it `{mark}`"),
     };
     for &operation in &failing {
-        let error = quote_error(lab, operation);
-        gaps.push(format!("`{}` never succeeded ({error}){advice}", name(operation)));
+        let (error, traceback) = quote_error(lab, operation);
+        gaps.push(format!("`{}` never succeeded ({error}){advice}{traceback}", name(operation)));
     }
     for operation in coverage.never_ran() {
         let why = if !lab.systematic().recipes.is_callable(operation) {
@@ -157,8 +165,10 @@ fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<St
     gaps
 }
 
+/// The first line of an operation's error, and the lines of its traceback if it has one.
+///
 /// Formatting an error can allocate for good, so it gets a run of its own, which is not judged.
-fn quote_error(lab: &Lab<'_>, operation: usize) -> String {
+fn quote_error(lab: &Lab<'_>, operation: usize) -> (String, String) {
     let job = Job {
         purpose: Purpose::Errors,
         ..lab.job(&lab.systematic().alone(operation), Detail::PLAIN)
@@ -170,9 +180,13 @@ fn quote_error(lab: &Lab<'_>, operation: usize) -> String {
         });
         failed = laps.find(|tally| tally.successes < tally.calls);
     }
-    match failed.map(|tally| tally.error) {
-        Some(Some(error)) => error.lines().next().unwrap_or_default().to_owned(),
+    let error = match failed.map(|tally| tally.error) {
+        Some(Some(error)) => error,
         Some(None) => "only `try_call` and `try_create` can quote its error".into(),
         None => "it did not fail again in the time for quoting its error".into(),
-    }
+    };
+    let mut lines = error.lines();
+    let first = lines.next().unwrap_or_default().to_owned();
+    let traceback = lines.filter(|_| lab.settings.front_end.is_some());
+    (first, traceback.map(|line| format!("\n    {line}")).collect())
 }

@@ -66,7 +66,9 @@ impl<'a> Lab<'a> {
     }
 
     pub fn symbols(&self) -> RefMut<'_, Symbols> {
-        self.symbols.borrow_mut()
+        let mut symbols = self.symbols.borrow_mut();
+        symbols.host = self.runs.ready().host.map(Into::into);
+        symbols
     }
 
     pub fn job(&self, trace: &Trace, detail: Detail) -> Job {

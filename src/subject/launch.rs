@@ -3,6 +3,7 @@
 mod cargo_runner;
 mod command;
 mod keeper;
+mod preload;
 mod workplace;
 
 use std::ffi::OsString;
@@ -12,7 +13,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -24,7 +25,8 @@ use self::keeper::Keeper;
 use self::workplace::Workplace;
 use super::Halt;
 use super::ending::describe_exit;
-use crate::readings::{Cause, Fault, Resource};
+use crate::front_end::FrontEnd;
+use crate::readings::{Cause, Fault};
 use crate::worker::invitation::{CUT_OFF, Invitation};
 use crate::worker::protocol::{self, Hello, Ready};
 use crate::worker::pulse::SharedPulse;
@@ -44,7 +46,10 @@ pub(crate) struct Workers {
     idle: Vec<Worker>,
     /// The words of the Cargo runner through which workers start, if there is one.
     wrapper: Vec<OsString>,
-    pub meters: Vec<Resource>,
+    /// `None` if the workers are this executable.
+    front_end: Option<FrontEnd>,
+    /// What the latest worker said of itself.
+    pub ready: Ready,
     /// Whether errors take backtraces, if the environment asks for them.
     pub backtraces: bool,
     /// How long a new worker may take to answer.
@@ -58,19 +63,36 @@ impl Workers {
             hello,
             idle: Vec::new(),
             wrapper: cargo_runner::find(),
-            meters: Vec::new(),
+            front_end: None,
+            ready: Ready::default(),
             backtraces: true,
             longest_start: LONGEST_START,
         }
     }
 
+    pub fn of(self, front_end: Option<FrontEnd>) -> Self {
+        let wrapper = if front_end.is_some() { Vec::new() } else { self.wrapper };
+        Self { front_end, wrapper, ..self }
+    }
+
+    /// An error once the front end has cancelled the check.
+    pub(super) fn go_on(&self) -> Result<(), String> {
+        match &self.front_end {
+            Some(front_end) if front_end.is_cancelled.load(Relaxed) => {
+                Err("it was interrupted".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn take(&mut self) -> Result<Worker, String> {
+        self.go_on()?;
         if let Some(worker) = self.idle.pop() {
             return Ok(worker);
         }
         let (mut worker, ready): (Worker, Ready) = self.start()?;
-        worker.forks = ready.forks;
-        self.meters = ready.meters;
+        worker.forks = ready.obstacle_to_forks.is_none();
+        self.ready = ready;
         Ok(worker)
     }
 
@@ -97,6 +119,7 @@ impl Workers {
     /// Returns once the worker has answered or ended.
     fn wait_for(&self, worker: &Worker, started: Instant) -> Result<(), String> {
         while !os::becomes_readable(&worker.socket, POLL) && !worker.has_ended() {
+            self.go_on()?;
             if started.elapsed() > self.longest_start {
                 let seconds = self.longest_start.as_secs();
                 return Err(format!("no worker answered within {seconds} s"));
@@ -107,7 +130,12 @@ impl Workers {
 
     fn start<T: DeserializeOwned>(&mut self) -> Result<(Worker, T), String> {
         let test = self.hello.target.test.as_deref();
-        let mut worker = Worker::spawn(test, &self.wrapper, self.backtraces)
+        let program = match &self.front_end {
+            Some(front_end) => command::launched(&front_end.launch),
+            None => Ok(command::this_program(test, &self.wrapper)),
+        };
+        let mut worker = program
+            .and_then(|program| Worker::spawn(program, !self.wrapper.is_empty(), self.backtraces))
             .map_err(|e| format!("cannot start a worker: {e}"))?;
         let started = Instant::now();
         // If this fails, the worker has ended, and how it ended says more.
@@ -155,7 +183,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    fn spawn(test: Option<&str>, wrapper: &[OsString], backtraces: bool) -> io::Result<Self> {
+    fn spawn(mut command: Command, is_wrapped: bool, backtraces: bool) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_write_timeout(Some(LONGEST_START))?;
         let (workplace, errors) = Workplace::create()?;
@@ -163,9 +191,8 @@ impl Worker {
         let pulse_file = File::from(memfd_create("leakproof", MemfdFlags::CLOEXEC)?);
         let pulse = Arc::new(SharedPulse::map(&pulse_file)?);
 
-        let invitation =
-            Invitation::new(&far_end, &pulse_file, workplace.path(), !wrapper.is_empty())?;
-        let mut command = command::for_worker(test, wrapper, &invitation, backtraces);
+        let invitation = Invitation::new(&far_end, &pulse_file, workplace.path(), is_wrapped)?;
+        command::invite(&mut command, &invitation, backtraces);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
         let passed = [far_end.as_raw_fd(), pulse_file.as_raw_fd()];
         let keeper = Keeper::spawn(command, passed, &pulse, workplace.path())?;

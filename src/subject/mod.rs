@@ -18,14 +18,14 @@ pub(crate) use launch::Workers;
 pub(crate) use processes::Processes;
 pub(crate) use run::{Leg, Run, Runs};
 pub(crate) use timer::{Clock, FOREVER, SystemClock, Timer};
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", feature = "ffi"))]
 pub(crate) use turn::is_worker;
-pub(crate) use turn::{ParentTurn, Turn, compute_within, take_turn};
+pub(crate) use turn::{Caller, ParentTurn, Turn, compute_within, take_turn};
 pub(crate) use watchdog::Patience;
 
-use crate::readings::{Fault, Limit, Resource};
+use crate::readings::{Fault, Limit};
 use crate::worker::Job;
-use crate::worker::protocol::{Reply, Request};
+use crate::worker::protocol::{Ready, Reply, Request};
 
 /// Names a run that a subject has started.
 pub(crate) type RunId = usize;
@@ -50,8 +50,8 @@ pub(crate) trait Subject {
     /// Ends a run at once, whatever it is doing.
     fn end(&mut self, run: RunId);
 
-    /// The resources that its runs read. They are known once a run has started.
-    fn meters(&self) -> Vec<Resource>;
+    /// What its workers say of themselves. That is known once a run has started.
+    fn ready(&self) -> Ready;
 }
 
 /// Why a run did not get as far as it was asked.

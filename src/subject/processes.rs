@@ -1,4 +1,4 @@
-//! The usual way to run a subject: in workers, which are this executable started again.
+//! The usual way to run a subject: in workers, which are this program started again.
 
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
@@ -10,8 +10,7 @@ use serde::de::DeserializeOwned;
 use super::launch::{POLL, Worker};
 use super::watchdog::Watchdog;
 use super::{Halt, Patience, RunId, Subject, Workers};
-use crate::readings::Resource;
-use crate::worker::protocol::{self, Reply, Request};
+use crate::worker::protocol::{self, Ready, Reply, Request};
 use crate::worker::{Job, os};
 
 pub(crate) struct Processes {
@@ -85,6 +84,9 @@ impl Subject for Processes {
     }
 
     fn poll(&mut self, runs: &[RunId]) -> Option<usize> {
+        if self.workers.go_on().is_err() {
+            return Some(0);
+        }
         let is_stuck = |run: &RunId| self.runs.get_mut(run).is_none_or(Process::will_not_answer);
         runs.iter().position(is_stuck).or_else(|| {
             os::first_readable(runs.iter().map(|run| self.runs[run].worker.socket.as_fd()), POLL)
@@ -93,6 +95,7 @@ impl Subject for Processes {
 
     fn receive(&mut self, run: RunId) -> Result<Reply, Halt> {
         let mut process = self.runs.remove(&run).ok_or(Halt::Error("the worker is gone".into()))?;
+        self.workers.go_on().map_err(Halt::Error)?;
         let reply =
             process.receive().ok_or_else(|| process.worker.post_mortem(process.hang.take()))?;
         self.runs.insert(run, process);
@@ -110,7 +113,7 @@ impl Subject for Processes {
         }
     }
 
-    fn meters(&self) -> Vec<Resource> {
-        self.workers.meters.clone()
+    fn ready(&self) -> Ready {
+        self.workers.ready.clone()
     }
 }

@@ -8,7 +8,7 @@ use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
 use crate::readings::{Level, Readings, Resource, Series, Site, SiteScan, Span};
 use crate::schema::Schema;
 use crate::trace::Draws;
-use crate::worker::protocol::{Effort, Progress, Reply, Request, Stop};
+use crate::worker::protocol::{Effort, Progress, Ready, Reply, Request, Stop};
 use crate::worker::{Job, Sample, Tally, Timing};
 
 /// Starts runs on a subject, and ends every one of them by the timer's deadline.
@@ -27,8 +27,8 @@ impl<'a> Runs<'a> {
         Self { schema, timer, subject, live: Cell::new(0), has_started: Cell::new(false) }
     }
 
-    pub fn meters(&self) -> Vec<Resource> {
-        self.subject.borrow().meters()
+    pub fn ready(&self) -> Ready {
+        self.subject.borrow().ready()
     }
 
     /// `seed` decides the values of `any`. After the deadline, the run is cut before its setup.

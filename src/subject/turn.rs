@@ -2,6 +2,7 @@
 //! its way to a later check and must get the result that the parent got.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
@@ -36,18 +37,32 @@ pub(crate) struct ParentTurn {
 pub(crate) struct WorkerTurn(Connection);
 
 /// Whether this process was started to serve a check.
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", feature = "ffi"))]
 pub(crate) fn is_worker() -> bool {
     PARENT.is_some()
 }
 
+/// The test and the thread that have come to a check.
+pub(crate) struct Caller {
+    /// The test that a worker must ask libtest for.
+    pub test: Option<String>,
+    pub thread: Option<String>,
+}
+
+impl Caller {
+    pub fn in_rust(test_name: Option<&str>) -> Result<Self, String> {
+        let thread = std::thread::current().name().map(str::to_owned);
+        let test =
+            test_name.map_or_else(|| running_test(thread.as_deref()), |n| Ok(Some(n.into())))?;
+        Ok(Self { test, thread })
+    }
+}
+
 pub(crate) fn take_turn<T: DeserializeOwned>(
-    call_site: &Location<'_>,
+    Caller { test, thread }: Caller,
+    call_site: &dyn Display,
     fingerprint: u64,
-    test_name: Option<&str>,
 ) -> Result<Turn<T>, String> {
-    let thread = std::thread::current().name().map(str::to_owned);
-    let test = test_name.map_or_else(|| running_test(thread.as_deref()), |n| Ok(Some(n.into())))?;
     let mut id = TurnId { test, thread, call_site: call_site.to_string(), fingerprint, ordinal: 0 };
     let mut counts = COUNTS.lock().unwrap_or_else(PoisonError::into_inner);
     let count = counts.entry(id.clone()).or_default();
@@ -140,7 +155,7 @@ pub(crate) fn compute_within<T: Serialize + DeserializeOwned>(
     limit: Duration,
     body: impl FnOnce(&dyn Fn(T)) -> Result<T, String>,
 ) -> Result<(T, Option<String>), String> {
-    match take_turn(call_site, 0, test_name)? {
+    match take_turn(Caller::in_rust(test_name)?, call_site, 0)? {
         Turn::Earlier(result) => result,
         Turn::Parent(turn) => {
             let mut workers = turn.workers();

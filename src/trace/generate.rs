@@ -20,7 +20,8 @@ pub(crate) fn traces<'a>(
     (any::<u64>(), setup, lap, proptest::bool::weighted(0.1)).prop_map(
         move |(seed, setup, lap, new_thread)| {
             let mut choices = Chance::new(seed, schema, recipes, !setup.is_empty());
-            let mut builder = Builder::new(schema, recipes, new_thread);
+            let mut builder =
+                Builder::new(schema, recipes, new_thread && !schema.stays_on_its_thread);
             for (part, seeds) in [(Part::Setup, setup), (Part::Lap, lap)] {
                 seeds.into_iter().for_each(|seed| choices.add_step(&mut builder, part, seed));
             }

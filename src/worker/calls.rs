@@ -19,6 +19,7 @@ pub(crate) struct Declaration {
 pub(crate) type Call = Box<dyn Fn(&mut Supply<'_>) -> Returned + Send + Sync>;
 type Destroy = Box<dyn Fn(Box<dyn Any>) + Send + Sync>;
 pub(crate) type Cross = fn(Box<dyn Any>) -> Box<dyn Any + Send>;
+type Listener = Box<dyn Fn(Event) -> Result<(), String> + Send + Sync>;
 type Gauge = Box<dyn Fn() -> u64 + Send + Sync>;
 
 /// The declared closures, in the order of the [`Schema`]. Only a worker calls them.
@@ -31,8 +32,31 @@ pub(crate) struct Calls {
     /// For each kind that may cross threads, makes a handle fit to send.
     pub crossers: BTreeMap<usize, Cross>,
     pub gauges: Vec<Gauge>,
-    /// Runs once in each worker, before its first trace.
-    pub start: Option<Box<dyn Fn() + Send + Sync>>,
+    pub on_event: Option<Listener>,
+}
+
+impl Calls {
+    /// An error ends the check.
+    pub(super) fn notify(&self, event: Event) -> Result<(), String> {
+        self.on_event.as_ref().map_or(Ok(()), |listener| listener(event))
+    }
+}
+
+/// A moment at which the runtime of the subject's language may have something to do. The numbers
+/// are part of the shared library's interface.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) enum Event {
+    /// Once in each worker, before its first trace.
+    Start = 0,
+    BeforeFork = 1,
+    AfterForkInParent = 2,
+    AfterForkInChild = 3,
+    /// A reading that counts is about to be taken, so garbage should be collected.
+    BeforeReading = 4,
+    /// On the new thread of a lap, before and after the lap.
+    ThreadBegins = 5,
+    ThreadEnds = 6,
 }
 
 /// Where the harness keeps a handle. Empty if its operation failed, or it is gone.

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::protocol::Stop;
 use super::pulse::Pulse;
+use super::{Calls, Event};
 use crate::allow::shorten_path;
 use crate::meter;
 use crate::readings::{Actor, Cause, Fault};
@@ -26,6 +27,15 @@ pub(crate) fn record_panics() {
             *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = (place, text);
         });
     }));
+}
+
+/// Ends a call as a panic would, for a subject in a language that has exceptions in their place.
+#[cfg(feature = "ffi")]
+pub(crate) fn fail(text: String) -> ! {
+    // The first line may have values in it. The last one says where the exception came from.
+    let place = meter::as_harness(|| text.lines().last().unwrap_or_default().to_owned());
+    *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = (place, text);
+    panic::resume_unwind(Box::new(()))
 }
 
 pub(crate) fn last_panic() -> (String, String) {
@@ -49,4 +59,14 @@ pub(super) fn enter(pulse: &Pulse, actor: Actor, body: &mut dyn FnMut()) -> Resu
             stack: Vec::new(),
         })
     })
+}
+
+/// Tells the subject's runtime of an event in which the subject's own code may run, as its
+/// finalisers do in a collection.
+pub(super) fn notify(pulse: &Pulse, calls: &Calls, event: Event) -> Result<(), Stop> {
+    let mut result = Ok(());
+    if calls.on_event.is_some() {
+        enter(pulse, Actor::Background, &mut || result = calls.notify(event))?;
+    }
+    result.map_err(Stop::Error)
 }

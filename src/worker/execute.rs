@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Declaration;
-use super::enter::{enter, last_panic};
+use super::enter::{enter, last_panic, notify};
 use super::plan::{Planned, PlannedCall};
 use super::protocol::{Job, Purpose, Sample, Stop, Tally, Variant};
 use super::pulse::Pulse;
-use super::{Bundle, Calls, Failure, Slot, Supply};
+use super::{Bundle, Calls, Event, Failure, Slot, Supply};
 use crate::meter::{self, FreshThreads};
 use crate::readings::Actor;
 use crate::schema::{Access, NEW};
@@ -124,7 +124,9 @@ impl<'a> Executor<'a> {
             let arrive = |handle: &mut Option<Box<dyn Any + Send>>| Some(handle.take()? as _);
             let lent: Vec<bool> = crossing.iter().map(Option::is_some).collect();
             let mut slots: Vec<Slot> = crossing.iter_mut().map(arrive).collect();
-            let result = whole_lap(program, &mut slots);
+            let result = notify(pulse, subject, Event::ThreadBegins)
+                .and_then(|()| whole_lap(program, &mut slots))
+                .and_then(|()| notify(pulse, subject, Event::ThreadEnds));
             for (slot, handle) in slots.into_iter().enumerate() {
                 match subject.crossers.get(&program.kinds[slot]) {
                     Some(cross) if lent[slot] => crossing[slot] = handle.map(cross),
@@ -148,6 +150,10 @@ impl<'a> Executor<'a> {
             }
         }
         result
+    }
+
+    pub fn collect_garbage(&self) -> Result<(), Stop> {
+        notify(self.program.pulse, self.program.subject, Event::BeforeReading)
     }
 
     pub fn teardown(&mut self) -> Result<(), Stop> {

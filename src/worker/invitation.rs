@@ -16,6 +16,9 @@ use crate::meter::WORKER_VARIABLE;
 /// The exit status of a worker whose Cargo runner has cut it off from its parent.
 pub(crate) const CUT_OFF: i32 = 113;
 
+/// In a worker that preloads the engine, the variable that has what `LD_PRELOAD` was before.
+pub(crate) const USERS_PRELOAD: &str = "LEAKPROOF_USERS_PRELOAD";
+
 pub(crate) struct Invitation {
     parent: u32,
     socket: RawFd,

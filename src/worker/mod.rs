@@ -1,4 +1,4 @@
-//! The subject's side of the socket: this executable, started again, in which alone the subject
+//! The subject's side of the socket: this program, started again, in which alone the subject
 //! runs. The parent's side is [`subject`](crate::subject).
 //!
 //! A worker goes through the user's code up to the check that it was started for, and serves
@@ -14,6 +14,7 @@ pub(crate) mod enter;
 mod execute;
 pub(crate) mod family;
 pub(crate) mod folder;
+pub(crate) mod fork;
 pub mod hooks;
 pub(crate) mod inherited;
 pub(crate) mod invitation;
@@ -30,7 +31,7 @@ mod shared_memory;
 mod temporary;
 
 pub use calls::Supply;
-pub(crate) use calls::{Bundle, Call, Calls, Cross, Declaration, Failure, Returned, Slot};
+pub(crate) use calls::{Bundle, Call, Calls, Cross, Declaration, Event, Failure, Returned, Slot};
 pub(crate) use enter::last_panic;
 pub(crate) use plain::plain_loop;
 pub(crate) use protocol::{Job, Purpose, Sample, Tally, Timing, Variant};

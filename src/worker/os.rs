@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -46,6 +47,25 @@ pub(crate) fn keep_open_in_children(file: &impl AsRawFd) {
 /// `None` if the descriptor is not open.
 pub(crate) fn closes_on_exec(descriptor: RawFd) -> Option<bool> {
     with_descriptor(descriptor, |it| fcntl_getfd(it)).ok().map(|it| it.contains(FdFlags::CLOEXEC))
+}
+
+/// Whether the descriptor is open for nothing but writing at the end of a file.
+pub(super) fn only_appends(descriptor: RawFd) -> bool {
+    let flags = with_descriptor(descriptor, |it| fcntl_getfl(it));
+    flags.is_ok_and(|flags| flags.contains(OFlags::APPEND | OFlags::WRONLY))
+}
+
+/// Runs the fork handlers of every library. The child ends at once, and is waited for.
+#[cfg(feature = "ffi")]
+pub(super) fn fork_and_exit() {
+    // SAFETY: the child only exits, and the status is not asked for.
+    unsafe {
+        match libc::fork() {
+            0 => exit_at_once(),
+            child @ 1.. => _ = libc::waitpid(child, std::ptr::null_mut(), 0),
+            _ => {}
+        }
+    }
 }
 
 /// Has the kernel kill the child when the thread that starts it ends.

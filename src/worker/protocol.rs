@@ -1,6 +1,7 @@
 //! What the parent and a worker say to each other, over a socket of their own.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
@@ -32,11 +33,14 @@ pub(crate) struct Hello {
 }
 
 /// The worker's first message, unless it is there to compute a value.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Ready {
     pub meters: Vec<Resource>,
-    /// Whether it can take more than one job.
-    pub forks: bool,
+    /// What the code before the check has left behind, if that keeps the worker from forking. It
+    /// then takes only one job.
+    pub obstacle_to_forks: Option<String>,
+    /// The program that it runs, if the hooks are not in that program but in a shared library.
+    pub host: Option<OsString>,
 }
 
 /// Starts a run. Requests follow, up to [`Request::End`].

@@ -200,8 +200,13 @@ impl Runner<'_> {
             if lap == 1 && self.affords_every_stack {
                 meter::start(Detail { stacks: Stacks::All, ..self.job.detail });
             }
-            if let Some(limit) = near_limit.or_else(|| self.over_memory_limit(lap)) {
+            if let Some(limit) = near_limit {
                 return Err(Stop::Limit(limit));
+            }
+            if self.over_memory_limit(lap).is_some() {
+                // Garbage that only waits for a collection must not end the run.
+                self.executor.collect_garbage()?;
+                self.over_memory_limit(lap).map_or(Ok(()), |limit| Err(Stop::Limit(limit)))?;
             }
             if is_spent {
                 return Err(Stop::Spent);
@@ -230,7 +235,11 @@ impl Runner<'_> {
     fn read(&mut self, lap: u32, is_thorough: bool) -> Result<Option<Limit>, Stop> {
         let mut near_limit = None;
         if is_thorough {
-            self.settler.settle(&mut self.clock);
+            // A collection may tell a thread to end, and a thread may leave garbage behind.
+            self.executor.collect_garbage()?;
+            if self.settler.settle(&mut self.clock) {
+                self.executor.collect_garbage()?;
+            }
             near_limit = self.counts.read_process(lap);
         }
         self.counts.read_gauges(lap)?;

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-use super::Declaration;
 use super::invitation::Invitation;
 use super::protocol::{self, Hello, Job, Ready};
 use super::pulse::{Shared, SharedPulse};
 use super::temporary::TemporaryFolder;
-use super::{counts, crash, enter, family, inherited, os, runner};
+use super::{Declaration, Event};
+use super::{counts, crash, enter, family, fork, os, runner};
 use crate::meter::{self, process};
 
 pub(crate) struct Connection {
@@ -57,23 +57,28 @@ impl Connection {
             Ok(meters) => meters,
             Err(why) => self.refuse(why),
         };
-        api.calls.start.iter().for_each(|start| start());
-        let Shared { pulse, objects, .. } = self.shared;
+        if let Err(why) = api.calls.notify(Event::Start) {
+            self.refuse(why);
+        }
+        let Shared { pulse, objects, inherited, .. } = self.shared;
         crash::record_crashes(self.shared);
         objects.start_recording();
         let folder = TemporaryFolder::adopt(&self.folder);
         meters.retain(|meter| meter.is_memory());
         meters.extend(counts::meters(api, pulse));
-        let forks = self.can_fork();
+        let obstacle_to_forks =
+            fork::obstacle(self.own_threads, self.socket.as_raw_fd(), inherited);
+        let forks = obstacle_to_forks.is_none();
         if forks {
             family::adopt_orphans(pulse);
         }
-        let ready = Ready { meters: meters.clone(), forks };
+        let host = meter::is_preloaded().then(|| process::executable::path().into());
+        let ready = Ready { meters: meters.clone(), obstacle_to_forks, host };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));
 
         let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());
         while let Ok(job) = protocol::receive::<Job>(&self.socket) {
-            let child = if forks { meter::fork_runner() } else { 0 };
+            let child = if forks { fork_runner(api) } else { 0 };
             // If the fork failed, this process is the runner, and the parent starts another.
             if child <= 0 {
                 if forks && child == 0 {
@@ -101,16 +106,16 @@ impl Connection {
         }
         os::exit_at_once()
     }
+}
 
-    /// A fork has none of the other threads, cannot wait for this process's children, and shares
-    /// the position of each open file. So it stands for a new process only if the code before the
-    /// check left none of these behind.
-    fn can_fork(&self) -> bool {
-        let is_users = |fd: i32| {
-            fd != self.socket.as_raw_fd() && inherited::was_opened_here(fd, &self.shared.inherited)
-        };
-        process::thread_count() == Some(self.own_threads)
-            && !family::has_children()
-            && process::descriptors().is_some_and(|all| !all.into_iter().any(is_users))
-    }
+/// Returns as `fork` does. The subject's runtime is told outside the meter's lock, since it allocates.
+fn fork_runner(api: &Declaration) -> i32 {
+    _ = api.calls.notify(Event::BeforeFork);
+    let child = meter::fork_runner();
+    _ = api.calls.notify(if child == 0 {
+        Event::AfterForkInChild
+    } else {
+        Event::AfterForkInParent
+    });
+    child
 }

@@ -42,10 +42,11 @@ impl Settler {
         lap.is_multiple_of((lap.next_power_of_two() / 8).clamp(1, LONGEST_GAP))
     }
 
-    pub fn settle(&mut self, clock: &mut Mover) {
+    /// Returns whether there was any thread to wait for.
+    pub fn settle(&mut self, clock: &mut Mover) -> bool {
         self.has_unseen_timers = false;
         if process::thread_count().is_none_or(|count| count <= 1) {
-            return;
+            return false;
         }
         let mut threads = await_idle_threads();
         if clock.moved().monotonic > self.moved {
@@ -55,6 +56,7 @@ impl Settler {
             self.moved = clock.moved().monotonic;
         }
         self.has_unseen_timers = self.pace.is_some() && threads.into_iter().any(is_on_unseen_timer);
+        true
     }
 
     pub fn pace_from(&mut self, lap: u32, is_paced: bool, clock: &mut Mover) {

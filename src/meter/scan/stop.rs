@@ -7,11 +7,11 @@
 //! its own may take that for fatal. So the system call that a thread was seen to sleep in is made
 //! again. One that it began a moment later is made again by its hook, if it has one.
 
-use std::cell::Cell;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::restart;
+use crate::meter::context;
 use crate::meter::process::{self, SystemCall};
 
 const MOST_THREADS: usize = 4096;
@@ -26,14 +26,10 @@ static STACKS: [[AtomicUsize; 2]; MOST_THREADS] =
 /// The threads that are being stopped. It is valid while `STOPPING` is 1.
 static TARGETS: AtomicPtr<Threads> = AtomicPtr::new(std::ptr::null_mut());
 
-thread_local! {
-    static STOPS: Cell<u32> = const { Cell::new(0) };
-}
-
 /// How often a scan has stopped the calling thread, and may have left a wait of its interrupted.
 #[cfg(c_hooks)]
 pub(in crate::meter) fn stops_of_this_thread() -> u32 {
-    STOPS.get()
+    context::with(|thread| thread.stops.get())
 }
 
 #[derive(Clone, Copy)]
@@ -130,7 +126,7 @@ extern "C" fn wait_until_released(
     _: *mut libc::siginfo_t,
     context: *mut libc::c_void,
 ) {
-    STOPS.set(STOPS.get().wrapping_add(1));
+    context::with(|thread| thread.stops.update(|stops| stops.wrapping_add(1)));
     if STOPPING.load(SeqCst) == 0 {
         return;
     }

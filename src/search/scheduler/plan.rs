@@ -100,9 +100,8 @@ fn fed_by_setters<'a>(lab: &'a Lab<'a>) -> impl Iterator<Item = Trace> + 'a {
 /// handles that cross threads, or each lap would pay for a whole load.
 fn main_on_new_threads<'a>(scheduler: &mut Scheduler<'a>, _: &Situation<'_>) -> Phase<'a> {
     let (lab, api) = (scheduler.lab, scheduler.lab.systematic());
-    let main = lab
-        .main_operation()
-        .filter(|it| api.recipes.is_callable(*it) && !lab.schema.crossing.is_empty());
+    let may_cross = !lab.schema.stays_on_its_thread && !lab.schema.crossing.is_empty();
+    let main = lab.main_operation().filter(|it| may_cross && api.recipes.is_callable(*it));
     Phase::new(
         "new threads",
         main.map(|main| api.on_new_threads(main)),

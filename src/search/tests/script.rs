@@ -9,7 +9,7 @@ use crate::meter::Stacks;
 use crate::readings::{Actor, Address, Cause, Change, Fault, Resource, Site, SiteScan};
 use crate::subject::{Clock, Halt, Patience, RunId, Subject};
 use crate::trace::{Call, Step};
-use crate::worker::protocol::{Progress, Reply, Request, Stop};
+use crate::worker::protocol::{Progress, Ready, Reply, Request, Stop};
 use crate::worker::{Job, Tally};
 
 /// What one operation does.
@@ -213,7 +213,7 @@ impl Subject for Script {
         self.runs.remove(&run);
     }
 
-    fn meters(&self) -> Vec<Resource> {
-        vec![Resource::CHeap]
+    fn ready(&self) -> Ready {
+        Ready { meters: vec![Resource::CHeap], ..Ready::default() }
     }
 }

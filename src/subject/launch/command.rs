@@ -1,9 +1,12 @@
 //! The command line and the environment of a worker.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use super::preload;
+use crate::front_end::Launch;
 use crate::meter::process::executable;
 use crate::worker::invitation::Invitation;
 
@@ -15,12 +18,7 @@ const ENVIRONMENT: [(&str, &str); 2] = [
 ];
 
 /// This program again, after the words of `wrapper`. In a test binary it runs only `test`.
-pub(super) fn for_worker(
-    test: Option<&str>,
-    wrapper: &[OsString],
-    invitation: &Invitation,
-    backtraces: bool,
-) -> Command {
+pub(super) fn this_program(test: Option<&str>, wrapper: &[OsString]) -> Command {
     let before = if wrapper.is_empty() { executable::loader_words() } else { wrapper.to_vec() };
     let mut command;
     if let Some((first, rest)) = before.split_first() {
@@ -36,9 +34,21 @@ pub(super) fn for_worker(
         }
         None => command.args(std::env::args_os().skip(1)),
     };
+    command
+}
+
+/// The program that a front end has named.
+pub(super) fn launched(launch: &Launch) -> io::Result<Command> {
+    let mut command = Command::new(&launch.program);
+    command.args(&launch.args).envs(launch.env.iter().cloned()).current_dir(&launch.cwd);
+    preload::add(&mut command, &launch.library)?;
+    Ok(command)
+}
+
+/// Makes a worker of the program.
+pub(super) fn invite(command: &mut Command, invitation: &Invitation, backtraces: bool) {
     command.envs(ENVIRONMENT).envs([invitation.variable()]).env("TMPDIR", &invitation.folder);
     if !backtraces {
         command.env("RUST_LIB_BACKTRACE", "0");
     }
-    command
 }

@@ -24,8 +24,9 @@ pub(crate) fn sweeps(api: Systematic<'_>) -> Vec<Trace> {
         }
     }
     sweeps.push(everything(api, Fixed { varies: true, ..LIFETIME }, false));
-    sweeps.push(everything(api, LIFETIME, true));
-    if !api.schema.crossing.is_empty() {
+    let new_threads = !api.schema.stays_on_its_thread;
+    sweeps.push(everything(api, LIFETIME, new_threads));
+    if new_threads && !api.schema.crossing.is_empty() {
         sweeps.push(everything(api, Fixed { keeps: true, ..LIFETIME }, true));
     }
     let mut seen = HashSet::new();

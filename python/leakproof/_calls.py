@@ -1,0 +1,121 @@
+"""What the engine calls in a worker. Each of these catches every exception, which C could not pass on."""
+
+import ctypes
+import inspect
+import operator
+import os
+import traceback
+from collections.abc import Generator
+from typing import Any
+
+from . import _engine
+from ._declare import Declaration, Handle, Operation
+from ._interpreter import Interpreter
+from ._values import Integer
+
+CleanUp = Generator[object, None, object]
+# The engine's handle is a reference to this: the value, and the generator that yielded it, if one did.
+Held = tuple[object, CleanUp | None]
+
+PACKAGE = os.path.dirname(__file__)
+
+_add_reference = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+_drop_reference = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_DecRef", ctypes.pythonapi))
+
+
+class Calls:
+    def __init__(self, declared: Declaration) -> None:
+        self._operations = declared.operations
+        self._gauges = list(declared.gauges.values())
+        self._interpreter = Interpreter()
+        self._error = ctypes.create_string_buffer(1)
+        self.callbacks = _engine.Callbacks(
+            _engine.Call(self._call),
+            _engine.Destroy(self._destroy),
+            _engine.Gauge(self._gauge),
+            _engine.Notify(self._notify),
+            _engine.ErrorText(lambda _: ctypes.addressof(self._error)),
+        )
+
+    def _call(self, _: None, index: int, handles: Any, values: Any, made: Any, is_quoted: bool) -> bool:
+        operation = self._operations[index]
+        try:
+            held = _make(operation, handles, values)
+            if operation.makes is None:
+                _clean_up(held)
+            else:
+                _add_reference(ctypes.py_object(held))
+                made[0] = id(held)
+        except BaseException as error:
+            return self._fail(error) if is_quoted else False
+        return True
+
+    def _destroy(self, _: None, held: Held, is_taken: bool) -> bool:
+        _drop_reference(ctypes.py_object(held))
+        try:
+            if not is_taken:
+                _clean_up(held)
+            elif held[1] is not None:
+                held[1].close()
+        except BaseException as error:
+            return self._fail(error)
+        return True
+
+    def _gauge(self, _: None, index: int, amount: Any) -> bool:
+        try:
+            amount[0] = operator.index(self._gauges[index]())
+        except BaseException as error:
+            return self._fail(error)
+        return True
+
+    def _notify(self, _: None, event: int) -> bool:
+        try:
+            self._interpreter.handlers[event]()
+        except BaseException as error:
+            return self._fail(error)
+        return True
+
+    def _fail(self, error: BaseException) -> bool:
+        self._error = ctypes.create_string_buffer(_describe(error).replace("\0", "").encode(errors="backslashreplace"))
+        return False
+
+
+def _make(operation: Operation, handles: Any, values: Any) -> Held:
+    args, keywords = [], {}
+    next_handle = next_value = 0
+    for name, source, is_keyword in operation.inputs:
+        if isinstance(source, Handle):
+            argument = handles[next_handle][0]
+            next_handle += 1
+        else:
+            argument = values[next_value] if isinstance(source, Integer) else source.values[values[next_value]]
+            next_value += 1
+        if is_keyword:
+            keywords[name] = argument
+        else:
+            args.append(argument)
+    result = operation.function(*args, **keywords)
+    if inspect.iscoroutine(result):
+        result.close()
+        raise TypeError(f"`{operation.name}` returned a coroutine, which does nothing until it is passed to asyncio.run")
+    # What `contextlib.contextmanager` returns has its generator in `gen`.
+    generator = getattr(result, "gen", result) if operation.yields else None
+    if inspect.isgenerator(generator):
+        return next(generator), generator
+    if result is None and operation.is_optional:
+        raise ValueError(f"`{operation.name}` returned None")
+    return result, None
+
+
+def _clean_up(held: Held) -> None:
+    if (generator := held[1]) is not None:
+        for _ in generator:
+            raise RuntimeError("a creator yielded twice: to make a stream, return the generator from another function")
+
+
+def _describe(error: BaseException) -> str:
+    """The exception on one line, and then its traceback, without this package's own frames."""
+    shown = traceback.TracebackException.from_exception(error)
+    shown.stack[:] = [frame for frame in shown.stack if os.path.dirname(frame.filename) != PACKAGE]
+    line = next(text for text in shown.format_exception_only() if not text.startswith(" ")).strip()
+    return "\n".join([line.splitlines()[0], "".join(shown.format()).rstrip()]) if shown.stack else line

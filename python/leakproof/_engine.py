@@ -1,0 +1,36 @@
+"""The engine's shared library, and the types of its interface. `src/ffi/` says what each part does."""
+
+import ctypes
+import functools
+from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p, py_object
+from pathlib import Path
+
+LIBRARY = Path(__file__).absolute().with_name("libleakproof.so")
+
+# Each takes the context first, which Python has no need of.
+Call = CFUNCTYPE(c_bool, c_void_p, c_size_t, POINTER(py_object), POINTER(c_int64), POINTER(c_void_p), c_bool)
+Destroy = CFUNCTYPE(c_bool, c_void_p, py_object, c_bool)
+Gauge = CFUNCTYPE(c_bool, c_void_p, c_size_t, POINTER(c_uint64))
+Notify = CFUNCTYPE(c_bool, c_void_p, c_int)
+ErrorText = CFUNCTYPE(c_void_p, c_void_p)
+
+
+class Callbacks(ctypes.Structure):
+    _fields_ = (("call", Call), ("destroy", Destroy), ("gauge", Gauge), ("notify", Notify), ("error_text", ErrorText))
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Opening it hooks nothing. In a worker it has been preloaded, and this finds that copy."""
+    opened = ctypes.CDLL(str(LIBRARY))
+    for function, result, parameters in (
+        (opened.leakproof_check, c_void_p, [c_char_p, POINTER(Callbacks), c_void_p, c_void_p]),
+        (opened.leakproof_free, None, [c_void_p]),
+        (opened.leakproof_cancel_new, c_void_p, []),
+        (opened.leakproof_cancel, None, [c_void_p]),
+        (opened.leakproof_cancel_free, None, [c_void_p]),
+        (opened.leakproof_is_worker, c_bool, []),
+        (opened.leakproof_sees, c_bool, [c_void_p]),
+    ):
+        function.restype, function.argtypes = result, parameters
+    return opened

@@ -1,0 +1,187 @@
+//! A front end's functions, as the [`Calls`] of a worker.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr;
+
+use super::spec::{InputSpec, Spec};
+use crate::meter::as_harness;
+use crate::worker::{Call, Calls, Cross, Event, Failure, Returned, Supply, enter, fork};
+
+/// Each function gets the front end's context first. One that returns a `bool` says whether it
+/// succeeded.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Callbacks {
+    /// Calls an operation, with its handles and its values each in the order of its inputs. If the
+    /// operation makes a handle, it is stored in `made`. The text of a failure need only be kept
+    /// for `error_text` if `is_quoted` is set, since making it may allocate for good.
+    call: unsafe extern "C" fn(
+        context: *mut c_void,
+        operation: usize,
+        handles: *const Handle,
+        values: *const i64,
+        made: *mut Handle,
+        is_quoted: bool,
+    ) -> bool,
+    /// Ends a handle. If `is_taken`, an operation has become its owner, so it is not cleaned up.
+    destroy: unsafe extern "C" fn(context: *mut c_void, handle: Handle, is_taken: bool) -> bool,
+    gauge: unsafe extern "C" fn(context: *mut c_void, gauge: usize, amount: *mut u64) -> bool,
+    notify: unsafe extern "C" fn(context: *mut c_void, event: Event) -> bool,
+    /// Why the last function failed, in UTF-8, and valid until the next call. The first line says
+    /// what went wrong, and any others say where.
+    error_text: unsafe extern "C" fn(context: *mut c_void) -> *const c_char,
+}
+
+/// Whatever the front end made. The engine only hands it back.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Handle(*mut c_void);
+
+// SAFETY: a handle leaves its thread only if the front end has asked for `new_threads`.
+unsafe impl Send for Handle {}
+
+#[derive(Clone, Copy)]
+pub(super) struct Foreign {
+    callbacks: Callbacks,
+    context: *mut c_void,
+}
+
+// SAFETY: one thread calls at a time, and it is another than the first only with `new_threads`.
+unsafe impl Send for Foreign {}
+// SAFETY: as above.
+unsafe impl Sync for Foreign {}
+
+impl Foreign {
+    /// # Safety
+    /// The functions do as [`Callbacks`] says with this context, for as long as the result is used.
+    pub unsafe fn new(callbacks: Callbacks, context: *mut c_void) -> Self {
+        Self { callbacks, context }
+    }
+
+    pub fn calls(self, spec: &Spec) -> Calls {
+        let operation = |(index, operation): (usize, &super::spec::OperationSpec)| -> Call {
+            let (inputs, makes) = (operation.inputs.clone(), operation.makes.is_some());
+            Box::new(move |supply| self.call(index, &inputs, makes, supply))
+        };
+        let cross: Cross = |handle| handle.downcast::<Handle>().expect(ONLY_POINTERS);
+        let (kinds, gauges) = (0..spec.kinds.len(), 0..spec.gauges.len());
+        let destroy = move |handle: Box<dyn Any>| self.destroy(unbox(&*handle), false);
+        Calls {
+            operations: spec.operations.iter().enumerate().map(operation).collect(),
+            destroyers: kinds.clone().map(|_| Box::new(destroy) as _).collect(),
+            // No input is taken only if the call succeeds.
+            releasers: Vec::new(),
+            crossers: kinds.map(|kind| (kind, cross)).collect(),
+            gauges: gauges.map(|index| Box::new(move || self.gauge(index)) as _).collect(),
+            on_event: Some(Box::new(move |event| self.notify(event))),
+        }
+    }
+
+    fn call(
+        self,
+        operation: usize,
+        inputs: &[InputSpec],
+        makes: bool,
+        supply: &mut Supply<'_>,
+    ) -> Returned {
+        let Arguments { handles, values, taken } = as_harness(|| Arguments::fetch(inputs, supply));
+        let mut made = Handle(ptr::null_mut());
+        // SAFETY: the promise of `new`. The lists have an element for each input.
+        let has_succeeded = unsafe {
+            let (handles, values) = (handles.as_ptr(), values.as_ptr());
+            let call = self.callbacks.call;
+            call(self.context, operation, handles, values, &raw mut made, supply.quotes_errors)
+        };
+        let result: Result<_, Failure> = match has_succeeded {
+            true => Ok(makes.then(|| as_harness(|| Box::new(made) as Box<dyn Any>))),
+            false => Err(supply.failure(|| Some(self.error_text()))),
+        };
+        taken.into_iter().for_each(|handle| self.destroy(handle, true));
+        result
+    }
+
+    fn destroy(self, handle: Handle, is_taken: bool) {
+        // SAFETY: the promise of `new`. The engine ends each handle once.
+        if !unsafe { (self.callbacks.destroy)(self.context, handle, is_taken) } {
+            enter::fail(as_harness(|| self.error_text()));
+        }
+    }
+
+    fn gauge(self, index: usize) -> u64 {
+        let mut amount = 0;
+        // SAFETY: the promise of `new`.
+        if !unsafe { (self.callbacks.gauge)(self.context, index, &raw mut amount) } {
+            enter::fail(as_harness(|| self.error_text()));
+        }
+        amount
+    }
+
+    fn notify(self, event: Event) -> Result<(), String> {
+        // SAFETY: the promise of `new`.
+        if !unsafe { (self.callbacks.notify)(self.context, event) } {
+            return Err(as_harness(|| self.error_text()));
+        }
+        if event == Event::Start {
+            fork::let_libraries_stop_their_threads();
+        }
+        Ok(())
+    }
+
+    fn error_text(self) -> String {
+        // SAFETY: the promise of `new`. The text is copied before the next call.
+        let text = unsafe {
+            (self.callbacks.error_text)(self.context).as_ref().map(|text| CStr::from_ptr(text))
+        };
+        text.unwrap_or(c"it gave no reason").to_string_lossy().into_owned()
+    }
+}
+
+const ONLY_POINTERS: &str = "a front end's handles are all of one type";
+
+fn unbox(handle: &dyn Any) -> Handle {
+    *handle.downcast_ref().expect(ONLY_POINTERS)
+}
+
+#[derive(Default)]
+struct Arguments {
+    handles: Vec<Handle>,
+    values: Vec<i64>,
+    /// The handles that are gone after the call.
+    taken: Vec<Handle>,
+}
+
+impl Arguments {
+    fn fetch(inputs: &[InputSpec], supply: &mut Supply<'_>) -> Self {
+        const CHECKED: &str = "a trace is checked against its schema before it is run";
+        let mut all = Self::default();
+        for input in inputs {
+            match input {
+                InputSpec::Read(_) | InputSpec::Parent(_) => {
+                    let slot = supply.shared.next().and_then(|slot| supply.slots[*slot].as_deref());
+                    all.handles.push(unbox(slot.expect(CHECKED)));
+                }
+                InputSpec::Take(_) => {
+                    let slot = supply.exclusive.next().and_then(Option::take);
+                    let handle = unbox(&*slot.expect(CHECKED));
+                    all.handles.push(handle);
+                    all.taken.push(handle);
+                }
+                InputSpec::Range { .. } => {
+                    let value = supply.values.next().and_then(|text| text.parse::<i64>().ok());
+                    all.values.push(value.expect(CHECKED));
+                }
+                InputSpec::Choice { labels, .. } => {
+                    let text = supply.values.next().copied().unwrap_or_default();
+                    let Some(position) = labels.iter().position(|label| label == text) else {
+                        enter::fail(format!("the worker does not know the value {text}"))
+                    };
+                    all.values.push(position as i64);
+                }
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,196 @@
+//! A check as a front end describes it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use serde::Deserialize;
+
+use crate::allow::Entry;
+use crate::check::Check;
+use crate::front_end::{FrontEnd, Launch};
+use crate::report::Report;
+use crate::schema::{Access, Domain, Param, Schema, Signature, Terms};
+use crate::settings::Settings;
+use crate::subject::SystemClock;
+use crate::worker::{Calls, Declaration};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Spec {
+    pub(super) kinds: Vec<String>,
+    pub(super) operations: Vec<OperationSpec>,
+    pub(super) gauges: Vec<String>,
+    /// The command has its own, from its flags.
+    #[cfg_attr(not(feature = "ffi"), expect(dead_code))]
+    pub(super) settings: SettingsSpec,
+    launch: LaunchSpec,
+    subject: String,
+    call_site: String,
+    thread: String,
+    repeat: Vec<String>,
+    may_fail: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OperationSpec {
+    name: String,
+    pub inputs: Vec<InputSpec>,
+    /// A position in `kinds`.
+    pub makes: Option<usize>,
+    may_fail: bool,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "lowercase")]
+pub(super) enum InputSpec {
+    /// A handle, by the position of its kind.
+    Read(usize),
+    Parent(usize),
+    Take(usize),
+    /// The call gets the integer. Both ends are included.
+    Range {
+        name: String,
+        low: i64,
+        high: i64,
+        step: u64,
+    },
+    /// The call gets the position of a label. Traces show the label itself.
+    Choice {
+        name: String,
+        labels: Vec<String>,
+    },
+}
+
+/// Times are in seconds.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(not(feature = "ffi"), expect(dead_code))]
+pub(super) struct SettingsSpec {
+    seed: Option<u64>,
+    cases: Option<u32>,
+    laps: Option<u32>,
+    time: Option<f64>,
+    deadline: Option<f64>,
+    call_timeout: Option<f64>,
+    memory_limit: Option<u64>,
+    max_retained: Option<u64>,
+    jobs: Option<usize>,
+    save: Option<bool>,
+    new_threads: Option<bool>,
+    name: Option<String>,
+    replay: Option<String>,
+    #[serde(default)]
+    allow: Vec<Entry>,
+    allow_file: Option<PathBuf>,
+}
+
+/// Paths and arguments are arrays of bytes, since they need not be UTF-8.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LaunchSpec {
+    program: Vec<u8>,
+    args: Vec<Vec<u8>>,
+    env: BTreeMap<String, String>,
+    cwd: Vec<u8>,
+    library: Vec<u8>,
+}
+
+impl Spec {
+    pub fn read(json: &[u8]) -> Result<Self, String> {
+        serde_json::from_slice(json).map_err(|why| format!("the check cannot be read: {why}"))
+    }
+
+    /// Plays this process's part in the check. Only a worker needs `calls`.
+    pub fn run(&self, check: Check, calls: Calls, is_cancelled: Arc<AtomicBool>) -> Report {
+        let front_end = Some(self.front_end(is_cancelled));
+        let check = Check { settings: Settings { front_end, ..check.settings } };
+        let api = Declaration { schema: self.schema(), calls, variants: Vec::new() };
+        check.run_at(&self.call_site, &api, &SystemClock::start(), &|_| {})
+    }
+
+    fn front_end(&self, is_cancelled: Arc<AtomicBool>) -> FrontEnd {
+        let word = |bytes: &Vec<u8>| OsString::from_vec(bytes.clone());
+        let LaunchSpec { program, args, env, cwd, library } = &self.launch;
+        FrontEnd {
+            launch: Launch {
+                program: word(program).into(),
+                args: args.iter().map(word).collect(),
+                env: env.clone().into_iter().collect(),
+                cwd: word(cwd).into(),
+                library: word(library).into(),
+            },
+            subject: self.subject.clone(),
+            thread: self.thread.clone(),
+            repeat: self.repeat.clone(),
+            may_fail: self.may_fail.clone(),
+            is_cancelled,
+        }
+    }
+
+    fn schema(&self) -> Schema {
+        let signature = |operation: &OperationSpec| Signature {
+            name: operation.name.clone(),
+            params: operation.inputs.iter().map(InputSpec::param).collect(),
+            terms: vec![Terms::default(); operation.inputs.len()],
+            makes: Vec::from_iter(operation.makes),
+            may_fail: operation.may_fail,
+            ..Signature::default()
+        };
+        Schema {
+            kinds: self.kinds.clone(),
+            operations: self.operations.iter().map(signature).collect(),
+            gauges: self.gauges.clone(),
+            // A handle is only a pointer here, so any thread can pass it back.
+            crossing: (0..self.kinds.len()).collect(),
+            ..Schema::default()
+        }
+    }
+}
+
+impl InputSpec {
+    fn param(&self) -> Param {
+        match self.clone() {
+            Self::Read(kind) => Param::Handle { kind, access: Access::Read },
+            Self::Parent(kind) => Param::Handle { kind, access: Access::Parent },
+            Self::Take(kind) => Param::Handle { kind, access: Access::Take },
+            Self::Range { name, low, high, step } => {
+                Param::Value { name, domain: Domain::of_integers(low, high, step) }
+            }
+            Self::Choice { name, labels } => {
+                Param::Value { name, domain: Domain::of_labels(labels) }
+            }
+        }
+    }
+}
+
+#[cfg(feature = "ffi")]
+impl SettingsSpec {
+    /// Unlike in Rust, laps stay on the calling thread unless the settings say otherwise.
+    pub fn to_check(&self) -> Result<Check, String> {
+        let time = |name: &str, seconds: Option<f64>| {
+            let time = seconds.map(std::time::Duration::try_from_secs_f64).transpose();
+            time.map_err(|_| format!("`{name}` must be a number of seconds, and not negative"))
+        };
+        let mut check = Check::new().new_threads(self.new_threads.unwrap_or(false));
+        check = self.seed.into_iter().fold(check, Check::seed);
+        check = self.cases.into_iter().fold(check, Check::cases);
+        check = self.laps.into_iter().fold(check, Check::laps);
+        check = time("time", self.time)?.into_iter().fold(check, Check::time);
+        check = time("deadline", self.deadline)?.into_iter().fold(check, Check::deadline);
+        let call_timeout = time("call_timeout", self.call_timeout)?;
+        check = call_timeout.into_iter().fold(check, Check::call_timeout);
+        check = self.memory_limit.into_iter().fold(check, Check::memory_limit);
+        check = self.max_retained.into_iter().fold(check, Check::max_retained);
+        check = self.jobs.into_iter().fold(check, Check::jobs);
+        check = self.save.into_iter().fold(check, Check::save);
+        check = self.name.as_deref().into_iter().fold(check, Check::name);
+        check = self.replay.as_deref().into_iter().fold(check, Check::replay);
+        check = self.allow.iter().cloned().map(Into::into).fold(check, Check::allow);
+        Ok(self.allow_file.iter().fold(check, Check::allow_file))
+    }
+}

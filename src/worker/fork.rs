@@ -1,0 +1,49 @@
+//! Whether a fork of a worker can stand for a new process.
+
+use std::fs;
+use std::os::fd::RawFd;
+use std::os::unix::fs::MetadataExt;
+
+use super::inherited::{self, Inherited};
+use super::{family, os};
+use crate::meter::process;
+
+/// A fork has none of the other threads, cannot wait for this process's children, and shares the
+/// position of each open file. So the code before the check must have left none of these behind.
+/// Returns what it has left.
+pub(super) fn obstacle(own_threads: usize, socket: RawFd, inherited: &Inherited) -> Option<String> {
+    if process::thread_count() != Some(own_threads) {
+        return Some("a thread running".into());
+    }
+    if family::has_children() {
+        return Some("a child process".into());
+    }
+    let Some(descriptors) = process::descriptors() else {
+        return Some("descriptors that cannot be listed".into());
+    };
+    let is_users = |fd: &RawFd| *fd != socket && inherited::was_opened_here(*fd, inherited);
+    let open = descriptors.into_iter().filter(is_users).find(|fd| !may_be_shared(*fd))?;
+    Some(format!("{} open", fs::read_link(path_of(open)).unwrap_or_default().display()))
+}
+
+/// Whether it makes no difference that runs share the descriptor. Test runners hold `/dev/null` and
+/// copies of the standard streams, and a log is written at its end wherever the position is.
+fn may_be_shared(descriptor: RawFd) -> bool {
+    let identity = |path: &str| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let own = identity(&path_of(descriptor));
+    let mut harmless = [0, 1, 2].map(path_of).into_iter().chain(["/dev/null".into()]);
+    own.is_some() && harmless.any(|path| identity(&path) == own) || os::only_appends(descriptor)
+}
+
+fn path_of(descriptor: RawFd) -> String {
+    format!("/proc/self/fd/{descriptor}")
+}
+
+/// Some libraries, such as OpenBLAS, start threads when they are loaded, stop them before any fork,
+/// and start them again when they are needed. One fork that does nothing gets those out of the way.
+#[cfg(feature = "ffi")]
+pub(crate) fn let_libraries_stop_their_threads() {
+    if process::thread_count() != Some(1) {
+        os::fork_and_exit();
+    }
+}
