@@ -29,7 +29,7 @@ def main() -> int:
     arguments = parser.parse_args()
     file: Path = arguments.file
     words = ["-m", "leakproof", "--", str(file)]
-    program = Program(str(file), words, os.getcwd(), {}, [sys.executable, *words])
+    program = Program(os.path.relpath(file), words, os.getcwd(), {}, [sys.executable, *words])
     try:
         declared = _declare.from_hints(_operations(_load(file)))
         spec = _check.spec(declared, {}, program, str(file))

@@ -258,6 +258,9 @@ impl Check {
             });
             report.repeat = Some(settings.line_to_repeat(report.seed, turn.test()));
             report.replay_flags = settings.flags_to_replay(report.seed);
+            if settings.front_end.is_some() {
+                report.replay_without_rust(settings.command.is_some());
+            }
             finish(&mut report);
             report
         };

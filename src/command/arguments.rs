@@ -47,12 +47,12 @@ const EXIT_STATUSES: &str =
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Search for leaks in a runtime while it loads and runs a model
+    /// Search for leaks in a runtime while it loads and runs a model, or in a Python file's functions
     #[command(after_help = EXIT_STATUSES)]
     Check {
-        /// Models, or folders to search for them [default: those in leakproof.toml, or without
+        /// Models, folders to search for them, or Python files [default: those in leakproof.toml, or without
         /// that file a small embedded model]
-        #[arg(value_name = "MODEL|DIR")]
+        #[arg(value_name = "MODEL|DIR|FILE.py")]
         models: Vec<PathBuf>,
         /// Check share I of N, from 1: of the models, or of the cases if there is one model
         #[arg(long, value_name = "I/N", value_parser = parse_shard)]

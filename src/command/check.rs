@@ -7,7 +7,7 @@ use super::given::Given;
 use super::output::Output;
 use super::runtimes::Task;
 use super::values::Words;
-use super::{many, progress};
+use super::{many, progress, python};
 use crate::inference::{Model, Runtime};
 use crate::report::{Results, Shard};
 use crate::settings::Invocation;
@@ -120,7 +120,10 @@ pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, Str
         Verb::Replay(_, text) => check.replay(text),
         Verb::Soak => check.soak(options.search.memory_limit()),
     };
-    let report = options.model.with_model(path, Run(check, options))?;
+    let report = match path.filter(|path| python::is_python(path)) {
+        Some(file) => python::check(file, check, &options.only)?,
+        None => options.model.with_model(path, Run(check, options))?,
+    };
     output.show(&report);
     output.finish_reports(&Results { checks: vec![report], shard })
 }

@@ -5,11 +5,12 @@ use std::fs::canonicalize;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, FromArgMatches};
+use clap::{ArgMatches, Args, FromArgMatches};
 
 use super::arguments::{Arguments, CheckOptions, Command, ModelOptions};
 use super::config::{self, Config, Entry};
 use super::folder::find_models;
+use super::python::is_python;
 use super::runtimes::Task;
 use crate::Check;
 use crate::inference::{Model, Outline, Runtime};
@@ -241,6 +242,9 @@ impl Given {
     /// have is dropped, if it was given for other models too.
     fn held_against(&self, path: Option<&Path>, is_one_of_many: bool) -> Result<Settled, String> {
         let mut settled = self.laid_over(path)?;
+        if path.is_some_and(is_python) {
+            return self.without_a_model(settled, is_one_of_many);
+        }
         let options = settled.model_options().clone();
         options.validate(path).map_err(|(flag, why)| settled.blame(flag, &why))?;
         let from_file = |flag: &'static str| {
@@ -280,6 +284,33 @@ impl Given {
         }
         settled.model_options().dims.retain(|(name, _)| !foreign.contains(name));
         Ok(Settled { foreign_dimensions: foreign, ..settled })
+    }
+
+    /// The command for a Python file. What is said of models is dropped if it may be meant for
+    /// others, and is otherwise refused.
+    fn without_a_model(
+        &self,
+        mut settled: Settled,
+        is_one_of_many: bool,
+    ) -> Result<Settled, String> {
+        let Some(options) = settled.command.check_options() else {
+            return Err("`profile` takes a model, and not a Python file".into());
+        };
+        let ModelOptions { config, no_config, .. } = std::mem::take(&mut options.model);
+        (options.model.config, options.model.no_config, options.repro) = (config, no_config, None);
+        let of_models = ModelOptions::augment_args(clap::Command::new(""));
+        let typed =
+            self.matches.subcommand().map(|(_, matches)| matches).filter(|_| !is_one_of_many);
+        let is_typed = |id: &str| {
+            typed.is_some_and(|it| it.value_source(id) == Some(ValueSource::CommandLine))
+        };
+        let misplaced = of_models.get_arguments().filter(|flag| is_typed(flag.get_id().as_str()));
+        let mut misplaced =
+            misplaced.filter_map(|flag| flag.get_long()).filter(|it| !it.ends_with("config"));
+        match misplaced.next().or(is_typed("repro").then_some("repro")) {
+            Some(flag) => Err(format!("--{flag} is for a model, and not for a Python file")),
+            None => Ok(settled),
+        }
     }
 }
 

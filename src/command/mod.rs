@@ -19,6 +19,7 @@ mod npy;
 mod output;
 mod profile;
 mod progress;
+mod python;
 mod requests;
 mod runtimes;
 mod values;

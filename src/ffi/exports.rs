@@ -40,7 +40,8 @@ unsafe extern "C" fn leakproof_check(
     let (json, foreign) = unsafe { (CStr::from_ptr(spec), Foreign::new(*callbacks, context)) };
     let check = || -> Result<Report, String> {
         let spec = Spec::read(json.to_bytes())?;
-        Ok(spec.run(spec.settings.to_check()?, foreign.calls(&spec), Arc::clone(&cancel.0)))
+        let api = spec.declaration(foreign.calls(&spec));
+        Ok(spec.run(spec.settings.to_check()?, &api, Arc::clone(&cancel.0)))
     };
     let report = panic::catch_unwind(AssertUnwindSafe(check))
         .unwrap_or_else(|_| Err("the engine panicked, which is a bug in leakproof".into()))

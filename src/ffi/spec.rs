@@ -14,7 +14,6 @@ use crate::check::Check;
 use crate::front_end::{FrontEnd, Launch};
 use crate::report::Report;
 use crate::schema::{Access, Domain, Param, Schema, Signature, Terms};
-use crate::settings::Settings;
 use crate::subject::SystemClock;
 use crate::worker::{Calls, Declaration};
 
@@ -105,12 +104,20 @@ impl Spec {
         serde_json::from_slice(json).map_err(|why| format!("the check cannot be read: {why}"))
     }
 
-    /// Plays this process's part in the check. Only a worker needs `calls`.
-    pub fn run(&self, check: Check, calls: Calls, is_cancelled: Arc<AtomicBool>) -> Report {
-        let front_end = Some(self.front_end(is_cancelled));
-        let check = Check { settings: Settings { front_end, ..check.settings } };
-        let api = Declaration { schema: self.schema(), calls, variants: Vec::new() };
-        check.run_at(&self.call_site, &api, &SystemClock::start(), &|_| {})
+    /// Only a worker needs the calls.
+    pub fn declaration(&self, calls: Calls) -> Declaration {
+        Declaration { schema: self.schema(), calls, variants: Vec::new() }
+    }
+
+    /// Plays this process's part in the check.
+    pub fn run(
+        &self,
+        mut check: Check,
+        api: &Declaration,
+        is_cancelled: Arc<AtomicBool>,
+    ) -> Report {
+        check.settings.front_end = Some(self.front_end(is_cancelled));
+        check.run_at(&self.call_site, api, &SystemClock::start(), &|_| {})
     }
 
     fn front_end(&self, is_cancelled: Arc<AtomicBool>) -> FrontEnd {

@@ -60,6 +60,8 @@ pub use litert::LiteRt;
 #[cfg(feature = "llama-cpp")]
 pub use llama_cpp::LlamaCpp;
 pub use model::Model;
+#[cfg(feature = "cli")]
+pub(crate) use model::leave_out_all_but;
 #[cfg(feature = "onnxruntime")]
 pub use onnxruntime::OnnxRuntime;
 #[cfg(feature = "openvino")]

@@ -244,7 +244,7 @@ fn add_variants<R: Runtime>(api: &mut Declaration, subject: &Subject<R>) {
     }
 }
 
-fn leave_out_all_but(schema: &mut Schema, names: &[String]) -> Result<(), String> {
+pub(crate) fn leave_out_all_but(schema: &mut Schema, names: &[String]) -> Result<(), String> {
     let operations = schema.operations.iter().map(|it| it.name.clone()).collect();
     let outline = Outline { dimensions: Vec::new(), operations };
     let chosen = names.iter().map(|name| outline.find_operation(name)).collect::<Result<_, _>>()?;

@@ -162,10 +162,17 @@ impl Report {
 
     /// The command that runs a finding's trace again. It has the flags of this check.
     pub(super) fn replay_line(&self, finding: &Finding) -> Option<String> {
-        finding.written.replay.clone().or_else(|| {
-            let saved = shell_word(finding.saved.as_ref().filter(|_| self.is_model)?);
-            Some(format!("leakproof replay {saved}{}", self.replay_flags))
-        })
+        let of_a_model = || replay_command(finding, &self.replay_flags).filter(|_| self.is_model);
+        finding.written.replay.clone().or_else(of_a_model)
+    }
+
+    /// Gives each finding a command that shows it again, in place of a test in Rust. Without the
+    /// `leakproof` command that is the check itself, which runs saved traces first.
+    pub(crate) fn replay_without_rust(&mut self, has_command: bool) {
+        for finding in self.findings.iter_mut().chain(&mut self.suspects) {
+            let command = replay_command(finding, &self.replay_flags).filter(|_| has_command);
+            finding.written.replay = command.or_else(|| self.repeat.clone());
+        }
     }
 
     fn write_replay(&self, out: &mut Toned, finding: &Finding) -> fmt::Result {
@@ -193,6 +200,10 @@ impl Report {
         )?;
         writeln!(out, "      }}")
     }
+}
+
+fn replay_command(finding: &Finding, flags: &str) -> Option<String> {
+    Some(format!("leakproof replay {}{flags}", shell_word(finding.saved.as_ref()?)))
 }
 
 fn write_summary(out: &mut Toned, coverage: &Coverage) -> fmt::Result {

@@ -195,7 +195,7 @@ impl Runner<'_> {
             }
             self.settler.keep_pace(lap);
             let is_spent = lap < to && self.stopwatch.has_worked_for(allowance);
-            let near_limit = self.read(lap, lap == to || is_spent || Settler::is_due(lap))?;
+            let near_limit = self.read(lap, lap == to || is_spent)?;
             self.laps = Some(lap);
             if lap == 1 && self.affords_every_stack {
                 meter::start(Detail { stacks: Stacks::All, ..self.job.detail });
@@ -232,13 +232,18 @@ impl Runner<'_> {
         self.read(self.laps.map_or(0, |laps| laps + 1), true).map(drop)
     }
 
-    fn read(&mut self, lap: u32, is_thorough: bool) -> Result<Option<Limit>, Stop> {
+    /// `is_last` says that the parent will judge the run at this lap.
+    fn read(&mut self, lap: u32, is_last: bool) -> Result<Option<Limit>, Stop> {
         let mut near_limit = None;
-        if is_thorough {
+        if is_last || Settler::is_due(lap) {
+            // A collection walks all that has piled up, so each doubling window gets only four. That
+            // is enough, since growth must show in the lowest reading of every window.
+            let collects = is_last || lap.is_multiple_of((lap.next_power_of_two() / 8).max(1));
+            let collect = || if collects { self.executor.collect_garbage() } else { Ok(()) };
             // A collection may tell a thread to end, and a thread may leave garbage behind.
-            self.executor.collect_garbage()?;
+            collect()?;
             if self.settler.settle(&mut self.clock) {
-                self.executor.collect_garbage()?;
+                collect()?;
             }
             near_limit = self.counts.read_process(lap);
         }
