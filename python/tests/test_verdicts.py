@@ -1,11 +1,14 @@
 """What is a leak in Python, and what only looks like one."""
 
+import collections
 import ctypes
 import functools
 import gc
+import itertools
 import os
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -24,6 +27,12 @@ def test_appending_to_a_list_fails_with_the_report():
     assert "LEAKPROOF_SEED=1 pytest " in str(raised.value)
     assert "#[test]" not in str(raised.value)
     assert kept == [], "the parent never calls an operation"
+
+
+def test_a_leak_is_not_found_again_once_the_interpreter_has_specialised_its_line(project):
+    project.write("ops.py", "kept = []\ndef run() -> None:\n    kept.append(object())")
+    output = project.command("check", "ops.py", "--laps=256", "--cases=8", "--seed=1")[1]
+    assert 1 <= output.count("found leak") <= 2
 
 
 def test_a_list_that_is_dropped_is_clean():
@@ -74,6 +83,21 @@ def test_a_bounded_cache_and_a_pool_are_clean():
         pool().submit(vector, key).result()
 
     leakproof.check(embed, **QUICK)
+
+
+def test_a_full_cache_does_not_hide_a_smaller_leak_of_the_same_type():
+    recent, slots, numbers = collections.deque(maxlen=100), [None] * 10**5, itertools.count()
+
+    def remember() -> None:
+        # Only a cache that is slow to fill has its bound remembered.
+        time.sleep(0.004)
+        recent.append(bytes(1000))
+
+    def leak() -> None:
+        slots[next(numbers)] = bytes(10)
+
+    [finding] = leakproof.search(remember, leak, **QUICK | {"cases": 0}).findings
+    assert "leak()" in finding.trace
 
 
 def test_a_run_has_the_random_numbers_that_a_new_process_would():

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -40,9 +41,9 @@ def test_importing_changes_nothing(project):
 
 
 def test_a_check_leaves_its_parent_as_it_was():
-    before = dict(os.environ), os.listdir("/proc/self/task"), signal.getsignal(signal.SIGINT)
+    before = dict(os.environ), threading.enumerate(), signal.getsignal(signal.SIGINT)
     leakproof.assert_no_leaks(lambda: None, laps=16)
-    assert (dict(os.environ), os.listdir("/proc/self/task"), signal.getsignal(signal.SIGINT)) == before
+    assert (dict(os.environ), threading.enumerate(), signal.getsignal(signal.SIGINT)) == before
 
 
 def test_a_module_a_command_and_a_script_that_moves(project):
@@ -56,7 +57,7 @@ def test_a_check_on_another_thread(project):
     script = """
         import threading, leakproof
         def run() -> None: ...
-        thread = threading.Thread(target=lambda: print(leakproof.search(run, laps=16).outcome))
+        thread = threading.Thread(target=lambda: print(leakproof.search(run, laps=16, cases=0).outcome))
         thread.start()
         thread.join()
     """

@@ -101,7 +101,13 @@ struct LaunchSpec {
 
 impl Spec {
     pub fn read(json: &[u8]) -> Result<Self, String> {
-        serde_json::from_slice(json).map_err(|why| format!("the check cannot be read: {why}"))
+        let reader = &mut serde_json::Deserializer::from_slice(json);
+        serde_path_to_error::deserialize(reader).map_err(|error| {
+            let (path, why) = (error.path().to_string(), error.inner().to_string());
+            // Nobody has seen the JSON, so a position in it would not help.
+            let why = why.rsplit_once(" at line ").map_or(&*why, |(why, _)| why);
+            format!("`{}` cannot be read: {why}", path.trim_start_matches("settings."))
+        })
     }
 
     /// Only a worker needs the calls.

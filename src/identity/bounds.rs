@@ -5,21 +5,27 @@
 
 use std::collections::HashMap;
 
-use crate::readings::Resource;
+use crate::readings::{Actor, Resource, Site};
 use crate::report::Frame;
 
-/// The code that allocates, whichever operation called it.
+/// The code that allocates.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Origin(Resource, Vec<(Option<String>, u64)>);
+pub(crate) struct Origin(Resource, Option<Actor>, Vec<(Option<String>, u64)>);
 
 impl Origin {
     /// The innermost frame alone may be a helper that every allocation goes through.
     const FRAMES: usize = 4;
 
     /// `stack` is the subject's own frames, innermost first. Without one there is no origin.
-    pub fn new(resource: Resource, stack: &[Frame]) -> Option<Self> {
-        let frames = stack.iter().take(Self::FRAMES).map(|it| (it.library.clone(), it.offset));
-        (!stack.is_empty()).then(|| Self(resource, frames.collect()))
+    ///
+    /// Compiled code is known by its innermost frames, whichever operation called it. In an
+    /// interpreter those are the same for every list or string, so a full cache would hide a
+    /// smaller leak. There the operation and the whole stack count.
+    pub fn new(site: &Site, stack: &[Frame], is_interpreted: bool) -> Option<Self> {
+        let most = if is_interpreted { stack.len() } else { Self::FRAMES };
+        let frames = stack.iter().take(most).map(|it| (it.library.clone(), it.offset));
+        let actor = is_interpreted.then_some(site.actor);
+        (!stack.is_empty()).then(|| Self(site.resource, actor, frames.collect()))
     }
 }
 

@@ -89,6 +89,14 @@ impl Leak {
         sites_of(readings, &ids)
     }
 
+    /// The roots that are the same buffer as `site`, under another stack. A buffer keeps the first
+    /// stack that was taken for it, and an interpreter that has since specialised the line gives
+    /// another.
+    pub fn twins_of(&self, site: &Site) -> impl Iterator<Item = Site> {
+        let is_twin = self.regrows(site) && !self.roots.contains(site);
+        self.roots.iter().filter(move |root| is_twin && root.actor == site.actor).cloned()
+    }
+
     pub fn covers(&self, site: &Site) -> bool {
         self.is_root(site) || self.members.contains(site)
     }

@@ -40,6 +40,8 @@ class Settings(TypedDict, total=False):
 
 def for_the_engine(settings: Settings) -> dict[str, Any]:
     """The settings as plain data. One that is None is left at its default."""
+    import json
+
     plain: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
     for name in plain.keys() - Settings.__annotations__.keys():
         raise TypeError(f"there is no setting `{name}`; there are {', '.join(Settings.__annotations__)}")
@@ -50,4 +52,9 @@ def for_the_engine(settings: Settings) -> dict[str, Any]:
         if not all(isinstance(allowance, Allowance) for allowance in allowances):
             raise TypeError("`allow` must be a list, such as [leakproof.Allowance('a known bug', operation='run')]")
         plain["allow"] = [allowance._asdict() for allowance in allowances]
+    for name, value in plain.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise TypeError(f"`{name}` is {value!r}: pass a plain, finite number or a string") from None
     return plain

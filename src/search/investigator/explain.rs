@@ -125,6 +125,7 @@ pub(super) fn growth(
     };
     cures.retain(|_| findings.known.cures_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));
+    roots.extend(leak.twins_of(root));
     findings.known.add(roots, members, cures);
 
     let finding = Finding {

@@ -138,7 +138,8 @@ pub(super) fn by_origin(
     let mut origins: HashMap<Origin, (Vec<u32>, i64)> = HashMap::new();
     for (id, site) in ids.iter().map(|id| (*id, readings.site(*id))).filter(|(_, site)| !site.early)
     {
-        if let Some(origin) = Origin::new(site.resource, &lab.symbols().stack(&site.stack)) {
+        let stack = lab.symbols().stack(&site.stack);
+        if let Some(origin) = Origin::new(site, &stack, lab.settings.front_end.is_some()) {
             origins.entry(origin).or_default().0.push(id);
         }
     }
