@@ -4,7 +4,9 @@ import collections
 import ctypes
 import functools
 import gc
+import importlib
 import itertools
+import json
 import os
 import random
 import threading
@@ -65,6 +67,31 @@ def cycle(size=0) -> None:
 
 def test_cycles_are_clean_even_if_their_garbage_passes_the_memory_limit():
     leakproof.check(cycle, functools.partial(cycle, 100_000), memory_limit=250_000, **QUICK)
+
+
+def test_garbage_is_in_no_reading_even_if_a_large_heap_is_seldom_collected():
+    def hold() -> list:
+        return [[] for _ in range(10**5)]
+
+    def run(heap: list) -> None:
+        # The type cache keeps each new string, as it does those of `PyObject_GetAttrString`.
+        hasattr(heap, "".join(["na", "me"]))
+        cycle(10_000)
+
+    report = leakproof.search(hold, run, replay="list0 = hold()\nrepeat {\n run(list0)\n}", laps=1024)
+    amounts = [amount for lap, amount in json.loads(report.to_json())["coverage"]["curve"] if lap >= 64]
+    assert (report.outcome, len(set(amounts))) == ("clean", 1)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_numpy_arrays_of_many_sizes_are_clean(is_lazy):
+    if not is_lazy:
+        importlib.import_module("numpy")
+
+    def run(size: Annotated[int, range(1, 2000)]) -> None:
+        importlib.import_module("numpy").ones(size, "u1")
+
+    leakproof.check(run, **QUICK | {"cases": 0})
 
 
 def test_cycles_leak_in_a_program_that_has_turned_the_collector_off():

@@ -16,7 +16,7 @@ pub use once::Once;
 pub use returns::{Called, Created, Several};
 
 use crate::schema::Signature;
-use crate::worker::{Call, Cross, Declaration, Event, Failure, Supply};
+use crate::worker::{Call, Cross, Declaration, Failure, Supply};
 
 /// A kind of handle, such as a model or a tensor. Made by [`Api::handle`].
 pub struct Handle<T> {
@@ -96,12 +96,7 @@ impl Api {
 
     /// Has each worker run `start` once, before its first trace.
     pub(crate) fn on_start(&mut self, start: impl Fn() + Send + Sync + 'static) {
-        self.declared.calls.on_event = Some(Box::new(move |event| {
-            if event == Event::Start {
-                start();
-            }
-            Ok(())
-        }));
+        self.declared.calls.start = Some(Box::new(start));
     }
 
     /// Declares a kind of handle that is destroyed by `Drop`.

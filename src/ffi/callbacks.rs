@@ -76,6 +76,7 @@ impl Foreign {
             releasers: Vec::new(),
             crossers: kinds.map(|kind| (kind, cross)).collect(),
             gauges: gauges.map(|index| Box::new(move || self.gauge(index)) as _).collect(),
+            start: None,
             on_event: Some(Box::new(move |event| self.notify(event))),
         }
     }

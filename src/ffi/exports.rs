@@ -88,6 +88,17 @@ extern "C" fn leakproof_sees(block: *const c_void) -> bool {
     crate::meter::is_recorded(block.addr())
 }
 
+/// `free`, in the form that allocator tables such as NumPy's have it. A front end puts it in place
+/// of a function that would keep the block in a pool.
+///
+/// # Safety
+/// As for `free`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakproof_free_sized(_context: *mut c_void, block: *mut c_void, _size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::free(block) }
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = restore_preload;

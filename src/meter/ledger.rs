@@ -112,12 +112,14 @@ pub(crate) fn start(detail: Detail) {
     }
 }
 
-/// Takes the reading that ends the current lap.
-pub(crate) fn next_lap() {
+/// Ends the current lap. Without a reading, its changes are part of the next one.
+pub(crate) fn next_lap(takes_reading: bool) {
     let meter = InMeter::enter();
     let ledger = &mut *lock(&meter);
     ledger.recent.charge(&mut ledger.sites);
-    ledger.sites.read(ledger.lap, &mut ledger.changes);
+    if takes_reading {
+        ledger.sites.read(ledger.lap, &mut ledger.changes);
+    }
     ledger.lap += 1;
     if ledger.lap == 2 && recent::are_slots_used() {
         recent::use_slots(false);
@@ -128,6 +130,10 @@ pub(crate) fn live_bytes_and_mappings() -> (i64, usize) {
     let meter = InMeter::enter();
     let ledger = lock(&meter);
     (ledger.sites.live_bytes, ledger.mappings.len())
+}
+
+pub(crate) fn live_blocks() -> i64 {
+    lock(&InMeter::enter()).sites.live_blocks
 }
 
 /// The subject's live bytes, with what its threads have done since the last reading.

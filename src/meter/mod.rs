@@ -38,8 +38,8 @@ pub(crate) use hooks::count_in_this_process;
 pub use hooks::is_on;
 pub(crate) use hooks::{WORKER_VARIABLE, fork_runner, stop};
 pub(crate) use ledger::{
-    allocated_at, describe_site, freed_behind_hooks, live_bytes_and_mappings, live_bytes_now,
-    next_lap, site_count, start, take_changes,
+    allocated_at, describe_site, freed_behind_hooks, live_blocks, live_bytes_and_mappings,
+    live_bytes_now, next_lap, site_count, start, take_changes,
 };
 #[cfg(feature = "ffi")]
 pub(crate) use plant::is_recorded;

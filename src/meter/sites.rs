@@ -44,6 +44,7 @@ pub(super) struct Sites {
     frames: Pages<usize>,
     touched: Pages<u32>,
     pub live_bytes: i64,
+    pub live_blocks: i64,
 }
 
 impl Sites {
@@ -54,6 +55,7 @@ impl Sites {
             frames: Pages::new(),
             touched: Pages::new(),
             live_bytes: 0,
+            live_blocks: 0,
         }
     }
 
@@ -129,6 +131,7 @@ impl Sites {
             return;
         }
         self.live_bytes += bytes;
+        self.live_blocks += blocks;
         let site = &mut self.sites[id as usize - 1];
         site.live = (site.live.0 + bytes, site.live.1 + blocks);
         if !site.touched {

@@ -32,6 +32,9 @@ pub(crate) struct Calls {
     /// For each kind that may cross threads, makes a handle fit to send.
     pub crossers: BTreeMap<usize, Cross>,
     pub gauges: Vec<Gauge>,
+    /// Runs once in each worker, before its first trace.
+    pub start: Option<Box<dyn Fn() + Send + Sync>>,
+    /// For a subject in a language that has a runtime of its own, with a garbage collector.
     pub on_event: Option<Listener>,
 }
 
@@ -52,7 +55,7 @@ pub(crate) enum Event {
     BeforeFork = 1,
     AfterForkInParent = 2,
     AfterForkInChild = 3,
-    /// A reading that counts is about to be taken, so garbage should be collected.
+    /// A reading is about to be taken, so garbage should be collected.
     BeforeReading = 4,
     /// On the new thread of a lap, before and after the lap.
     ThreadBegins = 5,

@@ -152,6 +152,10 @@ impl<'a> Executor<'a> {
         result
     }
 
+    pub fn has_garbage(&self) -> bool {
+        self.program.subject.on_event.is_some()
+    }
+
     pub fn collect_garbage(&self) -> Result<(), Stop> {
         notify(self.program.pulse, self.program.subject, Event::BeforeReading)
     }

@@ -15,6 +15,7 @@ mod execute;
 pub(crate) mod family;
 pub(crate) mod folder;
 pub(crate) mod fork;
+mod garbage;
 pub mod hooks;
 pub(crate) mod inherited;
 pub(crate) mod invitation;

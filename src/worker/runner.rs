@@ -9,6 +9,7 @@ use super::Declaration;
 use super::counts::Counts;
 use super::effort::{Stopwatch, cpu_time};
 use super::execute::{Drawn, Executor};
+use super::garbage;
 use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop, Timing, Variant};
 use super::pulse::Pulse;
 use super::settle::{Settler, is_at_a_standstill};
@@ -200,13 +201,8 @@ impl Runner<'_> {
             if lap == 1 && self.affords_every_stack {
                 meter::start(Detail { stacks: Stacks::All, ..self.job.detail });
             }
-            if let Some(limit) = near_limit {
+            if let Some(limit) = near_limit.or_else(|| self.over_memory_limit(lap)) {
                 return Err(Stop::Limit(limit));
-            }
-            if self.over_memory_limit(lap).is_some() {
-                // Garbage that only waits for a collection must not end the run.
-                self.executor.collect_garbage()?;
-                self.over_memory_limit(lap).map_or(Ok(()), |limit| Err(Stop::Limit(limit)))?;
             }
             if is_spent {
                 return Err(Stop::Spent);
@@ -234,21 +230,28 @@ impl Runner<'_> {
 
     /// `is_last` says that the parent will judge the run at this lap.
     fn read(&mut self, lap: u32, is_last: bool) -> Result<Option<Limit>, Stop> {
+        let has_garbage = self.executor.has_garbage();
+        // Garbage that only waits for a collection must not end the run either.
+        let collects = has_garbage
+            && (is_last
+                || garbage::is_due(lap, meter::live_blocks())
+                || self.over_memory_limit(lap).is_some());
+        if collects {
+            self.executor.collect_garbage()?;
+        }
         let mut near_limit = None;
         if is_last || Settler::is_due(lap) {
-            // A collection walks all that has piled up, so each doubling window gets only four. That
-            // is enough, since growth must show in the lowest reading of every window.
-            let collects = is_last || lap.is_multiple_of((lap.next_power_of_two() / 8).max(1));
-            let collect = || if collects { self.executor.collect_garbage() } else { Ok(()) };
-            // A collection may tell a thread to end, and a thread may leave garbage behind.
-            collect()?;
-            if self.settler.settle(&mut self.clock) {
-                collect()?;
+            // The collection may have told a thread to end, and a thread may leave garbage behind.
+            if self.settler.settle(&mut self.clock) && collects {
+                self.executor.collect_garbage()?;
             }
             near_limit = self.counts.read_process(lap);
         }
-        self.counts.read_gauges(lap)?;
-        meter::next_lap();
+        let takes_reading = collects || !has_garbage;
+        if takes_reading {
+            self.counts.read_gauges(lap)?;
+        }
+        meter::next_lap(takes_reading);
         Ok(near_limit)
     }
 

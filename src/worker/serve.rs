@@ -57,6 +57,7 @@ impl Connection {
             Ok(meters) => meters,
             Err(why) => self.refuse(why),
         };
+        api.calls.start.iter().for_each(|start| start());
         if let Err(why) = api.calls.notify(Event::Start) {
             self.refuse(why);
         }

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import _engine, _launch
+from . import _engine, _launch, _numpy
 
 # What `PyGILState_Ensure` returns to a thread that already holds the lock.
 HELD_ALREADY = 0
@@ -21,6 +21,7 @@ def _c_function(name: str, *parameters: Any) -> Any:
 class Interpreter:
     def __init__(self) -> None:
         self._random_state: object = None
+        self._has_numpy = False
         self._after_fork = _c_function("PyOS_AfterFork_Child")
         self._release_thread = _c_function("PyGILState_Release", ctypes.c_int)
         self._clear_caches: Callable[[], None] = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -47,6 +48,7 @@ class Interpreter:
             _launch.test.stop_recording()
         if "random" in sys.modules:
             self._random_state = sys.modules["random"].getstate()
+        self._has_numpy = _numpy.stop_pooling()
         # What the set-up made is left out of later collections, which makes them a thousand times quicker.
         gc.collect()
         gc.freeze()
@@ -58,6 +60,8 @@ class Interpreter:
             sys.modules["random"].setstate(self._random_state)
 
     def _collect(self) -> None:
+        # An operation may import it.
+        self._has_numpy = self._has_numpy or _numpy.stop_pooling()
         self._clear_caches()
         # In a program that has turned the collector off, a cycle is a leak.
         if gc.isenabled() and gc.get_threshold()[0] > 0:
