@@ -148,6 +148,11 @@ impl Settings {
         self.provenance.runtime.is_some()
     }
 
+    /// Whether stacks end in an interpreter's own code, which is the same for every line it runs.
+    pub fn is_interpreted(&self) -> bool {
+        self.front_end.is_some()
+    }
+
     /// Which share of the cases to run, from 0, and of how many.
     pub fn share(&self) -> (usize, usize) {
         let shard = self.command.as_ref().and_then(|command| command.shard);

@@ -39,6 +39,25 @@ pub(crate) struct Leak {
     pub clock_step: Option<ClockStep>,
 }
 
+/// A growing buffer, known by its operation and by where it is replaced with a larger one.
+///
+/// A buffer keeps the first stack that was taken for it. In an interpreter, that stack depends on
+/// whether the line had been specialised by then, and so differs from run to run.
+pub(crate) struct Buffer {
+    actor: Actor,
+    regrown_at: HashSet<Address>,
+}
+
+impl Buffer {
+    pub fn grows_at(&self, site: &Site) -> bool {
+        site.actor == self.actor && passes_through(site, &self.regrown_at)
+    }
+}
+
+fn passes_through(site: &Site, places: &HashSet<Address>) -> bool {
+    !site.early && site.stack.iter().any(|at| places.contains(at))
+}
+
 impl Leak {
     /// `is_subjects` says whether an address is in the subject's own code, and not in an allocator
     /// or a standard library.
@@ -78,8 +97,7 @@ impl Leak {
     }
 
     fn regrows(&self, site: &Site) -> bool {
-        let is_there = |places: &HashSet<Address>| site.stack.iter().any(|at| places.contains(at));
-        !site.early && self.regrown_at.as_ref().is_some_and(is_there)
+        self.regrown_at.as_ref().is_some_and(|places| passes_through(site, places))
     }
 
     /// The sites that the buffer had moved on from by this lap. A shorter run ends with it there.
@@ -89,12 +107,14 @@ impl Leak {
         sites_of(readings, &ids)
     }
 
-    /// The roots that are the same buffer as `site`, under another stack. A buffer keeps the first
-    /// stack that was taken for it, and an interpreter that has since specialised the line gives
-    /// another.
-    pub fn twins_of(&self, site: &Site) -> impl Iterator<Item = Site> {
-        let is_twin = self.regrows(site) && !self.roots.contains(site);
-        self.roots.iter().filter(move |root| is_twin && root.actor == site.actor).cloned()
+    /// The buffer that grows in the operation of `root`, if a buffer is what grows.
+    pub fn buffer(&self, root: &Site) -> Option<Buffer> {
+        Some(Buffer { actor: root.actor, regrown_at: self.regrown_at.clone()? })
+    }
+
+    /// Whether the site is a root, in one of the operations that the leak was seen in.
+    pub fn is_own_root(&self, site: &Site) -> bool {
+        self.is_root(site) && self.roots.iter().any(|root| root.actor == site.actor)
     }
 
     pub fn covers(&self, site: &Site) -> bool {

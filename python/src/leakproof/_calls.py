@@ -40,7 +40,10 @@ class Calls:
     def _call(self, _: None, index: int, handles: Any, values: Any, made: Any, is_quoted: bool) -> bool:
         operation = self._operations[index]
         try:
-            held = _make(operation, handles, values)
+            args, keywords = _arguments(operation, handles, values)
+            # A traceback that the subject keeps holds this frame, and would add these to its leak.
+            del handles, values
+            held = _hold(operation, operation.function(*args, **keywords))
             if operation.makes is None:
                 _clean_up(held)
             else:
@@ -80,7 +83,7 @@ class Calls:
         return False
 
 
-def _make(operation: Operation, handles: Any, values: Any) -> Held:
+def _arguments(operation: Operation, handles: Any, values: Any) -> tuple[list[object], dict[str, object]]:
     args, keywords = [], {}
     next_handle = next_value = 0
     for name, source, is_keyword in operation.inputs:
@@ -94,7 +97,10 @@ def _make(operation: Operation, handles: Any, values: Any) -> Held:
             keywords[name] = argument
         else:
             args.append(argument)
-    result = operation.function(*args, **keywords)
+    return args, keywords
+
+
+def _hold(operation: Operation, result: object) -> Held:
     if inspect.iscoroutine(result):
         result.close()
         raise TypeError(f"`{operation.name}` returned a coroutine, which does nothing until it is passed to asyncio.run")

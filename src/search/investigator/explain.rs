@@ -125,8 +125,8 @@ pub(super) fn growth(
     };
     cures.retain(|_| findings.known.cures_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));
-    roots.extend(leak.twins_of(root));
-    findings.known.add(roots, members, cures);
+    let buffer = evidence.leak(lab, group).buffer(root).filter(|_| lab.settings.is_interpreted());
+    findings.known.add(roots, buffer, members, cures);
 
     let finding = Finding {
         allowance: allowance(lab, findings, trace, [root, readings.site(largest)], &growth),
