@@ -3,13 +3,10 @@
 use std::collections::HashSet;
 
 use super::Group;
-use super::leak::Buffer;
 use crate::readings::{Readings, Site};
 
 struct Entry {
     roots: HashSet<Site>,
-    /// If there is one, it is a root under whichever stack it has.
-    buffer: Option<Buffer>,
     /// What leaks along with the roots. Where no root leaks, these are open again: a buffer that
     /// is lost with its tensor may also be lost by itself.
     members: HashSet<Site>,
@@ -18,10 +15,6 @@ struct Entry {
 }
 
 impl Entry {
-    fn is_root(&self, site: &Site) -> bool {
-        self.roots.contains(site) || self.buffer.as_ref().is_some_and(|it| it.grows_at(site))
-    }
-
     fn applies_to(&self, readings: &Readings) -> bool {
         !self.cures.iter().any(|cure| readings.looped.contains(cure))
     }
@@ -41,14 +34,8 @@ impl Known {
         self.entries.is_empty()
     }
 
-    pub fn add(
-        &mut self,
-        roots: HashSet<Site>,
-        buffer: Option<Buffer>,
-        members: HashSet<Site>,
-        cures: Vec<usize>,
-    ) {
-        self.entries.push(Entry { roots, buffer, members, cures });
+    pub fn add(&mut self, roots: HashSet<Site>, members: HashSet<Site>, cures: Vec<usize>) {
+        self.entries.push(Entry { roots, members, cures });
     }
 
     /// The operations that are known to release growth at these sites.
@@ -61,7 +48,7 @@ impl Known {
     pub fn absorb(&mut self, readings: &Readings, group: &Group) -> bool {
         let holds = |entry: &&mut Entry| {
             entry.applies_to(readings)
-                && group.roots.iter().any(|id| entry.is_root(readings.site(*id)))
+                && group.roots.iter().any(|id| entry.roots.contains(readings.site(*id)))
         };
         let entry = self.entries.iter_mut().find(holds);
         entry.map(|entry| entry.members.extend(sites_of(readings, &group.sites))).is_some()
@@ -70,7 +57,7 @@ impl Known {
     fn present<'a>(&'a self, readings: &'a Readings) -> impl Iterator<Item = &'a Entry> {
         let sites = || readings.sites.values().map(|(site, _)| site).filter(|site| !site.early);
         self.entries.iter().filter(move |entry| {
-            entry.applies_to(readings) && sites().any(|site| entry.is_root(site))
+            entry.applies_to(readings) && sites().any(|site| entry.roots.contains(site))
         })
     }
 
@@ -81,6 +68,6 @@ impl Known {
     /// Accepts the sites of a run that no finding accounts for.
     pub fn filter<'a>(&'a self, readings: &'a Readings) -> impl Fn(&Site) -> bool + 'a {
         let present: Vec<&Entry> = self.present(readings).collect();
-        move |site| !present.iter().any(|e| e.is_root(site) || e.members.contains(site))
+        move |site| !present.iter().any(|e| e.roots.contains(site) || e.members.contains(site))
     }
 }

@@ -39,25 +39,6 @@ pub(crate) struct Leak {
     pub clock_step: Option<ClockStep>,
 }
 
-/// A growing buffer, known by its operation and by where it is replaced with a larger one.
-///
-/// A buffer keeps the first stack that was taken for it. In an interpreter, that stack depends on
-/// whether the line had been specialised by then, and so differs from run to run.
-pub(crate) struct Buffer {
-    actor: Actor,
-    regrown_at: HashSet<Address>,
-}
-
-impl Buffer {
-    pub fn grows_at(&self, site: &Site) -> bool {
-        site.actor == self.actor && passes_through(site, &self.regrown_at)
-    }
-}
-
-fn passes_through(site: &Site, places: &HashSet<Address>) -> bool {
-    !site.early && site.stack.iter().any(|at| places.contains(at))
-}
-
 impl Leak {
     /// `is_subjects` says whether an address is in the subject's own code, and not in an allocator
     /// or a standard library.
@@ -97,7 +78,8 @@ impl Leak {
     }
 
     fn regrows(&self, site: &Site) -> bool {
-        self.regrown_at.as_ref().is_some_and(|places| passes_through(site, places))
+        let is_there = |places: &HashSet<Address>| site.stack.iter().any(|at| places.contains(at));
+        !site.early && self.regrown_at.as_ref().is_some_and(is_there)
     }
 
     /// The sites that the buffer had moved on from by this lap. A shorter run ends with it there.
@@ -105,11 +87,6 @@ impl Leak {
         let mut ids = readings.select(|site| self.regrows(site));
         ids.retain(|id| readings.series(*id).at(laps).blocks == 0);
         sites_of(readings, &ids)
-    }
-
-    /// The buffer that grows in the operation of `root`, if a buffer is what grows.
-    pub fn buffer(&self, root: &Site) -> Option<Buffer> {
-        Some(Buffer { actor: root.actor, regrown_at: self.regrown_at.clone()? })
     }
 
     /// Whether the site is a root, in one of the operations that the leak was seen in.

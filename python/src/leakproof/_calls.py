@@ -103,7 +103,9 @@ def _arguments(operation: Operation, handles: Any, values: Any) -> tuple[list[ob
 def _hold(operation: Operation, result: object) -> Held:
     if inspect.iscoroutine(result):
         result.close()
-        raise TypeError(f"`{operation.name}` returned a coroutine, which does nothing until it is passed to asyncio.run")
+        raise TypeError(
+            f"`{operation.name}` returned a coroutine, which does nothing until it is passed to asyncio.run"
+        )
     # What `contextlib.contextmanager` returns has its generator in `gen`.
     generator = getattr(result, "gen", result) if operation.yields else None
     if inspect.isgenerator(generator):

@@ -103,7 +103,7 @@ def _read_result(operation: Operation, annotation: object, hints: Hints, kinds: 
         annotation = hints.owner
     if annotation is inspect.Signature.empty:
         raise TypeError(
-            f"{where} has no type hint: write `def {operation.name}(..) -> None`, or the type of the handle that it makes"
+            f"{where} has no type hint: write `def {operation.name}(..) -> None`, or the type of what it makes"
         )
     hint = _evaluate(hints, annotation, where)
     operation.yields = _is_generator(operation.function)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p, py_object
 from pathlib import Path
+from typing import Any
 
 LIBRARY = Path(__file__).absolute().with_name("libleakproof.so")
 
@@ -23,7 +24,7 @@ class Callbacks(ctypes.Structure):
 def library() -> ctypes.CDLL:
     """Opening it hooks nothing. In a worker it has been preloaded, and this finds that copy."""
     opened = ctypes.CDLL(str(LIBRARY))
-    for function, result, parameters in (
+    signatures: list[tuple[Any, Any, list[Any]]] = [
         (opened.leakproof_check, c_void_p, [c_char_p, POINTER(Callbacks), c_void_p, c_void_p]),
         (opened.leakproof_free, None, [c_void_p]),
         (opened.leakproof_cancel_new, c_void_p, []),
@@ -31,6 +32,7 @@ def library() -> ctypes.CDLL:
         (opened.leakproof_cancel_free, None, [c_void_p]),
         (opened.leakproof_is_worker, c_bool, []),
         (opened.leakproof_sees, c_bool, [c_void_p]),
-    ):
+    ]
+    for function, result, parameters in signatures:
         function.restype, function.argtypes = result, parameters
     return opened

@@ -99,7 +99,7 @@ def _program(item: pytest.Item) -> _launch.Program:
 
 def _stop_recording() -> None:
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    sys.unraisablehook, threading.excepthook = sys.__unraisablehook__, threading.__excepthook__
+    sys.unraisablehook, threading.excepthook = sys.__unraisablehook__, vars(threading)["__excepthook__"]
     warnings.showwarning = lambda *args, **keywords: None
     for logger in [logging.root, *logging.root.manager.loggerDict.values()]:
         if isinstance(logger, logging.Logger):

@@ -125,8 +125,12 @@ pub(super) fn growth(
     };
     cures.retain(|_| findings.known.cures_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));
-    let buffer = evidence.leak(lab, group).buffer(root).filter(|_| lab.settings.is_interpreted());
-    findings.known.add(roots, buffer, members, cures);
+    // An interpreter gives a line another stack once it has specialised it, and a buffer keeps the
+    // first that was taken. So the first run may know this leak by roots that the last run lacks.
+    if lab.settings.is_interpreted() {
+        roots.extend(leak.roots.iter().filter(|site| site.actor == root.actor).cloned());
+    }
+    findings.known.add(roots, members, cures);
 
     let finding = Finding {
         allowance: allowance(lab, findings, trace, [root, readings.site(largest)], &growth),
