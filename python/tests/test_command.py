@@ -53,6 +53,13 @@ def test_the_usual_flags_work_and_a_finding_can_be_replayed(app):
     assert app.command("replay", finding["saved"], "--laps", "64")[0] == 1
 
 
+def test_a_stack_names_the_interpreters_functions_though_the_parent_is_the_command(app):
+    app.command("check", "my app/ops.py", *QUICK, "--json", "r.json")
+    [finding] = json.loads((app.folder / "r.json").read_text())["results"][0]["findings"]
+    assert any("_PyEval_EvalFrameDefault" in frame for frame in finding["stack"])
+    assert not any("leakproof" in (frame["library"] or "") for frame in finding["frames"])
+
+
 def test_standard_output_has_only_the_json(app):
     status, output = app.run("sh", "-c", '"$@" 2>/dev/null', "-", COMMAND, "check", "my app/ops.py", *QUICK, "--json=-")
     assert (status, json.loads(output)["results"][0]["outcome"]) == (1, "findings")

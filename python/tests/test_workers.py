@@ -85,6 +85,26 @@ def test_a_workers_children_get_the_users_own_preload(project, preload):
     assert project.script(script, env={"LD_PRELOAD": preload} if preload else {})[0] == 0
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+def test_a_thread_may_allocate_after_many_libraries_with_thread_locals_were_opened(project):
+    project.write("local.c", "__thread int count; int next(void) { return count++; }")
+    assert project.run("cc", "-shared", "-fPIC", "local.c", "-o", "local.so")[0] == 0
+    # Since glibc 2.39, the thread's next use of `__tls_get_addr` calls `malloc` for a larger table.
+    script = """
+        import ctypes, shutil, tempfile, functools, leakproof
+        from concurrent.futures import ThreadPoolExecutor
+        @functools.cache
+        def open_all() -> None:
+            with ThreadPoolExecutor(1) as pool, tempfile.TemporaryDirectory() as folder:
+                pool.submit(int).result()
+                for number in range(40):
+                    ctypes.CDLL(shutil.copy("local.so", f"{folder}/{number}.so")).next()
+                pool.submit(bytes, 600).result()
+        leakproof.check(open_all, laps=16, cases=0)
+    """
+    assert project.script(script) == (0, "")
+
+
 def test_the_program_is_started_once_unless_it_cannot_fork(project):
     script = """
         import logging, threading, numpy, leakproof

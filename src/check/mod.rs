@@ -300,13 +300,8 @@ impl Check {
     }
 
     pub(crate) fn subject(&self, test: Option<&str>) -> String {
-        let front_ends = self.settings.front_end.as_ref().map(|it| it.subject.as_str());
-        self.settings
-            .name
-            .as_deref()
-            .or(front_ends)
-            .or(test)
-            .map_or_else(program_name, str::to_owned)
+        let usual = self.settings.front_end.as_ref().map(|it| it.subject.as_str()).or(test);
+        self.settings.name.as_deref().or(usual).map_or_else(program_name, str::to_owned)
     }
 }
 

@@ -47,11 +47,11 @@ const EXIT_STATUSES: &str =
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Search for leaks in a runtime while it loads and runs a model, or in a Python file's functions
+    /// Search for leaks in a runtime while it loads and runs a model, or in Python functions
     #[command(after_help = EXIT_STATUSES)]
     Check {
-        /// Models, folders to search for them, or Python files [default: those in leakproof.toml, or without
-        /// that file a small embedded model]
+        /// Models, folders to search for them, or Python files [default: those in leakproof.toml,
+        /// or without that file a small embedded model]
         #[arg(value_name = "MODEL|DIR|FILE.py")]
         models: Vec<PathBuf>,
         /// Check share I of N, from 1: of the models, or of the cases if there is one model

@@ -85,12 +85,17 @@ mod preloaded {
     static BEFORE_MAIN: extern "C" fn() = measure;
 
     extern "C" fn measure() {
-        // SAFETY: the name is a C string, and `getauxval` has no preconditions.
-        let (malloc, executable) = unsafe {
-            (libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()), libc::getauxval(libc::AT_PHDR))
+        // The program sees this library's names if it was preloaded, and not if it is being opened.
+        // The address of `malloc` would not tell, as it may be that of a stub in the executable.
+        // SAFETY: the name is a C string, and a failure is cleared for the program's own calls.
+        let (export, executable) = unsafe {
+            let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
+            let export = libc::dlsym(program, c"leakproof_check".as_ptr());
+            libc::dlerror();
+            (export, libc::getauxval(libc::AT_PHDR))
         };
         let own = library_of((&raw const DISTANCE).cast_mut().cast());
-        if library_of(malloc) == own && library_of(executable as *mut _) != own {
+        if library_of(export) == own && library_of(executable as *mut _) != own {
             let context = CONTEXT.with(std::ptr::from_ref).expose_provenance();
             DISTANCE.store(context.wrapping_sub(this_thread()), Relaxed);
         }

@@ -115,3 +115,11 @@ fn the_environment_wins_and_a_failure_gives_the_line_that_repeats_it() {
     assert!(text.contains(&line) && text.contains("a horizon of 32 laps"), "{text}");
     assert!(with_laps("many").contains("LEAKPROOF_LAPS is \"many\": invalid digit"));
 }
+
+#[test]
+fn laps_stay_on_one_thread_if_new_threads_are_turned_off() {
+    thread_local!(static WARMED_UP: () = lose(64));
+    let declare = |api: &mut leakproof::Api| _ = api.call("run", (), |()| WARMED_UP.with(|()| {}));
+    assert_eq!(quick().run(declare).outcome(), Outcome::Findings);
+    assert_eq!(quick().new_threads(false).run(declare).outcome(), Outcome::Clean);
+}
