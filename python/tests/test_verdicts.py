@@ -78,7 +78,8 @@ def test_garbage_is_in_no_reading_even_if_a_large_heap_is_seldom_collected():
         hasattr(heap, "".join(["na", "me"]))
         cycle(10_000)
 
-    report = leakproof.search(hold, run, replay="list0 = hold()\nrepeat {\n run(list0)\n}", laps=1024)
+    # At its 1,024th call, Python 3.10 gives a function a cache, which is no garbage.
+    report = leakproof.search(hold, run, replay="list0 = hold()\nrepeat {\n run(list0)\n}", laps=512)
     amounts = [amount for lap, amount in json.loads(report.to_json())["coverage"]["curve"] if lap >= 64]
     assert (report.outcome, len(set(amounts))) == ("clean", 1)
 
