@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("venv", type=Path, help="an environment with leakproof, and Python 3.10 or 3.11")
     parser.add_argument("names", nargs="*", help="the cases to check; all of them by default")
     parser.add_argument("--one-seed", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     venv = arguments.venv.absolute()
     versions = [(name, version) for name in arguments.names or CASES for version in SEEDS if version in CASES[name]]
     for name, version in versions:
