@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -38,6 +39,13 @@ class Project:
     def script(self, text, *flags, **options):
         self.write("script.py", text)
         return self.python(*flags, "script.py", **options)
+
+    def findings(self, text, name="script.py"):
+        """The findings of a script that prints a report as JSON."""
+        self.write(name, text)
+        status, output = self.python(name)
+        assert status == 0
+        return json.loads(output[output.index("{\n") :])["findings"]
 
     def command(self, *words):
         return self.run(COMMAND, *words)

@@ -93,7 +93,9 @@ pub(crate) fn describe(
 fn holder(schema: &Schema, symbols: &mut Symbols, trace: &Trace, path: &Path) -> Holder {
     let root = match &path.root {
         Root::Handle(id) => handle_names(schema, trace).remove(id).unwrap_or_default(),
-        Root::Static(address) => format!("the static {}", symbols.name_static(address)),
+        Root::Static { module, offset } => {
+            format!("the static {}", symbols.name_static(module, *offset))
+        }
         Root::ThreadLocal => "a thread-local".into(),
         Root::Thread => "another thread".into(),
         Root::Stack => "a variable made before the check".into(),

@@ -36,10 +36,20 @@ const LIBRARY_SOURCES: [&str; 6] = [
 const LIBRARY_FILES: [&str; 6] =
     ["libc.so", "libpthread.so", "libstdc++.so", "libc++.so", "libgcc_s.so", "ld-linux"];
 
+/// Through these, Python calls a C function.
+const BRIDGES: [&str; 3] = ["_ctypes.", "_cffi_backend.", "libffi"];
+
+/// The engine as a shared library, which has no symbols but those that it exports.
+const PRELOADED: &str = "libleakproof.so";
+
 pub(super) fn role(frame: &Frame) -> Role {
     let function = frame.function.as_deref().unwrap_or_default();
     let file = frame.file.as_deref().unwrap_or_default();
     let library = frame.library.as_deref().unwrap_or_default();
+    if frame.is_python() {
+        let is_own = file.rsplit_once("/leakproof/_").is_some_and(|(_, rest)| !rest.contains('/'));
+        return if is_own { Role::Harness } else { Role::Subject };
+    }
     let path = owner(function);
     let in_harness = |rest: Option<&str>| {
         rest.is_some_and(|rest| HARNESS_MODULES.iter().any(|module| rest.starts_with(module)))
@@ -48,6 +58,7 @@ pub(super) fn role(frame: &Frame) -> Role {
         || in_harness(file.strip_prefix(concat!(env!("CARGO_MANIFEST_DIR"), "/src/")))
         || path.starts_with("stats_alloc::")
         || file.contains("/stats_alloc-")
+        || library == PRELOADED
         || is_c_hook(function)
         || RUST_HOOKS.contains(&function.trim_start_matches("__rustc::"))
     {
@@ -55,6 +66,7 @@ pub(super) fn role(frame: &Frame) -> Role {
     } else if LIBRARY_NAMESPACES.iter().any(|namespace| path.starts_with(namespace))
         || LIBRARY_SOURCES.iter().any(|source| file.contains(source))
         || is_standard_library(library)
+        || BRIDGES.iter().any(|start| library.starts_with(start))
         || is_operator_new(function)
     {
         Role::Library

@@ -1,7 +1,7 @@
 //! Addresses to functions, files and lines. It runs in the parent, from the files on disk.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::fold::{self, Role};
 use super::module::Module;
@@ -32,9 +32,19 @@ impl Resolved {
         let library = whole.library.as_deref().map(|path| file_name(path).to_owned());
         let mut short = Frame { library, ..whole.clone() };
         let role = fold::role(&short);
-        short.file = short.file.as_deref().map(shorten_path);
+        let shorten = if short.is_python() { shorten_python_path } else { shorten_path };
+        short.file = short.file.as_deref().map(shorten);
         Self { short, whole, role }
     }
+}
+
+/// An installed file begins at `site-packages`, and one of the standard library at a folder such as
+/// `python3.12`. The user's own begins where the check runs.
+fn shorten_python_path(path: &str) -> String {
+    let starts = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
+    let installed = starts.filter(|rest| Frame::is_installed_path(rest)).last();
+    let own = || Path::new(path).strip_prefix(std::env::current_dir().ok()?).ok()?.to_str();
+    installed.or_else(own).unwrap_or(path).to_owned()
 }
 
 fn bare_frame(library: Option<String>, offset: u64) -> Frame {
@@ -62,8 +72,10 @@ impl Symbols {
         for address in addresses {
             let kept = self.frames_at(address).iter().filter(|it| it.role != Role::Harness);
             stack.extend(kept.map(|it| it.whole.clone()));
-            if address.module.as_deref().is_some_and(closed::was_closed) {
-                stack.push(bare_frame(None, address.offset));
+            if let Address::Native { module: Some(module), offset } = address
+                && closed::was_closed(module)
+            {
+                stack.push(bare_frame(None, *offset));
             }
         }
         stack
@@ -96,11 +108,10 @@ impl Symbols {
     }
 
     /// The name of the static that holds an address, or else its library and offset.
-    pub fn name_static(&mut self, address: &Address) -> String {
-        let module = address.module.as_deref().unwrap_or_default();
+    pub fn name_static(&mut self, module: &str, offset: u64) -> String {
         let path = self.module_path(module);
-        let place = || format!("at {}+{:#x}", file_name(&path), address.offset);
-        self.module(module).symbol_covering(address.offset).unwrap_or_else(place)
+        let place = || format!("at {}+{offset:#x}", file_name(&path));
+        self.module(module).symbol_covering(offset).unwrap_or_else(place)
     }
 
     /// An address names the executable with an empty string.
@@ -122,8 +133,16 @@ impl Symbols {
 
     fn frames_at(&mut self, address: &Address) -> &[Resolved] {
         if !self.frames.contains_key(address) {
-            let frames = self.resolve(address).into_iter().map(Resolved::new).collect();
-            self.frames.insert(address.clone(), frames);
+            let frames = match address {
+                Address::Native { module, offset } => self.resolve(module.as_deref(), *offset),
+                Address::Python { file, function, line } => vec![Frame {
+                    function: Some(function.clone()),
+                    file: Some(file.clone()),
+                    line: Some(*line).filter(|line| *line > 0),
+                    ..bare_frame(None, (*line).into())
+                }],
+            };
+            self.frames.insert(address.clone(), frames.into_iter().map(Resolved::new).collect());
         }
         &self.frames[address]
     }
@@ -137,14 +156,13 @@ impl Symbols {
     }
 
     /// The function at a return address, after those inlined into it.
-    fn resolve(&mut self, address: &Address) -> Vec<Frame> {
-        let bare =
-            bare_frame(address.module.as_deref().map(|it| self.module_path(it)), address.offset);
-        let Some(module) = address.module.as_deref().map(|module| self.module(module)) else {
+    fn resolve(&mut self, module: Option<&str>, offset: u64) -> Vec<Frame> {
+        let bare = bare_frame(module.map(|it| self.module_path(it)), offset);
+        let Some(module) = module.map(|module| self.module(module)) else {
             return vec![bare];
         };
         // A return address may already belong to the line after the call.
-        let call = address.offset.saturating_sub(1);
+        let call = offset.saturating_sub(1);
         let mut frames = Vec::new();
         if let Some(Ok(mut found)) = module.lines().map(|lines| lines.find_frames(call)) {
             while let Ok(Some(frame)) = found.next() {

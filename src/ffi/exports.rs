@@ -88,6 +88,18 @@ extern "C" fn leakproof_sees(block: *const c_void) -> bool {
     crate::meter::is_recorded(block.addr())
 }
 
+/// Makes the meter count Python's objects as a heap of their own, and put its frames in stacks.
+/// Returns whether that could be done.
+///
+/// # Safety
+/// The interpreter takes each of its blocks from `malloc`.
+#[cfg(c_hooks)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakproof_attach_python() -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { crate::meter::cpython::attach() }.is_some()
+}
+
 /// `free`, in the form that allocator tables such as NumPy's have it. A front end puts it in place
 /// of a function that would keep the block in a pool.
 ///

@@ -18,12 +18,13 @@ impl Origin {
 
     /// `stack` is the subject's own frames, innermost first. Without one there is no origin.
     ///
-    /// Compiled code is known by its innermost frames, whichever operation called it. In an
-    /// interpreter those are the same for every list or string, so a full cache would hide a
+    /// Compiled code is known by its innermost frames, whichever operation called it. Under an
+    /// interpreter those are the same for every array or tensor, so a full cache would hide a
     /// smaller leak. There the operation and the whole stack count.
     pub fn new(site: &Site, stack: &[Frame], is_interpreted: bool) -> Option<Self> {
         let most = if is_interpreted { stack.len() } else { Self::FRAMES };
-        let frames = stack.iter().take(most).map(|it| (it.library.clone(), it.offset));
+        let place = |it: &Frame| (it.library.clone().or_else(|| it.file.clone()), it.offset);
+        let frames = stack.iter().take(most).map(place);
         let actor = is_interpreted.then_some(site.actor);
         (!stack.is_empty()).then(|| Self(site.resource, actor, frames.collect()))
     }

@@ -11,7 +11,10 @@ const FRAMES: usize = 2;
 /// `growth` leads with the root of the leak, since its largest site can differ from model to model.
 pub(crate) fn of_growth(kind: Kind, growth: &Accumulation) -> String {
     let place = |part: &Part| {
-        let frames = part.stack.iter().take(FRAMES).map(Frame::place);
+        // A library makes every array or tensor in one place, so the line that asked for it counts.
+        let line = part.stack.iter().position(Frame::is_own_python).filter(|at| *at >= FRAMES);
+        let frames = part.stack.iter().take(FRAMES).chain(line.map(|at| &part.stack[at]));
+        let frames = frames.map(Frame::place);
         [part.resource.clone()].into_iter().chain(frames).collect::<Vec<_>>().join(" ")
     };
     // Of an object's several buffers, any may be the largest when a run ends.

@@ -12,43 +12,68 @@ use std::ptr;
 use super::hooks::{self, Contents};
 pub use super::mappings::{mmap, mremap, munmap};
 use super::{allocator, context, recent};
-use crate::readings::Resource::CHeap;
+use crate::readings::Resource::{self, CHeap};
 
 /// # Safety
 /// `block` is null, or fresh from glibc with `size` bytes.
 #[inline(always)]
-unsafe fn record(block: *mut c_void, size: usize, contents: Contents) -> *mut c_void {
+unsafe fn record(
+    heap: Resource,
+    block: *mut c_void,
+    size: usize,
+    contents: Contents,
+) -> *mut c_void {
     let is_done = context::with(
         #[inline(always)]
-        |context| context.in_meter.get() || recent::note(context, CHeap, block as usize, size),
+        |context| context.in_meter.get() || recent::note(context, heap, block as usize, size),
     );
     // SAFETY: the caller's promise.
-    if is_done { block } else { unsafe { record_in_ledger(block, size, contents) } }
+    if is_done { block } else { unsafe { record_in_ledger(heap, block, size, contents) } }
 }
 
 /// PERF: kept apart, so that the usual path saves few registers.
 #[inline(never)]
-unsafe fn record_in_ledger(block: *mut c_void, size: usize, contents: Contents) -> *mut c_void {
+unsafe fn record_in_ledger(
+    heap: Resource,
+    block: *mut c_void,
+    size: usize,
+    contents: Contents,
+) -> *mut c_void {
     if let Some(meter) = hooks::enter() {
         // SAFETY: the caller's promise.
-        unsafe { hooks::allocated(&meter, CHeap, block.cast(), size, contents) };
+        unsafe { hooks::allocated(&meter, heap, block.cast(), size, contents) };
     }
     block
 }
 
 pub unsafe fn malloc(size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { malloc_on(CHeap, size) }
+}
+
+/// As `malloc`, for a block that counts as part of `heap`.
+#[inline(always)]
+pub(super) unsafe fn malloc_on(heap: Resource, size: usize) -> *mut c_void {
     // SAFETY: the block is fresh.
-    unsafe { record(allocator::malloc(size), size, Contents::Unset) }
+    unsafe { record(heap, allocator::malloc(size), size, Contents::Unset) }
 }
 
 pub unsafe fn calloc(count: usize, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { calloc_on(CHeap, count, size) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn calloc_on(heap: Resource, count: usize, size: usize) -> *mut c_void {
     // SAFETY: the block is fresh, and null if the product overflows.
-    unsafe { record(allocator::calloc(count, size), count.wrapping_mul(size), Contents::Zeroed) }
+    unsafe {
+        record(heap, allocator::calloc(count, size), count.wrapping_mul(size), Contents::Zeroed)
+    }
 }
 
 pub unsafe fn memalign(alignment: usize, size: usize) -> *mut c_void {
     // SAFETY: the block is fresh.
-    unsafe { record(allocator::memalign(alignment, size), size, Contents::Unset) }
+    unsafe { record(CHeap, allocator::memalign(alignment, size), size, Contents::Unset) }
 }
 
 pub unsafe fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
@@ -78,11 +103,17 @@ pub unsafe fn pvalloc(size: usize) -> *mut c_void {
 }
 
 pub unsafe fn realloc(old: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { realloc_on(CHeap, old, size) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn realloc_on(heap: Resource, old: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller's promise. With the two special cases gone, glibc's `realloc` behaves
     // as `reallocating` requires.
     unsafe {
         if old.is_null() {
-            return malloc(size);
+            return malloc_on(heap, size);
         }
         if size == 0 {
             free(old);
@@ -90,7 +121,7 @@ pub unsafe fn realloc(old: *mut c_void, size: usize) -> *mut c_void {
         }
         let pass = &mut || allocator::realloc(old, size).cast();
         match hooks::enter() {
-            Some(meter) => hooks::reallocating(&meter, CHeap, old as usize, size, pass).cast(),
+            Some(meter) => hooks::reallocating(&meter, heap, old as usize, size, pass).cast(),
             None => pass().cast(),
         }
     }

@@ -171,6 +171,7 @@ fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledg
     // A library may be closed again before anyone asks what its addresses meant.
     modules::record_loaded(meter);
     let mut ledger = lock(meter);
+    stack.python_frames().for_each(|frame| ledger.lines.record(&frame));
     let (anywhere, modules) = (ledger.modules.hash(stack.frames()), ledger.modules.len());
     let site = ledger.sites.add_stack(origin, stack.frames(), anywhere, modules);
     (ledger, site)
@@ -193,7 +194,7 @@ pub(super) enum Contents {
 #[cfg_attr(not(c_hooks), allow(unused_variables))]
 unsafe fn usable_size(resource: Resource, block: *mut u8, size: usize) -> usize {
     #[cfg(c_hooks)]
-    if let Resource::CHeap = resource {
+    if resource.is_from_malloc() {
         // SAFETY: the caller's promise.
         return unsafe { libc::malloc_usable_size(block.cast()) };
     }

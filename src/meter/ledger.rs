@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::blocks::{Block, HeapBlocks, Ranges};
 use super::context::InMeter;
+use super::lines::Lines;
 use super::modules::Modules;
 use super::pages::Pages;
 use super::recent::{self, AllRecent};
@@ -21,6 +22,7 @@ pub(super) struct Ledger {
     pub mappings: Ranges,
     pub sites: Sites,
     pub modules: Modules,
+    pub lines: Lines,
     /// Bytes that were freed but kept from the allocator, so that no address is used again.
     pub retired: usize,
     /// `None` unless someone has asked for it.
@@ -37,6 +39,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     mappings: Ranges::new(),
     sites: Sites::new(),
     modules: Modules::new(),
+    lines: Lines::new(),
     retired: 0,
     usage: None,
     changes: Pages::new(),
@@ -172,11 +175,13 @@ pub(crate) fn describe_site(id: u32) -> Site {
     let meter = InMeter::enter();
     let ledger = lock(&meter);
     let site = ledger.sites.get(id);
-    let frames = ledger.sites.frames(site).iter();
+    let locate = |frame: &usize| {
+        ledger.lines.locate(*frame).unwrap_or_else(|| ledger.modules.locate(*frame, site.modules))
+    };
     Site {
         resource: site.origin.resource,
         actor: site.origin.actor,
         early: site.origin.early,
-        stack: frames.map(|frame| ledger.modules.locate(*frame, site.modules)).collect(),
+        stack: ledger.sites.frames(site).iter().map(locate).collect(),
     }
 }

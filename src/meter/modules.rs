@@ -62,12 +62,18 @@ impl Modules {
 
     /// What `address` meant when only the first `known` modules had been seen.
     pub fn locate(&self, address: usize, known: usize) -> Address {
+        let (module, offset) = self.place(address, known);
+        Address::Native { module, offset }
+    }
+
+    /// The same, as the module's path and an offset.
+    pub fn place(&self, address: usize, known: usize) -> (Option<String>, u64) {
         match self.holding(address, known) {
-            Some((module, path)) => Address {
-                module: Some(OsStr::from_bytes(path).to_string_lossy().into_owned()),
-                offset: (address - module.bias) as u64,
-            },
-            None => Address { module: None, offset: address as u64 },
+            Some((module, path)) => {
+                let path = OsStr::from_bytes(path).to_string_lossy().into_owned();
+                (Some(path), (address - module.bias) as u64)
+            }
+            None => (None, address as u64),
         }
     }
 

@@ -30,11 +30,12 @@ const GROUP: usize = 4;
 const MOST_THREADS: usize = 32;
 
 // A slot's entry is one word, so that a reading never sees half of it. From the lowest bit: the
-// size, the depth, the actor (0 for the harness), and three flags.
+// size, the depth, the actor (0 for the harness), and four flags.
 const SIZE_BITS: u32 = 20;
-const DEPTH_BITS: u32 = 22;
+const DEPTH_BITS: u32 = 21;
 const ACTOR_SHIFT: u32 = SIZE_BITS + DEPTH_BITS;
-const ON_C_HEAP: u64 = 1 << 61;
+const ON_C_HEAP: u64 = 1 << 60;
+const ON_PYTHON_HEAP: u64 = 1 << 61;
 const EARLY: u64 = 1 << 62;
 const IN_USE: u64 = 1 << 63;
 
@@ -84,6 +85,7 @@ pub(super) fn note(context: &Context, heap: Resource, address: usize, size: usiz
     }
     let entry = flags
         | if heap == Resource::CHeap { ON_C_HEAP } else { 0 }
+        | if heap == Resource::PythonHeap { ON_PYTHON_HEAP } else { 0 }
         | u64::from(context.actor.get()) << ACTOR_SHIFT
         | (context.depth() as u64 % (1 << DEPTH_BITS)) << SIZE_BITS
         | size as u64;
@@ -139,7 +141,11 @@ fn size_of_entry(entry: u64) -> usize {
 fn site_of_entry(entry: u64, sites: &mut Sites) -> u32 {
     let actor = Actor::from_code(((entry % ON_C_HEAP) >> ACTOR_SHIFT) as u32);
     actor.map_or(UNCOUNTED, |actor| {
-        let resource = if entry & ON_C_HEAP == 0 { Resource::RustHeap } else { Resource::CHeap };
+        let resource = match entry & (ON_C_HEAP | ON_PYTHON_HEAP) {
+            0 => Resource::RustHeap,
+            ON_C_HEAP => Resource::CHeap,
+            _ => Resource::PythonHeap,
+        };
         let depth = ((entry >> SIZE_BITS) % (1 << DEPTH_BITS)) as usize;
         sites.find_or_add(Origin { resource, actor, early: entry & EARLY != 0, depth }, &[], 0)
     })

@@ -49,12 +49,19 @@ impl Actor {
     }
 }
 
-/// An address that means the same in every process.
+/// A place in the program that means the same in every process.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Address {
-    /// The library's path; empty for the executable, and `None` outside any file.
-    pub module: Option<String>,
-    pub offset: u64,
+pub(crate) enum Address {
+    Native {
+        /// The library's path; empty for the executable, and `None` outside any file.
+        module: Option<String>,
+        offset: u64,
+    },
+    Python {
+        file: String,
+        function: String,
+        line: u32,
+    },
 }
 
 /// Where blocks were made. With a stack, it is the same in every run that reaches that code.
@@ -65,7 +72,7 @@ pub(crate) struct Site {
     /// Made in the setup or the first lap. Kept apart, so that the release of such blocks cannot
     /// cancel a leak.
     pub early: bool,
-    /// Return addresses, innermost first. Empty if no stack was taken.
+    /// Innermost first. Empty if no stack was taken.
     pub stack: Vec<Address>,
 }
 

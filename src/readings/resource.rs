@@ -28,6 +28,8 @@ macro_rules! define_resources {
         pub(crate) enum Resource {
             RustHeap,
             CHeap,
+            /// Python's objects and their buffers.
+            PythonHeap,
             Mmap,
             $($variant,)*
             Gauge(u16),
@@ -36,6 +38,7 @@ macro_rules! define_resources {
         const BUILT_IN: &[Row] = &[
             Row::memory(Resource::RustHeap, "rust-heap", "Rust heap"),
             Row::memory(Resource::CHeap, "c-heap", "C heap"),
+            Row::memory(Resource::PythonHeap, "python-heap", "Python heap"),
             Row::memory(Resource::Mmap, "mmap", "mappings"),
             $(Row {
                 resource: Resource::$variant,
@@ -49,10 +52,11 @@ macro_rules! define_resources {
             /// A small number that differs for each resource.
             #[inline(always)]
             pub fn code(self) -> u32 {
-                enum Code { RustHeap, CHeap, Mmap, $($variant,)* FirstGauge }
+                enum Code { RustHeap, CHeap, PythonHeap, Mmap, $($variant,)* FirstGauge }
                 match self {
                     Self::RustHeap => Code::RustHeap as u32,
                     Self::CHeap => Code::CHeap as u32,
+                    Self::PythonHeap => Code::PythonHeap as u32,
                     Self::Mmap => Code::Mmap as u32,
                     $(Self::$variant => Code::$variant as u32,)*
                     Self::Gauge(index) => Code::FirstGauge as u32 + index as u32,
@@ -80,7 +84,12 @@ impl Row {
 
 impl Resource {
     pub fn is_heap(self) -> bool {
-        matches!(self, Self::RustHeap | Self::CHeap)
+        self == Self::RustHeap || self.is_from_malloc()
+    }
+
+    #[inline(always)]
+    pub fn is_from_malloc(self) -> bool {
+        matches!(self, Self::CHeap | Self::PythonHeap)
     }
 
     /// Whether it comes in blocks, with addresses and stacks, or is only a count.

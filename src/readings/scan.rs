@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Site};
+use super::Site;
 
 /// What is known of the blocks that one site made, from some lap on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -57,7 +57,11 @@ pub(crate) struct Path {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Root {
     Handle(u32),
-    Static(Address),
+    /// As in [`Address::Native`](super::Address::Native).
+    Static {
+        module: String,
+        offset: u64,
+    },
     ThreadLocal,
     /// The stack, registers or thread-locals of another thread.
     Thread,

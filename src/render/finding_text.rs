@@ -1,5 +1,6 @@
 //! One finding, as text.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use super::memory_text::cures;
@@ -197,7 +198,7 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
             writeln!(out)?;
         } else {
             writeln!(out, ", allocated {}, by", made_in(part))?;
-            write_stack(out, &part.stack[..part.stack.len().min(2)], 2)?;
+            write_frames(out, &part.stack, 2)?;
         }
     }
     if let Some(more @ 1..) = growth.parts.len().checked_sub(PARTS_SHOWN) {
@@ -322,13 +323,14 @@ pub(super) fn routes_without_a_loop(growth: &Accumulation) -> Vec<&str> {
 
 /// Whether the meter takes stacks for the site's resource. Other resources are only counted.
 pub(super) fn has_stacks(site: &Part) -> bool {
-    matches!(site.resource.as_str(), "rust-heap" | "c-heap" | "mmap")
+    matches!(site.resource.as_str(), "rust-heap" | "c-heap" | "python-heap" | "mmap")
 }
 
 /// Without debug information a Rust program has no lines. An operation's closure is then often
 /// inlined into the harness, which leaves no frame of the subject's at all.
 pub(super) fn hint_for_lines(site: &Part) -> Option<&'static str> {
-    let is_rust = site.resource == "rust-heap" || site.stack.is_empty();
+    let is_rust =
+        site.resource == "rust-heap" || site.stack.is_empty() && site.resource != "python-heap";
     let has_lines = site.stack.iter().any(|frame| frame.line().is_some());
     (has_stacks(site) && is_rust && !has_lines).then_some(
         "for source lines and inlined frames, build with `debug = \"limited\"` in the Cargo \
@@ -347,17 +349,38 @@ pub(super) fn name(frame: &Frame) -> String {
     frame.function().map_or_else(|| "?".into(), short_name)
 }
 
+/// The positions of about `most` frames. They are the innermost ones, but for the user's own lines
+/// of Python, which may lie under any number of a library's frames.
+pub(super) fn frames_shown(stack: &[Frame], most: usize) -> Vec<usize> {
+    let own = (0..stack.len()).filter(|at| stack[*at].is_own_python()).take(most.div_ceil(2));
+    let mut shown: BTreeSet<usize> = own.collect();
+    for at in 0..stack.len() {
+        if shown.len() < most {
+            shown.insert(at);
+        }
+    }
+    shown.into_iter().collect()
+}
+
 pub(crate) fn write_stack(out: &mut String, stack: &[Frame], most: usize) -> fmt::Result {
-    let shown = &stack[..stack.len().min(most)];
-    let widths = shown.iter().map(|frame| name(frame).chars().count());
-    let width = widths.filter(|width| *width <= WIDEST_NAME).max().unwrap_or(0);
-    shown
-        .iter()
-        .try_for_each(|frame| writeln!(out, "    {:width$}   {}", name(frame), frame.place()))?;
-    match stack.len() - shown.len() {
+    let next = write_frames(out, stack, most)?;
+    match stack.len() - next {
         0 => Ok(()),
         more => writeln!(out, "    and {}", count(more as f64, "more frame")),
     }
+}
+
+/// Returns the position after the last that is shown.
+fn write_frames(out: &mut String, stack: &[Frame], most: usize) -> Result<usize, fmt::Error> {
+    let shown = frames_shown(stack, most);
+    let widths = shown.iter().map(|at| name(&stack[*at]).chars().count());
+    let width = widths.filter(|width| *width <= WIDEST_NAME).max().unwrap_or(0);
+    shown.into_iter().try_fold(0, |next, at| {
+        if at > next {
+            writeln!(out, "    ({} between)", count((at - next) as f64, "frame"))?;
+        }
+        writeln!(out, "    {:width$}   {}", name(&stack[at]), stack[at].place()).map(|()| at + 1)
+    })
 }
 
 fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {

@@ -31,6 +31,25 @@ impl Frame {
         self.line
     }
 
+    /// Whether it is a line of Python. Native code that has a source file also has a library.
+    pub(crate) fn is_python(&self) -> bool {
+        self.library.is_none() && self.file.is_some()
+    }
+
+    /// Whether it is a line of the user's own Python, and not of a package or the standard library.
+    pub(crate) fn is_own_python(&self) -> bool {
+        self.is_python() && !self.file().is_some_and(Self::is_installed_path)
+    }
+
+    /// Whether a path begins with a folder that Python installs into, or is no file's at all.
+    pub(crate) fn is_installed_path(path: &str) -> bool {
+        let folder = path.split('/').next().unwrap_or_default();
+        let version = folder.strip_prefix("python3.");
+        ["site-packages", "dist-packages"].contains(&folder)
+            || version.is_some_and(|minor| minor.parse::<u8>().is_ok())
+            || path.starts_with("<frozen ")
+    }
+
     pub(crate) fn place(&self) -> String {
         match (&self.file, self.line, &self.library) {
             (Some(file), Some(line), _) => format!("{file}:{line}"),
@@ -43,7 +62,8 @@ impl Frame {
     /// Code that is inlined twice has two addresses and one place.
     pub(crate) fn is_same_place(&self, other: &Self) -> bool {
         let by_line = self.line.is_some() && (&self.file, self.line) == (&other.file, other.line);
-        let by_address = (&self.library, self.offset) == (&other.library, other.offset);
+        let by_address =
+            !self.is_python() && (&self.library, self.offset) == (&other.library, other.offset);
         self.function == other.function && (by_line || by_address)
     }
 }

@@ -36,6 +36,12 @@ pub(super) fn report(
              which is slow; do that inside an operation instead"
         ));
     }
+    if let Some(version) = lab.runs.ready().unknown_python {
+        warnings.push(format!(
+            "this release of leakproof cannot read the frames of Python {version}, so stacks have \
+             no lines of Python, and two leaks may show as one; upgrade leakproof"
+        ));
+    }
     let explained: Vec<_> =
         found.iter().filter_map(Found::place).map(|place| place.actor).collect();
     let (mut findings, mut suspects, mut allowed) = (Vec::new(), Vec::new(), Vec::new());

@@ -54,7 +54,7 @@ pub(crate) fn rises(
         rises.extend((trend != Trend::Level).then(|| Rise { sites: vec![id], trend }));
         trend != Trend::Steady
     });
-    for resource in [Resource::RustHeap, Resource::CHeap, Resource::Mmap] {
+    for resource in [Resource::RustHeap, Resource::CHeap, Resource::PythonHeap, Resource::Mmap] {
         let mut sites = open.clone();
         sites.retain(|id| readings.site(*id).resource == resource);
         if sites.len() > 1 {

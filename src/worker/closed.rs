@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::loaded;
-use crate::readings::Site;
+use crate::readings::{Address, Site};
 
 thread_local! {
     /// In the parent, the closed libraries of the check that runs on this thread.
@@ -30,7 +30,10 @@ pub(super) struct NamedLibraries(BTreeSet<u64>);
 impl NamedLibraries {
     pub fn note_closed(&mut self, new_sites: &[(u32, Site)], closed: &ClosedLibraries) {
         let addresses = new_sites.iter().flat_map(|(_, site)| &site.stack);
-        let paths = addresses.filter_map(|address| address.module.as_deref());
+        let paths = addresses.filter_map(|address| match address {
+            Address::Native { module, .. } => module.as_deref(),
+            Address::Python { .. } => None,
+        });
         self.0.extend(paths.filter(|path| !path.is_empty()).map(key));
         if self.0.is_empty() {
             return;

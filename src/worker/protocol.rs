@@ -41,6 +41,8 @@ pub(crate) struct Ready {
     pub obstacle_to_forks: Option<String>,
     /// The program that it runs, if the hooks are not in that program but in a shared library.
     pub host: Option<OsString>,
+    /// The version of Python that it runs, if the meter cannot read that one's frames.
+    pub unknown_python: Option<String>,
 }
 
 /// Starts a run. Requests follow, up to [`Request::End`].

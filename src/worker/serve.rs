@@ -14,6 +14,7 @@ use super::temporary::TemporaryFolder;
 use super::{Declaration, Event};
 use super::{counts, crash, enter, family, fork, os, runner};
 use crate::meter::{self, process};
+use crate::readings::Resource;
 
 pub(crate) struct Connection {
     socket: UnixStream,
@@ -66,6 +67,11 @@ impl Connection {
         objects.start_recording();
         let folder = TemporaryFolder::adopt(&self.folder);
         meters.retain(|meter| meter.is_memory());
+        if meter::cpython::is_attached() {
+            // The only Rust on that heap is the engine's. An extension's goes to the C heap.
+            meters.retain(|meter| *meter != Resource::RustHeap);
+            meters.insert(0, Resource::PythonHeap);
+        }
         meters.extend(counts::meters(api, pulse));
         let obstacle_to_forks =
             fork::obstacle(self.own_threads, self.socket.as_raw_fd(), inherited);
@@ -74,7 +80,8 @@ impl Connection {
             family::adopt_orphans(pulse);
         }
         let host = meter::is_preloaded().then(|| process::executable::path().into());
-        let ready = Ready { meters: meters.clone(), obstacle_to_forks, host };
+        let unknown_python = meter::cpython::unknown_version();
+        let ready = Ready { meters: meters.clone(), obstacle_to_forks, host, unknown_python };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));
 
         let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());

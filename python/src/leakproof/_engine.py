@@ -31,6 +31,7 @@ def library() -> ctypes.CDLL:
         (opened.leakproof_cancel, None, [c_void_p]),
         (opened.leakproof_cancel_free, None, [c_void_p]),
         (opened.leakproof_is_worker, c_bool, []),
+        (opened.leakproof_attach_python, c_bool, []),
         (opened.leakproof_sees, c_bool, [c_void_p]),
     ]
     for function, result, parameters in signatures:

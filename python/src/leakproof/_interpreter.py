@@ -44,6 +44,8 @@ class Interpreter:
                 "a planted Python object did not show on the heap, so leaked ones would not either. Workers need "
                 "PYTHONMALLOC=malloc, which Python ignores under -I and -E: run it without those flags"
             )
+        if not _engine.library().leakproof_attach_python():
+            raise RuntimeError("this interpreter does not export CPython's functions, so its heap cannot be read")
         if _launch.test is not None:
             _launch.test.stop_recording()
         if "random" in sys.modules:

@@ -13,7 +13,6 @@ use crate::meter::blocks::Block;
 use crate::meter::ledger::Ledger;
 use crate::meter::pages::Pages;
 use crate::meter::sites::UNCOUNTED;
-use crate::readings::Resource;
 
 const FIRST_BYTES: usize = 16;
 
@@ -99,7 +98,7 @@ impl Graph {
         for &(start, index) in &*starts {
             let (block, is_mapping) = (blocks[index as usize], index as usize >= ledger.heap.len());
             let is_c_block = block.site != UNCOUNTED
-                && matches!(ledger.sites.get(block.site).origin.resource, Resource::CHeap);
+                && ledger.sites.get(block.site).origin.resource.is_from_malloc();
             let slack = if is_c_block { slack_in_glibc(block.size) } else { 0 };
             let (held, reachable, in_cycle) = (Held::Not, false, false);
             nodes.push(Node { start, block, is_mapping, slack, held, reachable, in_cycle });

@@ -166,7 +166,8 @@ fn path_to(meter: &InMeter, graph: &Graph, roots: &Roots, target: usize) -> Path
             RootKind::Handle(id) => Root::Handle(id),
             RootKind::Static | RootKind::Libc => {
                 let modules = &lock(meter).modules;
-                Root::Static(modules.locate(address, modules.len()))
+                let (module, offset) = modules.place(address, modules.len());
+                Root::Static { module: module.unwrap_or_default(), offset }
             }
             RootKind::ThreadLocal => Root::ThreadLocal,
             RootKind::Thread => Root::Thread,

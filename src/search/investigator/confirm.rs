@@ -82,7 +82,7 @@ impl Evidence {
                 .iter()
                 .find(|group| group.sites.iter().any(|id| test(self.readings.site(*id))))
         };
-        // All of an interpreter's lists grow in one place, so the leak's own operation comes first.
+        // Many buffers may grow in one place, so the leak's own operation comes first.
         with(&|site| leak.is_own_root(site))
             .or_else(|| with(&|site| leak.is_root(site)))
             .or_else(|| with(&|site| leak.covers(site)))

@@ -128,11 +128,6 @@ pub(super) fn growth(
     };
     cures.retain(|_| findings.known.cures_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));
-    // An interpreter gives a line another stack once it has specialised it, and a buffer keeps the
-    // first that was taken. So the first run may know this leak by roots that the last run lacks.
-    if lab.settings.is_interpreted() {
-        roots.extend(leak.roots.iter().filter(|site| site.actor == root.actor).cloned());
-    }
     findings.known.add(roots, members, cures);
 
     let finding = Finding {

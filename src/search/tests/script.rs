@@ -122,7 +122,7 @@ impl Scene {
     fn stop(&mut self, stop: Option<Stop>) {
         let described = std::mem::replace(&mut self.has_described_sites, true);
         let site = |operation: usize| {
-            let stack = vec![Address { module: None, offset: operation as u64 }];
+            let stack = vec![Address::Native { module: None, offset: operation as u64 }];
             let actor = Actor::Operation(operation as u16);
             (operation as u32, Site { resource: Resource::CHeap, actor, early: false, stack })
         };

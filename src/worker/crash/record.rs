@@ -108,7 +108,7 @@ impl CrashRecord {
     pub fn stack(&self) -> Vec<Address> {
         let path =
             |position| String::from_utf8_lossy(&Vec::from_iter(self.path_at(position))).into();
-        let address = |frame: &Frame| Address {
+        let address = |frame: &Frame| Address::Native {
             module: frame.path.load(Relaxed).checked_sub(1).map(path),
             offset: frame.offset.load(Relaxed) as u64,
         };
