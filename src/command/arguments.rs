@@ -100,6 +100,9 @@ pub enum Command {
     Merge {
         #[arg(value_name = "REPORT", required = true)]
         reports: Vec<PathBuf>,
+        /// Print a line for each check that decided nothing, and the summary, but no whole report
+        #[arg(long)]
+        summary: bool,
         #[command(flatten)]
         files: ReportFiles,
     },

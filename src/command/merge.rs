@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::join::join;
 use super::output::{Output, ReportFiles};
-use crate::report::{Report, Results, Shard};
+use crate::report::{Outcome, Report, Results, Shard};
 use crate::{identity, text_file};
 
-pub fn run(paths: &[PathBuf], files: &ReportFiles) -> Result<u8, String> {
+pub fn run(paths: &[PathBuf], files: &ReportFiles, is_brief: bool) -> Result<u8, String> {
     let output = Output::for_reports(files, &Vec::from_iter(paths.iter().map(PathBuf::as_path)))?;
     let (mut checks, mut shards) = (Vec::<Report>::new(), Vec::new());
     for path in paths {
@@ -28,7 +28,13 @@ pub fn run(paths: &[PathBuf], files: &ReportFiles) -> Result<u8, String> {
         Report::of_error(format!("shard {index}/{of}"), None, why)
     }));
     let results = Results { checks, shard: None };
-    results.checks.iter().for_each(|report| output.show(report));
+    for report in &results.checks {
+        match report.outcome {
+            _ if !is_brief => output.show(report),
+            Outcome::Error | Outcome::Inconclusive => output.say_toned(&report.in_brief()),
+            Outcome::Clean | Outcome::Findings => {}
+        }
+    }
     output.say_toned(&results.summary());
     output.finish_reports(&results)
 }

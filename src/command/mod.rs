@@ -69,7 +69,7 @@ fn run(demos: &[Demo]) -> Result<u8, String> {
             )
         }
         Some(Command::Demo { search }) => demo::run(demos, &search),
-        Some(Command::Merge { reports, files }) => merge::run(&reports, &files),
+        Some(Command::Merge { reports, files, summary }) => merge::run(&reports, &files, summary),
         Some(Command::Compare { old, new, tolerance }) => compare::run(&old, &new, tolerance),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

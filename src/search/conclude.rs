@@ -65,7 +65,9 @@ pub(super) fn report(
 
     let mut reasons: Vec<String> = suspects.iter().map(still_growing).chain(doubts).collect();
     if error.is_none() {
-        warnings.extend(seldom_succeeded(lab, &coverage));
+        // A lone call with no inputs has no valid ones to miss, so it has not been tested at all.
+        let is_lone = matches!(&lab.schema.operations[..], [only] if only.params.is_empty());
+        if is_lone { &mut reasons } else { &mut warnings }.extend(seldom_succeeded(lab, &coverage));
         if findings.is_empty() {
             reasons.extend(gaps(lab, &coverage, ran_out_of_time));
         }

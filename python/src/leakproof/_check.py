@@ -66,6 +66,8 @@ def make(declared: Declaration, spec: bytes) -> Report:
     else:
         _interruptibly(call, lambda: library.leakproof_cancel(cancel))
     library.leakproof_cancel_free(cancel)
+    if _launch.test is not None:
+        _launch.test.reports.append(answers[0]["report"])
     return Report(answers[0]["report"], answers[0]["cautions"])
 
 

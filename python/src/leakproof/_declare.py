@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from . import _values
-from ._hints import Hints, Unknown, layers
+from ._hints import Hints, Unknown, closure, layers
 from ._marks import Access, Role, role_of
 from ._values import Choice, Integer
 
@@ -55,6 +55,8 @@ class Declaration:
     kinds: list[Any] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     gauges: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    # What the operations can reach besides modules and handles, by the names that they know it by.
+    variables: dict[str, object] = field(default_factory=dict)
 
     def spec(self) -> dict[str, Any]:
         names: list[str] = []
@@ -73,7 +75,8 @@ def from_function(function: Callable[[], object]) -> Declaration:
             pass
 
     whole = drain if _is_generator(function) else function
-    return Declaration(operations=[Operation(name, whole, _role(function) is Role.ERROR_PATH)])
+    operation = Operation(name, whole, _role(function) is Role.ERROR_PATH)
+    return Declaration(operations=[operation], variables=variables_of(function))
 
 
 def from_hints(functions: Iterable[Callable[..., object]]) -> Declaration:
@@ -86,6 +89,7 @@ def from_hints(functions: Iterable[Callable[..., object]]) -> Declaration:
             _require_no_arguments(function, "a gauge is called with none")
             declared.gauges[_unique(name, declared.gauges)] = function
             continue
+        declared.variables |= variables_of(function)
         name = _unique(name, [each.name for each in declared.operations])
         declared.operations.append(Operation(name, function, role is Role.ERROR_PATH))
         read.append((declared.operations[-1], _signature(function), Hints(function)))
@@ -95,6 +99,19 @@ def from_hints(functions: Iterable[Callable[..., object]]) -> Declaration:
     for operation, signature, hints in read:
         _read_parameters(operation, signature, hints, declared.kinds)
     return declared
+
+
+def variables_of(function: object) -> dict[str, object]:
+    """What a callable has closed over, or was bound to."""
+    found: dict[str, object] = {}
+    for layer in layers(function):
+        if isinstance(layer, functools.partial):
+            found |= layer.keywords
+        elif inspect.ismethod(layer):
+            found["self"] = layer.__self__
+        elif inspect.isfunction(layer):
+            found |= closure(layer)
+    return found
 
 
 def _read_result(operation: Operation, annotation: object, hints: Hints, kinds: list[Any]) -> None:

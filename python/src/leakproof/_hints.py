@@ -70,6 +70,11 @@ def _local_names(function: Any) -> dict[str, Any]:
         if _defines(frame.f_code, function.__code__):
             names = dict(frame.f_locals) | names
         frame = frame.f_back
+    return names | closure(function)
+
+
+def closure(function: types.FunctionType) -> dict[str, Any]:
+    names = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             names[name] = cell.cell_contents

@@ -26,6 +26,8 @@ class Test(NamedTuple):
     thread: threading.Thread
     # Keeps the test runner from collecting output, logs and warnings, which would read as growth.
     stop_recording: Callable[[], None]
+    # The JSON of the checks that it has made.
+    reports: list[str]
 
 
 # The pytest plugin keeps this up to date.

@@ -1,17 +1,17 @@
-"""Lets a check in a pytest test start its workers. Each is pytest again, with that one test."""
+"""The pytest plugin. It gives the mark and the flags, and starts workers: each is pytest again, with one test."""
 
+import contextlib
+import functools
 import json
-import logging
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Generator
 from typing import Any, NoReturn
 
 import pytest
 
-from . import _launch
+from . import _launch, _pytest_laps, _pytest_reports
 
 # In a worker, the test's file and the names that lead to it there. It is not for the worker's children.
 VARIABLE = "LEAKPROOF_PYTEST_TEST"
@@ -38,6 +38,21 @@ OPTIONS = {
 PLUGINS = ("timeout", "faulthandler")
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("leakproof", "memory leaks")
+    group.addoption("--leakproof", action="store_true", help="repeat each test that passes, and fail it if it leaks")
+    for form in _pytest_reports.FORMS:
+        group.addoption(f"--leakproof-{form}", metavar="FILE", help=f"write the report of all checks as {form.upper()}")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "no_leaks(**settings): repeat the test, and fail it unless it is clean of leaks")
+    options = ["leakproof", *(f"leakproof_{form}" for form in _pytest_reports.FORMS)]
+    has_terminal = _wanted is None and not hasattr(config, "workerinput")
+    if has_terminal and any(map(config.getoption, options)):
+        config.pluginmanager.register(_pytest_reports.Reports(config))
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
     if _wanted is not None:
@@ -60,11 +75,51 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> Generator[None, A
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
     outer = _launch.test
-    _launch.test = _launch.Test(_program(item), threading.current_thread(), _stop_recording)
+    stop_recording = functools.partial(_pytest_laps.stop_recording, item)
+    _launch.test = _launch.Test(_program(item), threading.current_thread(), stop_recording, [])
     yield
     _launch.test = outer
     if _wanted is not None:
         _leave("the test ended before it came to the check")
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, Any, None]:
+    """By now a plugin for `async` tests has made the body a plain function."""
+    with _pytest_laps.checking(pyfuncitem) if _is_checked(pyfuncitem) else contextlib.nullcontext():
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    """unittest calls the methods of a `TestCase` itself."""
+    cases = getattr(sys.modules.get("unittest"), "TestCase", ())
+    if isinstance(item, pytest.Function) and isinstance(item.instance, cases) and _is_checked(item):
+        with _pytest_laps.checking(item):
+            yield
+    else:
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report: pytest.TestReport = (yield).get_result()
+    test = _launch.test
+    if test is None:
+        return
+    if report.when == "call" and report.passed and _is_checked(item) and _pytest_laps.WAS_CALLED not in item.stash:
+        test.reports.append(
+            json.dumps({"subject": test.program.name, "outcome": "error", "error": _pytest_laps.NOT_CALLED})
+        )
+        if _pytest_laps.is_marked(item):
+            report.outcome, report.longrepr = "failed", f"@pytest.mark.no_leaks: {_pytest_laps.NOT_CALLED}"
+    if test.reports:
+        setattr(report, _pytest_reports.ATTRIBUTE, test.reports.copy())
+        test.reports.clear()
+
+
+def _is_checked(item: pytest.Item) -> bool:
+    return bool(item.config.getoption("leakproof")) or _pytest_laps.is_marked(item)
 
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
@@ -95,15 +150,6 @@ def _program(item: pytest.Item) -> _launch.Program:
         env={VARIABLE: json.dumps([file, *names])},
         repeat=["pytest", "::".join([os.path.relpath(file, folder), *names])],
     )
-
-
-def _stop_recording() -> None:
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    sys.unraisablehook, threading.excepthook = sys.__unraisablehook__, vars(threading)["__excepthook__"]
-    warnings.showwarning = lambda *args, **keywords: None
-    for logger in [logging.root, *logging.root.manager.loggerDict.values()]:
-        if isinstance(logger, logging.Logger):
-            logger.handlers[:] = [it for it in logger.handlers if type(it).__module__ != "_pytest.logging"]
 
 
 def _leave(why: str) -> NoReturn:
