@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Symbols;
 use crate::identity::Group;
-use crate::readings::{Path, Root, SiteScan};
-use crate::readings::{Readings, Resource};
-use crate::report::{Accumulation, Holder, Link, Part, Reachability};
+use crate::readings::{Path, Readings, Resource, Root, Site, SiteScan};
+use crate::report::{Accumulation, Frame, Holder, Link, Part, Reachability};
 use crate::schema::Schema;
 use crate::trace::{Trace, handle_names};
 use crate::verdict::rate;
@@ -42,9 +41,18 @@ pub(crate) fn describe(
             stack: symbols.stack(&made.stack),
         }
     };
-    let head = part(shown);
+    let mut parts = vec![part(shown)];
     let others = group.sites.iter().filter(|site| **site != shown);
-    let mut parts: Vec<Part> = others.map(|site| part(*site)).filter(|p| p.per_lap > 0.0).collect();
+    for other in others.map(|site| part(*site)).filter(|other| other.per_lap > 0.0) {
+        match parts.iter_mut().find(|it| is_same_line(it, &other)) {
+            Some(same) => {
+                same.per_lap += other.per_lap;
+                same.blocks_per_lap += other.blocks_per_lap;
+            }
+            None => parts.push(other),
+        }
+    }
+    let head = parts.remove(0);
     parts.sort_by(|a, b| b.per_lap.total_cmp(&a.per_lap));
 
     let scan = scans.get(&group.head);
@@ -71,6 +79,9 @@ pub(crate) fn describe(
         in_cycle: scan.is_some_and(|scan| scan.in_cycle && scan.is_lost()),
         sizes: scans.get(&shown).map(|scan| scan.sizes.clone()).unwrap_or_default(),
         first_bytes: scans.get(&shown).map(|scan| scan.first_bytes.clone()).unwrap_or_default(),
+        objects: objects(readings, laps, scans, group),
+        is_reference_leak: scan
+            .is_some_and(|it| it.is_lost() && !it.in_cycle && !it.objects.is_empty()),
         holder: path.map(|path| holder(schema, symbols, trace, path)),
         last_holder: None,
         other_resources: resources.iter().filter(|r| **r != main).map(other).collect(),
@@ -90,6 +101,35 @@ pub(crate) fn describe(
     }
 }
 
+/// A line of Python has a site for each of the interpreter's ways to allocate.
+fn is_same_line(a: &Part, b: &Part) -> bool {
+    a.stack.first().is_some_and(Frame::is_python)
+        && (&a.resource, &a.operation, &a.stack) == (&b.resource, &b.operation, &b.stack)
+}
+
+/// The Python objects that a group gains in a lap, by type, the commonest first.
+fn objects(
+    readings: &Readings,
+    laps: u32,
+    scans: &BTreeMap<u32, SiteScan>,
+    group: &Group,
+) -> Vec<(String, f64)> {
+    let mut types: BTreeMap<&str, f64> = BTreeMap::new();
+    for scan in group.sites.iter().filter_map(|site| scans.get(site)) {
+        let blocks = (scan.lost_blocks + scan.reachable_blocks) as f64;
+        let per_block = rate(readings.series(scan.site), laps).blocks / blocks;
+        // One alone is only the last lap's.
+        for (name, count) in scan.objects.iter().filter(|(_, count)| *count > 1 && per_block > 0.0)
+        {
+            *types.entry(name).or_default() += *count as f64 * per_block;
+        }
+    }
+    let mut types: Vec<_> =
+        types.into_iter().map(|(name, count)| (name.to_owned(), count)).collect();
+    types.sort_by(|a, b| b.1.total_cmp(&a.1));
+    types
+}
+
 fn holder(schema: &Schema, symbols: &mut Symbols, trace: &Trace, path: &Path) -> Holder {
     let root = match &path.root {
         Root::Handle(id) => handle_names(schema, trace).remove(id).unwrap_or_default(),
@@ -101,10 +141,19 @@ fn holder(schema: &Schema, symbols: &mut Symbols, trace: &Trace, path: &Path) ->
         Root::Stack => "a variable made before the check".into(),
         Root::Other => "a mapping, or memory older than the check".into(),
     };
-    let link = |(bytes, site): &(u64, Option<crate::readings::Site>)| Link {
+    let link = |(bytes, site): &(u64, Option<Site>)| Link {
         bytes: *bytes,
         operation: site.as_ref().and_then(|site| schema.actor_name(site.actor)),
         frame: site.as_ref().and_then(|site| symbols.innermost(&site.stack)),
     };
-    Holder { root, path: path.through.iter().map(link).collect() }
+    let Some(named) = path.named.clone() else {
+        return Holder { root, expression: None, path: path.through.iter().map(link).collect() };
+    };
+    let above = path.objects.get(named.position).map_or(0, |(above, _)| *above);
+    // The buffers of a list or a dict, and the objects in them, would add nothing.
+    let is_native = |it: &&(u64, Option<Site>)| {
+        it.1.as_ref().is_some_and(|site| site.resource != Resource::PythonHeap)
+    };
+    let path = path.through.iter().skip(above).filter(is_native).map(link).collect();
+    Holder { root: named.root, expression: Some(named.expression), path }
 }

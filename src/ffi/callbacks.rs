@@ -3,11 +3,15 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::ffi::{CStr, c_char, c_void};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
+
+use serde_json::json;
 
 use super::spec::{InputSpec, Spec};
 use crate::meter::as_harness;
+use crate::readings::Named;
 use crate::worker::{Call, Calls, Cross, Event, Failure, Returned, Supply, enter, fork};
 
 /// Each function gets the front end's context first. One that returns a `bool` says whether it
@@ -33,6 +37,11 @@ pub(super) struct Callbacks {
     /// Why the last function failed, in UTF-8, and valid until the next call. The first line says
     /// what went wrong, and any others say where.
     error_text: unsafe extern "C" fn(context: *mut c_void) -> *const c_char,
+    /// Takes JSON with `ways`, each a list of the addresses of objects, and `handles`, which has
+    /// each live one by its name. Returns a list with a [`Named`] or null for each way, as JSON that
+    /// is valid until the next call, or else null.
+    name_holders:
+        unsafe extern "C" fn(context: *mut c_void, question: *const c_char) -> *const c_char,
 }
 
 /// Whatever the front end made. The engine only hands it back.
@@ -78,6 +87,9 @@ impl Foreign {
             gauges: gauges.map(|index| Box::new(move || self.gauge(index)) as _).collect(),
             start: None,
             on_event: Some(Box::new(move |event| self.notify(event))),
+            name_holders: Some(Box::new(move |ways, handles| {
+                self.name_holders(ways, handles).unwrap_or_default()
+            })),
         }
     }
 
@@ -129,6 +141,21 @@ impl Foreign {
             fork::let_libraries_stop_their_threads();
         }
         Ok(())
+    }
+
+    fn name_holders(
+        self,
+        ways: &[Vec<usize>],
+        handles: &[(&str, &dyn Any)],
+    ) -> Option<Vec<Option<Named>>> {
+        let addresses = handles.iter().map(|(name, handle)| (*name, unbox(*handle).0.addr()));
+        let question = json!({"ways": ways, "handles": BTreeMap::from_iter(addresses)});
+        let question = CString::new(question.to_string()).ok()?;
+        // SAFETY: the promise of `new`. The answer is read before the next call.
+        let answer = unsafe {
+            CStr::from_ptr((self.callbacks.name_holders)(self.context, question.as_ptr()).as_ref()?)
+        };
+        serde_json::from_slice(answer.to_bytes()).ok()
     }
 
     fn error_text(self) -> String {

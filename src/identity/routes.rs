@@ -3,7 +3,8 @@
 //! They are if their stacks end alike, unless what they share is only a helper, such as a wrapper
 //! around `malloc`. A helper gives itself away by also serving callers that free what they get,
 //! or by making blocks of two sizes for one operation. Blocks of one size in one container are one
-//! fault even so. Two leaks are never one if the call that releases the first is in the second's loop.
+//! fault even so. Two leaks are never one if the call that releases the first is in the second's loop,
+//! or if two of Python's containers hold them.
 
 use std::collections::HashSet;
 
@@ -26,6 +27,8 @@ pub(crate) struct Place {
     pub growing: HashSet<Site>,
     /// The size and the maker of each block through which it is held.
     pub held_through: Vec<(u64, Option<Frame>)>,
+    /// The Python container that it is kept in, such as `app.CACHE`.
+    pub container: Option<String>,
     /// The operations that release it, if it outlives every handle.
     pub cures: Vec<Actor>,
     /// Whether it is held, and only new shapes of a model's inputs add to it.
@@ -68,7 +71,10 @@ pub(crate) fn is_same_fault(
     {
         return true;
     }
+    let are_kept_apart =
+        a.container.as_ref().zip(b.container.as_ref()).is_some_and(|(a, b)| a != b);
     shared > 0
+        && !are_kept_apart
         && (a.actor != b.actor || a.sizes == b.sizes)
         && (a.fills_the_container_of(b) || !serves_tidy_callers(&a.stack[..shared]))
 }
@@ -125,6 +131,7 @@ mod tests {
             lap: vec![Actor::Operation(operation)],
             growing: HashSet::new(),
             held_through: Vec::new(),
+            container: None,
             cures: Vec::new(),
             is_per_shape: false,
         }

@@ -12,7 +12,7 @@ const FRAMES: usize = 2;
 pub(crate) fn of_growth(kind: Kind, growth: &Accumulation) -> String {
     let place = |part: &Part| {
         // A library makes every array or tensor in one place, so the line that asked for it counts.
-        let line = part.stack.iter().position(Frame::is_own_python).filter(|at| *at >= FRAMES);
+        let line = Frame::own_lines(&part.stack).next().filter(|at| *at >= FRAMES);
         let frames = part.stack.iter().take(FRAMES).chain(line.map(|at| &part.stack[at]));
         let frames = frames.map(Frame::place);
         [part.resource.clone()].into_iter().chain(frames).collect::<Vec<_>>().join(" ")

@@ -20,6 +20,8 @@ pub(crate) struct SiteScan {
     /// The commonest sizes.
     pub sizes: Vec<u64>,
     pub first_bytes: Vec<u8>,
+    /// How many of the blocks are Python objects of each type, the commonest first.
+    pub objects: Vec<(String, u64)>,
     pub path: Option<Path>,
 }
 
@@ -52,6 +54,21 @@ pub(crate) struct Path {
     pub through: Vec<(u64, Option<Site>)>,
     /// The same for two paths of one scan if they end in the same block.
     pub holder: Option<u32>,
+    /// The Python objects at the end of the way, outermost first. Each has how many of `through`
+    /// lead up to it, with itself, and its address.
+    pub objects: Vec<(usize, usize)>,
+    /// What Python calls one of them, if it has been asked and can reach one.
+    pub named: Option<Named>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Named {
+    /// Which of the path's `objects` it is.
+    pub position: usize,
+    /// A handle's name, or words such as `the module app`.
+    pub root: String,
+    /// Such as `app.CACHE['k'].session`.
+    pub expression: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachabili
 
 const FRAMES_SHOWN: usize = 12;
 const PARTS_SHOWN: usize = 4;
+const TYPES_SHOWN: usize = 6;
 const LINKS_SHOWN: usize = 8;
 /// A longer name, as templates have, is not allowed to push every other line's file aside.
 const WIDEST_NAME: usize = 64;
@@ -277,7 +278,12 @@ fn write_reachability(out: &mut String, growth: &Accumulation) -> fmt::Result {
         let indirect = bytes(growth.per_lap - direct);
         writeln!(out, "{} directly, and {indirect} that only lost blocks point to", bytes(direct))?;
     }
-    if growth.sizes.is_empty() {
+    for line in python_objects(growth) {
+        writeln!(out, "{line}")?;
+    }
+    if growth.sizes.is_empty()
+        || growth.head.resource == "python-heap" && !growth.objects.is_empty()
+    {
         return Ok(());
     }
     let sizes: Vec<String> = growth.sizes.iter().map(|size| bytes(*size as f64)).collect();
@@ -295,6 +301,30 @@ fn write_reachability(out: &mut String, growth: &Accumulation) -> fmt::Result {
         }
     }
     writeln!(out)
+}
+
+/// What is known of the Python objects that leak, a line for each thing.
+pub(super) fn python_objects(growth: &Accumulation) -> Vec<String> {
+    let each = growth.objects.iter().take(TYPES_SHOWN);
+    let mut types: Vec<_> =
+        each.map(|(name, per_lap)| format!("{} {name}", number(*per_lap))).collect();
+    if let Some(more @ 1..) = growth.objects.len().checked_sub(TYPES_SHOWN) {
+        types.push(format!("and {}", count(more as f64, "more type")));
+    }
+    let types = (!types.is_empty()).then(|| format!("objects per lap: {}", types.join(", ")));
+    let cause = if growth.is_reference_leak {
+        Some(
+            "no object refers to them: a reference leak in native code, such as a missing Py_DECREF",
+        )
+    } else if growth.in_cycle && !growth.objects.is_empty() {
+        Some(
+            "the collector would free a cycle, so either it is turned off, or this is a reference \
+             leak in native code",
+        )
+    } else {
+        None
+    };
+    types.into_iter().chain(cause.map(Into::into)).collect()
 }
 
 fn write_routes(out: &mut String, growth: &Accumulation) -> fmt::Result {
@@ -352,8 +382,7 @@ pub(super) fn name(frame: &Frame) -> String {
 /// The positions of about `most` frames. They are the innermost ones, but for the user's own lines
 /// of Python, which may lie under any number of a library's frames.
 pub(super) fn frames_shown(stack: &[Frame], most: usize) -> Vec<usize> {
-    let own = (0..stack.len()).filter(|at| stack[*at].is_own_python()).take(most.div_ceil(2));
-    let mut shown: BTreeSet<usize> = own.collect();
+    let mut shown: BTreeSet<usize> = Frame::own_lines(stack).take(most.div_ceil(2)).collect();
     for at in 0..stack.len() {
         if shown.len() < most {
             shown.insert(at);
@@ -387,7 +416,7 @@ fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {
     writeln!(
         out,
         "held by {}{}",
-        holder.root,
+        holder.expression.as_ref().unwrap_or(&holder.root),
         if holder.path.is_empty() { "" } else { ", through" }
     )?;
     let name = |frame: &Frame| format!("{} ({})", name(frame), frame.place());

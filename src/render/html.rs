@@ -178,7 +178,9 @@ impl Found<'_> {
         };
         let root = match growth.reachability {
             Reachability::Lost => Some("nothing: these blocks are lost".to_owned()),
-            _ => growth.holder.as_ref().map(|holder| holder.root.clone()),
+            _ => {
+                growth.holder.as_ref().map(|it| it.expression.as_ref().unwrap_or(&it.root).clone())
+            }
         };
         root.into_iter().chain(growth.holder.iter().flat_map(|it| &it.path).map(link)).collect()
     }

@@ -32,6 +32,8 @@ impl<'a> Stack<'a> {
     pub fn new(frames: &'a [Frame], most: usize) -> Self {
         let mut own = frames.iter().enumerate().filter(|(_, frame)| !is_container(frame));
         let shown = own.nth(most).map_or(frames.len(), |(position, _)| position);
+        // The user's own lines of Python may lie under any number of a library's.
+        let shown = shown.max(Frame::own_lines(frames).next().map_or(0, |at| at + 1));
         Self { frames: &frames[..shown], left_out: frames.len() - shown }
     }
 

@@ -10,15 +10,16 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json
 
 /// Fields that earlier reports of format 1 lack. They are always written, but are not required.
 #[rustfmt::skip]
-const ADDED: [(&str, &[&str]); 11] = [
+const ADDED: [(&str, &[&str]); 12] = [
     ("", &["groups", "shard"]),
     ("/$defs/Result", &["suspects", "is_model", "replay_flags", "runtime", "repeat", "soak", "text", "memory"]),
     ("/$defs/Finding", &[
         "stack", "frames", "shrinking_was_cut", "seconds", "replay", "headline", "signature", "text",
         "cures",
     ]),
-    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen", "ran_out_of_sizes", "outliving_per_lap"]),
+    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen", "ran_out_of_sizes", "outliving_per_lap", "objects", "reference_leak"]),
     ("/$defs/Part", &["frames"]),
+    ("/$defs/Holder", &["expression"]),
     ("/$defs/Link", &["place"]),
     ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time", "shapes", "cures"]),
     ("/$defs/Memory", &["cut_short"]),

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::finding_text::Standing;
 use super::toned::{Tone, Toned};
 use super::units::count;
-use crate::report::{Finding, Group, Memory, Outcome, Report, Results};
+use crate::report::{Finding, Frame, Group, Memory, Outcome, Report, Results};
 
 impl Report {
     /// The headlines of its findings and suspects, with why it is not clean or what was covered.
@@ -77,7 +77,8 @@ impl Results {
             let finding = group.finding;
             _ = writeln!(out);
             out.line(standing.tone(), &format!("{}{}", standing.label(), finding.headline()));
-            if let Some(frame) = finding.stack().first() {
+            let stack = finding.stack();
+            if let Some(frame) = stack.get(Frame::own_lines(stack).next().unwrap_or(0)) {
                 let verb = if finding.growth.is_some() || finding.retention.is_some() {
                     "allocated by"
                 } else {

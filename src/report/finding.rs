@@ -131,6 +131,13 @@ pub(crate) struct Accumulation {
     #[serde(default, with = "record::hexadecimal")]
     #[cfg_attr(test, schemars(with = "String"))]
     pub first_bytes: Vec<u8>,
+    /// How many Python objects it gains per lap, by type.
+    #[serde(default, with = "record::by_name")]
+    #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, f64>"))]
+    pub objects: Vec<(String, f64)>,
+    /// Whether its root is a Python object that nothing refers to.
+    #[serde(default, rename = "reference_leak")]
+    pub is_reference_leak: bool,
     /// The other sites, largest first.
     #[serde(default)]
     pub parts: Vec<Part>,
@@ -212,6 +219,8 @@ pub(crate) struct Part {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Holder {
     pub root: String,
+    /// The Python object that holds it, such as `app.CACHE['k'].session`. The path starts there.
+    pub expression: Option<String>,
     #[serde(default)]
     pub path: Vec<Link>,
 }

@@ -36,9 +36,15 @@ impl Frame {
         self.library.is_none() && self.file.is_some()
     }
 
-    /// Whether it is a line of the user's own Python, and not of a package or the standard library.
-    pub(crate) fn is_own_python(&self) -> bool {
-        self.is_python() && !self.file().is_some_and(Self::is_installed_path)
+    /// The positions of the user's own lines of Python, which are no package's and not the standard
+    /// library's. If some are under the folder where the check ran, only those count.
+    pub(crate) fn own_lines(stack: &[Self]) -> impl Iterator<Item = usize> {
+        fn own_file(frame: &Frame) -> Option<&str> {
+            frame.file().filter(|file| frame.is_python() && !Frame::is_installed_path(file))
+        }
+        let has_near = stack.iter().filter_map(own_file).any(|file| !file.starts_with(['/', '<']));
+        let is_own = move |file: &str| !has_near || !file.starts_with(['/', '<']);
+        (0..stack.len()).filter(move |at| own_file(&stack[*at]).is_some_and(is_own))
     }
 
     /// Whether a path begins with a folder that Python installs into, or is no file's at all.

@@ -196,6 +196,23 @@ impl Run<'_> {
         Ok(scans.into_iter().map(|scan| (scan.site, scan)).collect())
     }
 
+    /// Has the subject's language name the holders that these scans lead to. That disturbs its heap,
+    /// so only the teardown may follow. `handles` has the name of each.
+    pub fn name_holders<'s>(
+        &mut self,
+        scans: impl Iterator<Item = &'s mut SiteScan>,
+        handles: BTreeMap<u32, String>,
+    ) -> Result<(), Halt> {
+        let mut paths: Vec<_> = scans.filter_map(|scan| scan.path.as_mut()).collect();
+        paths.retain(|path| !path.objects.is_empty());
+        if !paths.is_empty() {
+            let ways = paths.iter().map(|path| path.objects.iter().map(|it| it.1).collect());
+            let names = ask!(self, Request::Holders { ways: ways.collect(), handles }, Holders)?;
+            paths.into_iter().zip(names).for_each(|(path, named)| path.named = named);
+        }
+        Ok(())
+    }
+
     /// The sites whose blocks were all freed within their lap.
     pub fn tidy_sites(&mut self) -> Result<Vec<Site>, Halt> {
         ask!(self, Request::TidySites, Sites)

@@ -1,6 +1,7 @@
 //! Makes a trace's calls, and keeps its handles.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use super::protocol::{Job, Purpose, Sample, Stop, Tally, Variant};
 use super::pulse::Pulse;
 use super::{Bundle, Calls, Event, Failure, Slot, Supply};
 use crate::meter::{self, FreshThreads};
-use crate::readings::Actor;
+use crate::readings::{Actor, Named};
 use crate::schema::{Access, NEW};
 use crate::trace::Step;
 
@@ -87,6 +88,18 @@ impl<'a> Executor<'a> {
     pub fn live_handles(&self) -> Vec<(u32, usize)> {
         let address = |slot: &Slot| Some((&raw const **slot.as_ref()?).addr());
         (0..).zip(&self.slots).filter_map(|(id, slot)| Some((id, address(slot)?))).collect()
+    }
+
+    pub fn name_holders(
+        &self,
+        ways: &[Vec<usize>],
+        names: &BTreeMap<u32, String>,
+    ) -> Vec<Option<Named>> {
+        let live = names.iter().filter_map(|(id, name)| {
+            Some((name.as_str(), self.slots.get(*id as usize)?.as_deref()?))
+        });
+        let name_holders = self.program.subject.name_holders.as_ref();
+        name_holders.map(|it| it(ways, &Vec::from_iter(live))).unwrap_or_default()
     }
 
     pub fn setup(&mut self) -> Result<(), Stop> {

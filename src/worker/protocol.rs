@@ -9,7 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::meter::{Detail, Usage};
-use crate::readings::{Actor, Change, ClockStep, Fault, Limit, Resource, Site, SiteScan, Span};
+use crate::readings::{
+    Actor, Change, ClockStep, Fault, Limit, Named, Resource, Site, SiteScan, Span,
+};
 use crate::trace::Trace;
 
 /// Names one check, in the parent and in its workers alike.
@@ -113,6 +115,13 @@ pub(crate) enum Request {
         sites: Vec<u32>,
         since: u32,
     },
+    /// What the subject's language calls the objects on each of these ways, which a scan has found.
+    /// The subject is not fit to be measured afterwards, but for its teardown.
+    Holders {
+        ways: Vec<Vec<usize>>,
+        /// The name of each handle.
+        handles: BTreeMap<u32, String>,
+    },
     /// The sites whose blocks were all freed within their lap.
     TidySites,
     /// The sites that have allocated since the first lap, with their allocations and bytes.
@@ -131,6 +140,7 @@ pub(crate) enum Request {
 pub(crate) enum Reply {
     Progress(Progress),
     Scans(Vec<SiteScan>),
+    Holders(Vec<Option<Named>>),
     Sites(Vec<Site>),
     Allocations(BTreeMap<Site, (i64, i64)>),
     Examples(Vec<String>),

@@ -85,6 +85,9 @@ fn answer_requests(
                 let scans = scan::scan(&sites, since, &runner.executor.live_handles(), floor);
                 Reply::Scans(scans.unwrap_or_default())
             }
+            Request::Holders { ways, handles } => {
+                Reply::Holders(runner.executor.name_holders(&ways, &handles))
+            }
             Request::TidySites => Reply::Sites(runner.tidy_sites()),
             Request::BusySites => Reply::Allocations(busy_sites()),
             Request::Examples(of) => Reply::Examples(runner.counts.examples(of)),

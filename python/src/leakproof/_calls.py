@@ -2,15 +2,16 @@
 
 import ctypes
 import inspect
+import json
 import operator
 import os
 import traceback
 from collections.abc import Generator
 from typing import Any
 
-from . import _engine
+from . import _engine, _holders
 from ._declare import Declaration, Handle, Operation
-from ._interpreter import Interpreter
+from ._interpreter import Interpreter, c_function
 from ._values import Integer
 
 CleanUp = Generator[object, None, object]
@@ -19,31 +20,34 @@ Held = tuple[object, CleanUp | None]
 
 PACKAGE = os.path.dirname(__file__)
 
-_add_reference = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
-_drop_reference = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_DecRef", ctypes.pythonapi))
+_add_reference = c_function("Py_IncRef", ctypes.py_object)
+_drop_reference = c_function("Py_DecRef", ctypes.py_object)
 
 
 class Calls:
     def __init__(self, declared: Declaration) -> None:
         self._operations = declared.operations
         self._gauges = list(declared.gauges.values())
+        self._variables = declared.variables
+        self._caller = _caller()
+        next(self._caller)
         self._interpreter = Interpreter()
-        self._error = ctypes.create_string_buffer(1)
+        self._text = ctypes.create_string_buffer(1)
         self.callbacks = _engine.Callbacks(
             _engine.Call(self._call),
             _engine.Destroy(self._destroy),
             _engine.Gauge(self._gauge),
             _engine.Notify(self._notify),
-            _engine.ErrorText(lambda _: ctypes.addressof(self._error)),
+            _engine.ErrorText(lambda _: ctypes.addressof(self._text)),
+            _engine.NameHolders(self._name_holders),
         )
 
     def _call(self, _: None, index: int, handles: Any, values: Any, made: Any, is_quoted: bool) -> bool:
         operation = self._operations[index]
         try:
-            args, keywords = _arguments(operation, handles, values)
-            # A traceback that the subject keeps holds this frame, and would add these to its leak.
-            del handles, values
-            held = _hold(operation, operation.function(*args, **keywords))
+            held = self._caller.send((operation, *_arguments(operation, handles, values)))
+            if isinstance(held, BaseException):
+                return self._fail(held) if is_quoted else False
             if operation.makes is None:
                 _clean_up(held)
             else:
@@ -78,9 +82,35 @@ class Calls:
             return self._fail(error)
         return True
 
+    def _name_holders(self, _: None, question: bytes) -> int | None:
+        try:
+            asked = json.loads(question)
+            handles = {name: ctypes.cast(held, ctypes.py_object).value[0] for name, held in asked["handles"].items()}
+            answer = json.dumps(_holders.name(asked["ways"], handles, self._variables), ensure_ascii=False)
+        except BaseException:
+            return None  # The report then has the native way to the leak.
+        self._text = ctypes.create_string_buffer(answer.encode(errors="replace"))
+        return ctypes.addressof(self._text)
+
     def _fail(self, error: BaseException) -> bool:
-        self._error = ctypes.create_string_buffer(_describe(error).replace("\0", "").encode(errors="backslashreplace"))
+        self._text = ctypes.create_string_buffer(_describe(error).replace("\0", "").encode(errors="backslashreplace"))
         return False
+
+
+def _caller() -> Generator[Held | BaseException, tuple[Operation, list[object], dict[str, object]], None]:
+    """Makes each call that it is sent, and yields what came of it.
+
+    A traceback that the subject keeps holds the frame of its caller. This frame serves every call, and keeps nothing
+    between two, so it adds nothing to such a leak.
+    """
+    outcome: list[Held | BaseException] = [(None, None)]
+    while True:
+        operation, args, keywords = yield outcome.pop()
+        try:
+            outcome.append(_hold(operation, operation.function(*args, **keywords)))
+        except BaseException as error:
+            outcome.append(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
+        del args, keywords
 
 
 def _arguments(operation: Operation, handles: Any, values: Any) -> tuple[list[object], dict[str, object]]:

@@ -14,10 +14,11 @@ Destroy = CFUNCTYPE(c_bool, c_void_p, py_object, c_bool)
 Gauge = CFUNCTYPE(c_bool, c_void_p, c_size_t, POINTER(c_uint64))
 Notify = CFUNCTYPE(c_bool, c_void_p, c_int)
 ErrorText = CFUNCTYPE(c_void_p, c_void_p)
+NameHolders = CFUNCTYPE(c_void_p, c_void_p, c_char_p)
 
 
 class Callbacks(ctypes.Structure):
-    _fields_ = (("call", Call), ("destroy", Destroy), ("gauge", Gauge), ("notify", Notify), ("error_text", ErrorText))
+    _fields_ = (("call", Call), ("destroy", Destroy), ("gauge", Gauge), ("notify", Notify), ("error_text", ErrorText), ("name_holders", NameHolders))
 
 
 @functools.cache

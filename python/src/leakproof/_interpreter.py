@@ -13,7 +13,7 @@ from . import _engine, _launch, _numpy
 HELD_ALREADY = 0
 
 
-def _c_function(name: str, *parameters: Any) -> Any:
+def c_function(name: str, *parameters: Any) -> Any:
     """A new object, since those of `ctypes.pythonapi` are the subject's to configure."""
     return ctypes.PYFUNCTYPE(None, *parameters)((name, ctypes.pythonapi))
 
@@ -22,18 +22,18 @@ class Interpreter:
     def __init__(self) -> None:
         self._random_state: object = None
         self._has_numpy = False
-        self._after_fork = _c_function("PyOS_AfterFork_Child")
-        self._release_thread = _c_function("PyGILState_Release", ctypes.c_int)
+        self._after_fork = c_function("PyOS_AfterFork_Child")
+        self._release_thread = c_function("PyGILState_Release", ctypes.c_int)
         self._clear_caches: Callable[[], None] = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
         # In the order of the engine's `Event`.
         self.handlers: list[Callable[[], None]] = [
             self._start,
-            _c_function("PyOS_BeforeFork"),
-            _c_function("PyOS_AfterFork_Parent"),
+            c_function("PyOS_BeforeFork"),
+            c_function("PyOS_AfterFork_Parent"),
             self._become_runner,
             self._collect,
             # Without this, each call would get a new thread state, and lose its `threading.local` values.
-            _c_function("PyGILState_Ensure"),
+            c_function("PyGILState_Ensure"),
             self._end_thread,
         ]
 

@@ -100,6 +100,9 @@ def _settings(item: pytest.Item) -> Settings:
 def _lap(body: Callable[..., object], fixtures: dict[str, Any]) -> Callable[[], None]:
     """Fixtures are set up once. So those that keep a record of the test are emptied after each lap."""
     resets = [getattr(fixtures[name], method, None) for name, method in RECORDERS.items() if name in fixtures]
+    if "recwarn" in fixtures:
+        # Setting the fixture's filter again makes Python forget which warnings it has given.
+        resets.append(functools.partial(warnings.simplefilter, "default"))
     if "unittest.mock" in sys.modules:
         mock = sys.modules["unittest.mock"].NonCallableMock
         resets += [value.reset_mock for value in fixtures.values() if issubclass(type(value), mock)]

@@ -7,13 +7,12 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use super::layout::{Chain, Layout};
-use super::{INTERPRETER, Interpreter, Text, field};
+use super::{INTERPRETER, Interpreter, TYPE_OF_OBJECT, Text, field};
 
 /// An `owner` from this one up marks a frame that runs no code of the program's.
 const OWNED_BY_INTERPRETER: u8 = 3;
 /// A frame's reference to its code may have flags in its lowest bits.
 const FLAGS_IN_REFERENCE: usize = 3;
-const TYPE_OF_OBJECT: usize = 8;
 const BYTES_PER_INSTRUCTION: isize = 2;
 
 /// Valid until the hook returns.

@@ -9,6 +9,7 @@ mod frames;
 #[cfg(all(c_hooks, feature = "ffi"))]
 mod heap;
 mod layout;
+mod objects;
 mod text;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -17,9 +18,12 @@ use std::sync::OnceLock;
 
 pub(super) use frames::{Frame, Frames};
 use layout::Layout;
+pub(super) use objects::{Object, Objects, name_of_type};
 pub(super) use text::Text;
 
 use super::modules::{self, SegmentKind};
+
+const TYPE_OF_OBJECT: usize = size_of::<usize>();
 
 struct Interpreter {
     /// Such as `3.12`.
@@ -29,6 +33,7 @@ struct Interpreter {
     /// Where its executable or library is loaded.
     module: Range<usize>,
     code_type: usize,
+    type_of_types: usize,
     this_thread: unsafe extern "C" fn() -> usize,
     line_at: unsafe extern "C" fn(code: usize, byte: c_int) -> c_int,
 }
@@ -72,6 +77,7 @@ impl Interpreter {
             // The address of a public function may be that of a stub in the executable.
             module: module_around(whole.as_ptr().addr())?,
             code_type: symbol(c"PyCode_Type")?.addr(),
+            type_of_types: symbol(c"PyType_Type")?.addr(),
             this_thread,
             line_at,
         })

@@ -10,9 +10,11 @@ use super::memory::Memory;
 use super::roots::{RootKind, Roots};
 use super::sort::sort_by_first;
 use crate::meter::blocks::Block;
+use crate::meter::cpython::{self, Object, Objects};
 use crate::meter::ledger::Ledger;
 use crate::meter::pages::Pages;
 use crate::meter::sites::UNCOUNTED;
+use crate::readings::Resource;
 
 const FIRST_BYTES: usize = 16;
 
@@ -32,11 +34,13 @@ pub(super) enum Held {
 
 #[derive(Clone, Copy)]
 pub(super) struct Node {
-    start: usize,
+    pub start: usize,
     pub block: Block,
     is_mapping: bool,
     /// How many bytes past its size the block may use, and so keep pointers in.
     slack: u8,
+    /// The Python object in it, if the run has made one there.
+    pub object: Option<Object>,
     pub held: Held,
     /// For a mapping: whether anything pointed to it before it was taken as a root.
     pub reachable: bool,
@@ -62,6 +66,8 @@ pub(super) struct Graph {
     /// No block is outside this range.
     span: Range<usize>,
     queue: Pages<u32>,
+    /// While only older blocks are marked: each pointer to one of the run's, and where it is.
+    put_off: Option<Pages<(usize, usize, Source)>>,
 }
 
 /// Where the words that are being followed are.
@@ -76,6 +82,7 @@ impl Graph {
     /// The ledger's lock keeps every block alive, and the other threads are stopped.
     pub fn of(ledger: &Ledger, roots: &Roots, memory: &mut Memory, wanted: &Wanted) -> Self {
         let mut graph = Self::unmarked(ledger);
+        graph.find_objects(ledger, memory);
         graph.take_examples(ledger, memory, wanted);
         graph.mark_reachable(ledger, roots, memory);
         graph.mark_lost(memory);
@@ -101,13 +108,25 @@ impl Graph {
                 && ledger.sites.get(block.site).origin.resource.is_from_malloc();
             let slack = if is_c_block { slack_in_glibc(block.size) } else { 0 };
             let (held, reachable, in_cycle) = (Held::Not, false, false);
-            nodes.push(Node { start, block, is_mapping, slack, held, reachable, in_cycle });
+            let object = None;
+            nodes.push(Node { start, block, is_mapping, slack, object, held, reachable, in_cycle });
         }
         let span = match (nodes.first(), nodes.last()) {
             (Some(first), Some(last)) => first.start..last.start + last.block.size + 1,
             _ => 0..0,
         };
-        Self { nodes, examples: Pages::new(), starts, span, queue: Pages::new() }
+        Self { nodes, examples: Pages::new(), starts, span, queue: Pages::new(), put_off: None }
+    }
+
+    fn find_objects(&mut self, ledger: &Ledger, memory: &Memory) {
+        let Some(mut objects) = Objects::new() else { return };
+        for Node { start, block, object, .. } in &mut *self.nodes {
+            if block.site != UNCOUNTED
+                && ledger.sites.get(block.site).origin.resource == Resource::PythonHeap
+            {
+                *object = objects.in_block(*start..*start + block.size, &|at| memory.word(at));
+            }
+        }
     }
 
     fn take_examples(&mut self, ledger: &Ledger, memory: &Memory, wanted: &Wanted) {
@@ -133,16 +152,25 @@ impl Graph {
             |kind| kind == RootKind::Thread,
             |kind| kind == RootKind::Stack,
         ];
-        for is_due in ranks {
-            for (range, root) in (0..).zip(&*roots.ranges).filter(|(_, root)| is_due(root.kind)) {
-                let source = Source::Root { range, is_libc: root.kind == RootKind::Libc };
-                if let RootKind::Handle(_) = root.kind {
-                    self.reach(root.start, root.start, source, None);
-                }
-                self.reach_from(memory, root.start..root.end, source, None);
-            }
-            self.follow(memory, None);
+        let [is_handle, is_static, rest @ ..] = ranks;
+        // Nearly every Python object leads to every module, through its class. So the older blocks
+        // are marked first, or a leaked object would seem to hold the global that holds it.
+        self.put_off = cpython::is_attached().then(Pages::new);
+        if self.put_off.is_some() {
+            self.mark_from(roots, is_static, memory);
         }
+        let put_off = self.put_off.take();
+        self.mark_from(roots, is_handle, memory);
+        match put_off {
+            Some(pointers) => {
+                for &(pointer, address, source) in &*pointers {
+                    self.reach(pointer, address, source, None);
+                }
+                self.follow(memory, None);
+            }
+            None => self.mark_from(roots, is_static, memory),
+        }
+        rest.into_iter().for_each(|is_due| self.mark_from(roots, is_due, memory));
         for (start, block) in ledger.mappings.iter().filter(|(_, block)| block.site == UNCOUNTED) {
             self.reach_from(memory, start..start + block.size, Source::OlderMapping, None);
         }
@@ -156,6 +184,17 @@ impl Graph {
             }
             self.follow(memory, None);
         }
+    }
+
+    fn mark_from(&mut self, roots: &Roots, is_due: fn(RootKind) -> bool, memory: &mut Memory) {
+        for (range, root) in (0..).zip(&*roots.ranges).filter(|(_, root)| is_due(root.kind)) {
+            let source = Source::Root { range, is_libc: root.kind == RootKind::Libc };
+            if let RootKind::Handle(_) = root.kind {
+                self.reach(root.start, root.start, source, None);
+            }
+            self.reach_from(memory, root.start..root.end, source, None);
+        }
+        self.follow(memory, None);
     }
 
     /// Each block that is still unreached, oldest site first, claims all that it points to. What
@@ -231,6 +270,17 @@ impl Graph {
         let is_inside = pointer == node.start || pointer > node.start && pointer < end;
         if !is_inside || !matches!(node.held, Held::Not) {
             return;
+        }
+        // Python's collector links every object to the next, which keeps none of them alive.
+        if let Some(object) = node.object
+            && pointer < node.start + object.offset as usize
+        {
+            return;
+        }
+        if let Some(put_off) = &mut self.put_off
+            && node.block.site != UNCOUNTED
+        {
+            return put_off.push((pointer, address, source));
         }
         let by = match source {
             // glibc points to a free chunk by its header, which overlaps the last word of the

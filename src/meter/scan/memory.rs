@@ -149,6 +149,24 @@ impl Memory {
         }
     }
 
+    /// The word at an aligned address. The other threads must be stopped.
+    pub fn word(&self, address: usize) -> Option<usize> {
+        let region = self.regions.get(self.first_above(address))?;
+        if region.start > address || !address.is_multiple_of(WORD) {
+            None
+        } else if region.is_file {
+            word_through_kernel(address)
+        } else {
+            // SAFETY: the address is aligned, mapped and readable.
+            Some(unsafe { (address as *const usize).read_volatile() })
+        }
+    }
+
+    /// The same, once other threads may have unmapped it.
+    pub fn word_if_still_there(&self, address: usize) -> Option<usize> {
+        self.rest_of_mapping(address).contains(&address).then(|| word_through_kernel(address))?
+    }
+
     /// Fills `bytes` from an address, and leaves as they are those that cannot be read.
     pub fn read_bytes(&self, address: usize, bytes: &mut [u8]) {
         let readable = self.rest_of_mapping(address);
@@ -156,6 +174,16 @@ impl Memory {
             copy(address, bytes.len().min(readable.len()), bytes.as_mut_ptr());
         }
     }
+}
+
+fn word_through_kernel(address: usize) -> Option<usize> {
+    let mut word = [0; WORD];
+    (copy(address, WORD, word.as_mut_ptr()) == WORD).then(|| usize::from_ne_bytes(word))
+}
+
+/// Fills `bytes` from memory that need not be writable, up to the first page that would fault.
+pub(super) fn read_constant(address: usize, bytes: &mut [u8]) {
+    copy(address, bytes.len(), bytes.as_mut_ptr());
 }
 
 /// Copies from a readable mapping to a buffer of the caller's, up to the first page that would

@@ -38,16 +38,16 @@ pub(crate) fn scan(
     let wanted = Wanted::new(sites, since);
     let mut roots = roots::Roots::of_handles_and_modules(handles);
     let threads = stop::Threads::list()?;
-    let graph = {
+    let (graph, memory) = {
         let ledger = lock(&meter);
         // A stopped thread may hold the allocator's lock: nothing in this block may allocate.
         let stopped = threads.stop()?;
         let mut memory = memory::Memory::now()?;
         roots.add_this_thread(this, &memory);
         stopped.stacks().for_each(|stack| roots.add_thread(stack, &memory));
-        mark::Graph::of(&ledger, &roots, &mut memory, &wanted)
+        (mark::Graph::of(&ledger, &roots, &mut memory, &wanted), memory)
     };
-    Some(summary::summarise(&meter, &graph, &roots, &wanted))
+    Some(summary::summarise(&meter, (&graph, &memory), &roots, &wanted))
 }
 
 /// The blocks that a scan is about.

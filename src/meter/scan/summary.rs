@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use super::Wanted;
 use super::mark::{Graph, Held, Node};
+use super::memory::{Memory, read_constant};
 use super::roots::{RootKind, Roots};
 use crate::meter::context::InMeter;
+use crate::meter::cpython::{Objects, name_of_type};
 use crate::meter::ledger::{describe_site, lock};
 use crate::meter::sites::UNCOUNTED;
 use crate::readings::{Path, Root, SiteScan};
 
 const SIZES_SHOWN: usize = 4;
+const TYPES_SHOWN: usize = 16;
 const LONGEST_PATH: usize = 64;
 
 pub(super) fn summarise(
     meter: &InMeter,
-    graph: &Graph,
+    (graph, memory): (&Graph, &Memory),
     roots: &Roots,
     wanted: &Wanted,
 ) -> Vec<SiteScan> {
@@ -29,7 +32,9 @@ pub(super) fn summarise(
     let summarise_site = |(site, blocks): (u32, Vec<usize>)| {
         let mut scan = SiteScan { site, ..SiteScan::default() };
         let (mut owners, mut sizes, mut nearest) = (Tally::new(), Tally::new(), None);
+        let mut types = Tally::new();
         for &index in &blocks {
+            all[index].object.iter().for_each(|object| types.add(object.of_type));
             count(&mut scan, &all[index]);
             sizes.add(all[index].block.size as u64);
             let top = places[index].outermost.unwrap_or(index as u32) as usize;
@@ -41,11 +46,13 @@ pub(super) fn summarise(
         (scan.direct, scan.indirect) = lost_bytes(blocks.iter().map(|index| &all[*index]));
         scan.owner = owners.commonest_first()[0].0;
         scan.sizes = sizes.commonest_first().iter().take(SIZES_SHOWN).map(|it| it.0).collect();
+        let named = |(of_type, count)| (name_of_type(of_type, &read_constant), count as u64);
+        scan.objects = types.commonest_first().into_iter().take(TYPES_SHOWN).map(named).collect();
         if let Some(example) = graph.examples[site as usize] {
             scan.first_bytes = example.bytes[..example.len].to_vec();
         }
         if !scan.is_lost() {
-            scan.path = nearest.map(|(_, top)| path_to(meter, graph, roots, top));
+            scan.path = nearest.map(|(_, top)| path_to(meter, (graph, memory), roots, top));
         }
         scan
     };
@@ -158,7 +165,12 @@ fn places(graph: &Graph, wanted: &Wanted) -> Vec<Place> {
     all
 }
 
-fn path_to(meter: &InMeter, graph: &Graph, roots: &Roots, target: usize) -> Path {
+fn path_to(
+    meter: &InMeter,
+    (graph, memory): (&Graph, &Memory),
+    roots: &Roots,
+    target: usize,
+) -> Path {
     let mut way: Vec<usize> = way_up(graph, target).collect();
     way.reverse();
     let root = match graph.nodes[way[0]].held {
@@ -175,12 +187,38 @@ fn path_to(meter: &InMeter, graph: &Graph, roots: &Roots, target: usize) -> Path
         },
         _ => Root::Other,
     };
+    let objects = objects_on(&way, graph, memory);
     way.pop();
     // A handle's first block is only the box that the harness keeps it in.
-    let shown = way.iter().skip(matches!(root, Root::Handle(_)).into()).take(LONGEST_PATH);
+    let hidden = usize::from(matches!(root, Root::Handle(_)));
+    // Of a way through Python's objects, only the end is of use.
+    let first = objects.first().map_or(hidden, |(position, _)| *position.max(&hidden));
+    let objects =
+        objects.into_iter().map(|(position, id)| ((position + 1).saturating_sub(first), id));
+    let shown = way.iter().skip(first).take(LONGEST_PATH);
     let through = shown.map(|index| {
         let block = graph.nodes[*index].block;
         (block.size as u64, (block.site != UNCOUNTED).then(|| describe_site(block.site)))
     });
-    Path { through: through.collect(), root, holder: way.last().map(|index| *index as u32) }
+    let holder = way.last().map(|index| *index as u32);
+    Path { through: through.collect(), root, holder, objects: objects.collect(), named: None }
+}
+
+/// The position and the address of each Python object at the end of a way. An object from before
+/// the run may have been reached by the collector's links, so what lies above one is left out.
+fn objects_on(way: &[usize], graph: &Graph, memory: &Memory) -> Vec<(usize, usize)> {
+    let (Some(mut objects), mut found) = (Objects::new(), Vec::new()) else { return Vec::new() };
+    for (position, index) in way.iter().enumerate().rev().take(LONGEST_PATH) {
+        let Node { start, block, object, .. } = graph.nodes[*index];
+        let is_older = block.site == UNCOUNTED;
+        let older =
+            || objects.in_block(start..start + block.size, &|at| memory.word_if_still_there(at));
+        if let Some(object) = object.or_else(|| is_older.then(older)?) {
+            found.insert(0, (position, start + object.offset as usize));
+            if is_older {
+                break;
+            }
+        }
+    }
+    found
 }

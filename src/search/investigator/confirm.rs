@@ -14,7 +14,7 @@ use crate::search::clock::{SubjectsClock, is_time_for_timers};
 use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
-use crate::trace::{Draws, Trace};
+use crate::trace::{Draws, Trace, handle_names};
 use crate::verdict::{
     Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend, checkpoints,
     decide, gains, outlives_teardown, rate, replaces_older_blocks, whole_window,
@@ -451,6 +451,8 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             }
         }
         let time_seen = self.run.time_seen();
+        let handles = BTreeMap::from_iter(handle_names(self.lab.schema, self.trace));
+        self.run.name_holders(scans.values_mut(), handles.clone())?;
         self.run.teardown()?;
         // What outlives its handles is best described by what holds it then, if anything does.
         let outlives = |id: &u32| outlives_teardown(self.run.readings.series(*id), laps);
@@ -473,6 +475,9 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         if !groups.iter().any(|group| self.is_wanted(group)) {
             return Ok(Verdict::Cleared(laps));
         }
+        let is_head =
+            |site: u32| outliving.contains(&site) && groups.iter().any(|it| it.head == site);
+        self.run.name_holders(scans.values_mut().filter(|it| is_head(it.site)), handles)?;
         let (readings, is_suspect) = (self.run.readings.clone(), decision == Decision::Suspect);
         Ok(Verdict::Growing(Evidence {
             readings,

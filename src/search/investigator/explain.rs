@@ -7,7 +7,7 @@ use crate::allow::{self, Culprit};
 use crate::explain::{Symbols, describe};
 use crate::identity::{Group, Leak, Place, signature, sites_of};
 use crate::meter::{Detail, Stacks};
-use crate::readings::{Actor, Cause, Fault, Root, Series, Site, SiteScan};
+use crate::readings::{Actor, Cause, Fault, Resource, Root, Series, Site, SiteScan};
 use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability, TimeSeen};
 use crate::search::findings::{Found, Identity};
 use crate::search::{Coverage, Findings, Lab, Result};
@@ -114,6 +114,8 @@ pub(super) fn growth(
     let as_actor = |operation: usize| Actor::Operation(operation as u16);
     let is_growing = |(_, series): &&(Site, Series)| trend(series, *laps) != Trend::Level;
     let path = growth.holder.iter().flat_map(|holder| &holder.path);
+    let expression = growth.holder.as_ref().and_then(|holder| holder.expression.as_ref());
+    let container = expression.and_then(|it| it.split('[').next());
     let place = Place {
         resource: root.resource,
         actor: root.actor,
@@ -123,6 +125,7 @@ pub(super) fn growth(
         lap: trace.lap_calls().map(|call| as_actor(call.operation)).collect(),
         growing: readings.sites.values().filter(is_growing).map(|(site, _)| site.clone()).collect(),
         held_through: path.map(|link| (link.bytes, link.frame.clone())).collect(),
+        container: container.filter(|_| root.resource == Resource::PythonHeap).map(Into::into),
         cures: cures.iter().copied().map(as_actor).collect(),
         is_per_shape: shapes::is_per_shape(lab, coverage, trace, &evidence.leak(lab, group))?,
     };
