@@ -149,7 +149,7 @@ fn holder(schema: &Schema, symbols: &mut Symbols, trace: &Trace, path: &Path) ->
     let Some(named) = path.named.clone() else {
         return Holder { root, expression: None, path: path.through.iter().map(link).collect() };
     };
-    let above = path.objects.get(named.position).map_or(0, |(above, _)| *above);
+    let above = named.position.and_then(|at| path.objects.get(at)).map_or(usize::MAX, |it| it.0);
     // The buffers of a list or a dict, and the objects in them, would add nothing.
     let is_native = |it: &&(u64, Option<Site>)| {
         it.1.as_ref().is_some_and(|site| site.resource != Resource::PythonHeap)

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::spec::{InputSpec, Spec};
 use crate::meter::as_harness;
-use crate::readings::Named;
+use crate::readings::{Clues, Named};
 use crate::worker::{Call, Calls, Cross, Event, Failure, Returned, Supply, enter, fork};
 
 /// Each function gets the front end's context first. One that returns a `bool` says whether it
@@ -37,9 +37,9 @@ pub(super) struct Callbacks {
     /// Why the last function failed, in UTF-8, and valid until the next call. The first line says
     /// what went wrong, and any others say where.
     error_text: unsafe extern "C" fn(context: *mut c_void) -> *const c_char,
-    /// Takes JSON with `ways`, each a list of the addresses of objects, and `handles`, which has
-    /// each live one by its name. Returns a list with a [`Named`] or null for each way, as JSON that
-    /// is valid until the next call, or else null.
+    /// Takes JSON with `clues`, a list of [`Clues`], and `handles`, which has each live one by its
+    /// name. Returns a list with a [`Named`] or null for each, as JSON that is valid until the next
+    /// call, or else null.
     name_holders:
         unsafe extern "C" fn(context: *mut c_void, question: *const c_char) -> *const c_char,
 }
@@ -87,8 +87,8 @@ impl Foreign {
             gauges: gauges.map(|index| Box::new(move || self.gauge(index)) as _).collect(),
             start: None,
             on_event: Some(Box::new(move |event| self.notify(event))),
-            name_holders: Some(Box::new(move |ways, handles| {
-                self.name_holders(ways, handles).unwrap_or_default()
+            name_holders: Some(Box::new(move |clues, handles| {
+                self.name_holders(clues, handles).unwrap_or_default()
             })),
         }
     }
@@ -145,11 +145,11 @@ impl Foreign {
 
     fn name_holders(
         self,
-        ways: &[Vec<usize>],
+        clues: &[Clues],
         handles: &[(&str, &dyn Any)],
     ) -> Option<Vec<Option<Named>>> {
         let addresses = handles.iter().map(|(name, handle)| (*name, unbox(*handle).0.addr()));
-        let question = json!({"ways": ways, "handles": BTreeMap::from_iter(addresses)});
+        let question = json!({"clues": clues, "handles": BTreeMap::from_iter(addresses)});
         let question = CString::new(question.to_string()).ok()?;
         // SAFETY: the promise of `new`. The answer is read before the next call.
         let answer = unsafe {

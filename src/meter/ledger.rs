@@ -110,7 +110,9 @@ impl Ledger {
 pub(crate) fn start(detail: Detail) {
     super::clock::start();
     lock(&InMeter::enter()).detail = Some(detail);
-    if detail.stacks == Stacks::None && !detail.for_scan {
+    if detail.stacks != Stacks::None {
+        super::cpython::free_lists::turn_off();
+    } else if !detail.for_scan {
         recent::use_slots(true);
     }
 }

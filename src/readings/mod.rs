@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use fault::{Cause, Fault};
 pub(crate) use resource::{Limit, Resource, wording};
-pub(crate) use scan::{Named, Path, Root, SiteScan};
+pub(crate) use scan::{Clues, Named, Path, Root, SiteScan};
 pub(crate) use time::{ClockStep, MOST_WALL_CLOCK_OFFSET, Span};
 
 /// The part of the subject that is running.

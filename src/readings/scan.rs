@@ -57,14 +57,23 @@ pub(crate) struct Path {
     /// The Python objects at the end of the way, outermost first. Each has how many of `through`
     /// lead up to it, with itself, and its address.
     pub objects: Vec<(usize, usize)>,
-    /// What Python calls one of them, if it has been asked and can reach one.
+    /// The addresses of a few Python objects that accumulate here, or that this site's blocks hold.
+    pub samples: Vec<usize>,
+    /// What Python calls the holder, if it has been asked and can tell.
     pub named: Option<Named>,
+}
+
+/// What Python is told of a [`Path`]: the addresses of its `objects`, and its `samples`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Clues {
+    pub way: Vec<usize>,
+    pub samples: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Named {
-    /// Which of the path's `objects` it is.
-    pub position: usize,
+    /// Which of the path's `objects` it is. `None` if it is the container of the samples.
+    pub position: Option<usize>,
     /// A handle's name, or words such as `the module app`.
     pub root: String,
     /// Such as `app.CACHE['k'].session`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
-use crate::readings::{Level, Readings, Resource, Series, Site, SiteScan, Span};
+use crate::readings::{Clues, Level, Readings, Resource, Series, Site, SiteScan, Span};
 use crate::schema::Schema;
 use crate::trace::Draws;
 use crate::worker::protocol::{Effort, Progress, Ready, Reply, Request, Stop};
@@ -204,10 +204,13 @@ impl Run<'_> {
         handles: BTreeMap<u32, String>,
     ) -> Result<(), Halt> {
         let mut paths: Vec<_> = scans.filter_map(|scan| scan.path.as_mut()).collect();
-        paths.retain(|path| !path.objects.is_empty());
+        paths.retain(|path| !path.objects.is_empty() || !path.samples.is_empty());
         if !paths.is_empty() {
-            let ways = paths.iter().map(|path| path.objects.iter().map(|it| it.1).collect());
-            let names = ask!(self, Request::Holders { ways: ways.collect(), handles }, Holders)?;
+            let clues = paths.iter().map(|path| Clues {
+                way: path.objects.iter().map(|(_, address)| *address).collect(),
+                samples: path.samples.clone(),
+            });
+            let names = ask!(self, Request::Holders { clues: clues.collect(), handles }, Holders)?;
             paths.into_iter().zip(names).for_each(|(path, named)| path.named = named);
         }
         Ok(())

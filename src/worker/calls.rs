@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::slice;
 
-use crate::readings::Named;
+use crate::readings::{Clues, Named};
 use crate::schema::Schema;
 
 /// A subject as a worker needs it: what its operations are, and how to call them.
@@ -21,8 +21,7 @@ pub(crate) type Call = Box<dyn Fn(&mut Supply<'_>) -> Returned + Send + Sync>;
 type Destroy = Box<dyn Fn(Box<dyn Any>) + Send + Sync>;
 pub(crate) type Cross = fn(Box<dyn Any>) -> Box<dyn Any + Send>;
 type Listener = Box<dyn Fn(Event) -> Result<(), String> + Send + Sync>;
-type NameHolders =
-    Box<dyn Fn(&[Vec<usize>], &[(&str, &dyn Any)]) -> Vec<Option<Named>> + Send + Sync>;
+type NameHolders = Box<dyn Fn(&[Clues], &[(&str, &dyn Any)]) -> Vec<Option<Named>> + Send + Sync>;
 type Gauge = Box<dyn Fn() -> u64 + Send + Sync>;
 
 /// The declared closures, in the order of the [`Schema`]. Only a worker calls them.
@@ -39,7 +38,7 @@ pub(crate) struct Calls {
     pub start: Option<Box<dyn Fn() + Send + Sync>>,
     /// For a subject in a language that has a runtime of its own, with a garbage collector.
     pub on_event: Option<Listener>,
-    /// Takes ways through that language's objects, by their addresses, and the live handles.
+    /// Names holders in that language. It also gets the live handles, with their names.
     pub name_holders: Option<NameHolders>,
 }
 

@@ -12,7 +12,7 @@ use super::protocol::{Job, Purpose, Sample, Stop, Tally, Variant};
 use super::pulse::Pulse;
 use super::{Bundle, Calls, Event, Failure, Slot, Supply};
 use crate::meter::{self, FreshThreads};
-use crate::readings::{Actor, Named};
+use crate::readings::{Actor, Clues, Named};
 use crate::schema::{Access, NEW};
 use crate::trace::Step;
 
@@ -92,14 +92,14 @@ impl<'a> Executor<'a> {
 
     pub fn name_holders(
         &self,
-        ways: &[Vec<usize>],
+        clues: &[Clues],
         names: &BTreeMap<u32, String>,
     ) -> Vec<Option<Named>> {
         let live = names.iter().filter_map(|(id, name)| {
             Some((name.as_str(), self.slots.get(*id as usize)?.as_deref()?))
         });
         let name_holders = self.program.subject.name_holders.as_ref();
-        name_holders.map(|it| it(ways, &Vec::from_iter(live))).unwrap_or_default()
+        name_holders.map(|it| it(clues, &Vec::from_iter(live))).unwrap_or_default()
     }
 
     pub fn setup(&mut self) -> Result<(), Stop> {

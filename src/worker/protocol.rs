@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::meter::{Detail, Usage};
 use crate::readings::{
-    Actor, Change, ClockStep, Fault, Limit, Named, Resource, Site, SiteScan, Span,
+    Actor, Change, ClockStep, Clues, Fault, Limit, Named, Resource, Site, SiteScan, Span,
 };
 use crate::trace::Trace;
 
@@ -115,10 +115,10 @@ pub(crate) enum Request {
         sites: Vec<u32>,
         since: u32,
     },
-    /// What the subject's language calls the objects on each of these ways, which a scan has found.
+    /// What the subject's language calls the holders that a scan has found.
     /// The subject is not fit to be measured afterwards, but for its teardown.
     Holders {
-        ways: Vec<Vec<usize>>,
+        clues: Vec<Clues>,
         /// The name of each handle.
         handles: BTreeMap<u32, String>,
     },

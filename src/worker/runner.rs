@@ -85,8 +85,8 @@ fn answer_requests(
                 let scans = scan::scan(&sites, since, &runner.executor.live_handles(), floor);
                 Reply::Scans(scans.unwrap_or_default())
             }
-            Request::Holders { ways, handles } => {
-                Reply::Holders(runner.executor.name_holders(&ways, &handles))
+            Request::Holders { clues, handles } => {
+                Reply::Holders(runner.executor.name_holders(&clues, &handles))
             }
             Request::TidySites => Reply::Sites(runner.tidy_sites()),
             Request::BusySites => Reply::Allocations(busy_sites()),

@@ -86,7 +86,7 @@ class Calls:
         try:
             asked = json.loads(question)
             handles = {name: ctypes.cast(held, ctypes.py_object).value[0] for name, held in asked["handles"].items()}
-            answer = json.dumps(_holders.name(asked["ways"], handles, self._variables), ensure_ascii=False)
+            answer = json.dumps(_holders.name(asked["clues"], handles, self._variables), ensure_ascii=False)
         except BaseException:
             return None  # The report then has the native way to the leak.
         self._text = ctypes.create_string_buffer(answer.encode(errors="replace"))

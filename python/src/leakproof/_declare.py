@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from . import _values
 from ._hints import Hints, Unknown, closure, layers
-from ._marks import Access, Role, role_of
+from ._marks import Access, Role, role_of, unmarked
 from ._values import Choice, Integer
 
 ITERATORS = (collections.abc.Iterator, collections.abc.Generator, collections.abc.Iterable)
@@ -74,7 +74,7 @@ def from_function(function: Callable[[], object]) -> Declaration:
         for _ in typing.cast(Iterable[object], function()):
             pass
 
-    whole = drain if _is_generator(function) else function
+    whole = drain if _is_generator(function) else unmarked(function)
     operation = Operation(name, whole, _role(function) is Role.ERROR_PATH)
     return Declaration(operations=[operation], variables=variables_of(function))
 
@@ -91,7 +91,7 @@ def from_hints(functions: Iterable[Callable[..., object]]) -> Declaration:
             continue
         declared.variables |= variables_of(function)
         name = _unique(name, [each.name for each in declared.operations])
-        declared.operations.append(Operation(name, function, role is Role.ERROR_PATH))
+        declared.operations.append(Operation(name, unmarked(function), role is Role.ERROR_PATH))
         read.append((declared.operations[-1], _signature(function), Hints(function)))
     # Only when every result is known can a parameter be told to be a handle.
     for operation, signature, hints in read:

@@ -18,7 +18,14 @@ NameHolders = CFUNCTYPE(c_void_p, c_void_p, c_char_p)
 
 
 class Callbacks(ctypes.Structure):
-    _fields_ = (("call", Call), ("destroy", Destroy), ("gauge", Gauge), ("notify", Notify), ("error_text", ErrorText), ("name_holders", NameHolders))
+    _fields_ = (
+        ("call", Call),
+        ("destroy", Destroy),
+        ("gauge", Gauge),
+        ("notify", Notify),
+        ("error_text", ErrorText),
+        ("name_holders", NameHolders),
+    )
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import itertools
 import sys
 import types
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,15 +12,29 @@ LONGEST_KEY = 60
 MOST_STEPS = 12
 
 
+class Clues(TypedDict):
+    """Objects by their ids."""
+
+    # Those that seem to hold one another on the way to a leak, outermost first.
+    way: list[int]
+    # Some that have leaked.
+    samples: list[int]
+
+
 class Named(TypedDict):
-    # Which object of the way it is.
-    position: int
+    # Which object of the way it is. None if it is the container of the samples.
+    position: int | None
     root: str
     expression: str
 
 
-def name(ways: Sequence[Sequence[int]], handles: Mapping[str, object], variables: Mapping[str, object]) -> list[Named | None]:
-    """Each way is the ids of objects that hold one another, outermost first. Names the innermost that it can."""
+# For the id of each object that has been reached: the object, and the id of the one that it was reached through.
+Found = dict[int, tuple[object, int]]
+
+
+def name(
+    all_clues: Sequence[Clues], handles: Mapping[str, object], variables: Mapping[str, object]
+) -> list[Named | None]:
     # A module is listed when its import ends, so the one that defines an object comes before those that import it.
     modules = sorted(sys.modules.items(), key=lambda item: item[0] == "__main__")
     roots = [
@@ -28,28 +43,43 @@ def name(ways: Sequence[Sequence[int]], handles: Mapping[str, object], variables
         *((f"the variable {name}", name, value) for name, value in variables.items()),
     ]
     names = {id(value): (root, name) for root, name, value in reversed(roots)}
+    wanted = {each for clues in all_clues for each in clues["samples"] + clues["way"][-1:]}
     # A collection would run the subject's finalisers.
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        found = _search([value for _, _, value in roots], {way[-1] for way in ways if way})
+        found = _search([value for _, _, value in roots], wanted)
     finally:
         if was_enabled:
             gc.enable()
 
-    def named(way: Sequence[int]) -> Named | None:
-        for position in reversed(range(len(way))):
-            if way[position] in found:
-                chain = _chain(found, way[position])
-                root, start = names[id(chain[0])]
-                return {"position": position, "root": root, "expression": start + _steps(chain)}
-        return None
+    def named(clues: Clues) -> Named | None:
+        position, chain = None, _container(found, clues["samples"])
+        if not chain:
+            position, chain = _innermost(found, clues["way"])
+        if not chain:
+            return None
+        root, start = names[id(chain[0])]
+        return {"position": position, "root": root, "expression": start + _steps(chain)}
 
-    return [named(way) for way in ways]
+    return [named(clues) for clues in all_clues]
 
 
-# For the id of each object that has been reached: the object, and the id of the one that it was reached through.
-Found = dict[int, tuple[object, int]]
+def _container(found: Found, samples: list[int]) -> list[object]:
+    """The way to the last object that all the samples are reached through."""
+    chains = [_chain(found, sample) for sample in samples if sample in found]
+    shared = itertools.takewhile(lambda links: all(link is links[0] for link in links), zip(*chains, strict=False))
+    chain = [links[0] for links in shared] if len(chains) > 1 else []
+    is_only_a_module = len(chain) <= 2 and any(issubclass(type(link), types.ModuleType) for link in chain[:1])
+    return [] if is_only_a_module else chain
+
+
+def _innermost(found: Found, way: list[int]) -> tuple[int | None, list[object]]:
+    for position in reversed(range(len(way))):
+        # One of these was taken for a holder because of a stale word in it.
+        if way[position] in found and type(found[way[position]][0]) not in (str, bytes, int, types.CodeType):
+            return position, _chain(found, way[position])
+    return None, []
 
 
 def _search(roots: list[object], wanted: set[int]) -> Found:

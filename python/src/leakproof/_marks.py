@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import types
 from collections.abc import Callable
 from typing import Final, ParamSpec, TypeVar
 
@@ -45,6 +46,13 @@ def gauge(read: Callable[Inputs, int]) -> Callable[Inputs, int]:
 def role_of(function: object) -> Role | None:
     role = getattr(function, "_leakproof_role", None)
     return role if isinstance(role, Role) else None
+
+
+def unmarked(function: Callable[..., object]) -> Callable[..., object]:
+    """Without the wrapper that a mark has put around it, whose frame a kept traceback would hold."""
+    is_wrapper = isinstance(function, types.FunctionType) and function.__globals__ is globals()
+    inner: Callable[..., object] = vars(function)["__wrapped__"] if is_wrapper else function
+    return inner
 
 
 def _in_role(function: Callable[Inputs, Result], role: Role) -> Callable[Inputs, Result]:

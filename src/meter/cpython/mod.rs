@@ -6,6 +6,7 @@
 #![cfg_attr(not(all(c_hooks, feature = "ffi")), allow(dead_code))]
 
 mod frames;
+pub(super) mod free_lists;
 #[cfg(all(c_hooks, feature = "ffi"))]
 mod heap;
 mod layout;
@@ -48,6 +49,7 @@ static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(crate) unsafe fn attach() -> Option<()> {
     let interpreter = Interpreter::find()?;
+    free_lists::prepare()?;
     // SAFETY: the caller's promise.
     unsafe { heap::take_over()? };
     INTERPRETER.set(interpreter).ok()

@@ -47,6 +47,13 @@ pub(super) struct Node {
     pub in_cycle: bool,
 }
 
+impl Node {
+    /// What a pointer to the whole of it is.
+    pub fn own_address(&self) -> usize {
+        self.start + self.object.map_or(0, |object| object.offset.into())
+    }
+}
+
 /// What the oldest of a site's wanted heap blocks begins with.
 #[derive(Clone, Copy)]
 pub(super) struct Example {
@@ -162,11 +169,17 @@ impl Graph {
         let put_off = self.put_off.take();
         self.mark_from(roots, is_handle, memory);
         match put_off {
+            // Older memory is full of stale words, so the pointers that look real go first.
             Some(pointers) => {
-                for &(pointer, address, source) in &*pointers {
-                    self.reach(pointer, address, source, None);
+                for only_real in [true, false] {
+                    for &(pointer, address, source) in &*pointers {
+                        let is_exact = pointer == self.nodes[self.nearest(pointer)].own_address();
+                        if !only_real || is_exact && matches!(source, Source::Block(_)) {
+                            self.reach(pointer, address, source, None);
+                        }
+                    }
+                    self.follow(memory, None);
                 }
-                self.follow(memory, None);
             }
             None => self.mark_from(roots, is_static, memory),
         }
@@ -296,7 +309,7 @@ impl Graph {
         };
         if matches!(leader, Some(leader) if leader as usize == index) {
             // A pointer into the block's own middle, like a short string's, is no cycle.
-            node.in_cycle |= by != Held::ByBlock(index as u32) || pointer == node.start;
+            node.in_cycle |= by != Held::ByBlock(index as u32) || pointer == node.own_address();
             return;
         }
         node.held = by;

@@ -13,6 +13,7 @@ use crate::meter::sites::UNCOUNTED;
 use crate::readings::{Path, Root, SiteScan};
 
 const SIZES_SHOWN: usize = 4;
+const SAMPLES: usize = 3;
 const TYPES_SHOWN: usize = 16;
 const LONGEST_PATH: usize = 64;
 
@@ -29,6 +30,7 @@ pub(super) fn summarise(
             by_site[node.block.site as usize].push(index);
         }
     }
+    let mut samples: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
     let summarise_site = |(site, blocks): (u32, Vec<usize>)| {
         let mut scan = SiteScan { site, ..SiteScan::default() };
         let (mut owners, mut sizes, mut nearest) = (Tally::new(), Tally::new(), None);
@@ -52,11 +54,31 @@ pub(super) fn summarise(
             scan.first_bytes = example.bytes[..example.len].to_vec();
         }
         if !scan.is_lost() {
+            samples.entry(scan.owner).or_default().extend(some_objects(all, &blocks));
             scan.path = nearest.map(|(_, top)| path_to(meter, (graph, memory), roots, top));
         }
         scan
     };
-    (0..).zip(by_site).filter(|(_, blocks)| !blocks.is_empty()).map(summarise_site).collect()
+    let sites = (0..).zip(by_site).filter(|(_, blocks)| !blocks.is_empty());
+    let mut scans: Vec<SiteScan> = sites.map(summarise_site).collect();
+    for SiteScan { site, path, .. } in &mut scans {
+        if let (Some(path), Some(samples)) = (path, samples.remove(site)) {
+            path.samples = samples;
+        }
+    }
+    scans
+}
+
+/// The addresses of a few Python objects among these blocks, from laps far apart. The last lap is
+/// left out, since what it has made may be held only until the next.
+fn some_objects(all: &[Node], blocks: &[usize]) -> Vec<usize> {
+    let nodes = blocks.iter().map(|index| &all[*index]).filter(|node| node.reachable);
+    let address = |node: &Node| node.object.map(|_| (node.block.lap, node.own_address()));
+    let mut objects: Vec<(u32, usize)> = nodes.filter_map(address).collect();
+    objects.sort_unstable();
+    objects.dedup_by_key(|(lap, _)| *lap);
+    objects.pop();
+    objects.iter().step_by(objects.len().div_ceil(SAMPLES).max(1)).map(|it| it.1).collect()
 }
 
 fn count(scan: &mut SiteScan, node: &Node) {
@@ -201,7 +223,8 @@ fn path_to(
         (block.size as u64, (block.site != UNCOUNTED).then(|| describe_site(block.site)))
     });
     let holder = way.last().map(|index| *index as u32);
-    Path { through: through.collect(), root, holder, objects: objects.collect(), named: None }
+    let (through, objects) = (through.collect(), objects.collect());
+    Path { through, root, holder, objects, samples: Vec::new(), named: None }
 }
 
 /// The position and the address of each Python object at the end of a way. An object from before

@@ -146,13 +146,19 @@ pub(super) fn growth(
 /// The group's head, unless another site with a stack takes more of the same resource. The two
 /// heaps count as one: a binding's small handle often owns a library's large object. What another
 /// operation made, and a lost block only keeps alive, would point away from the fault.
-fn largest_site(Evidence { readings, laps, .. }: &Evidence, group: &Group) -> u32 {
+fn largest_site(Evidence { readings, laps, scans, .. }: &Evidence, group: &Group) -> u32 {
     let root = readings.site(group.head);
     let is_alike = |id: &&u32| {
         let site = readings.site(**id);
         let are_heaps = site.resource.is_heap() && root.resource.is_heap();
         let is_only_kept = group.is_lost && site.actor != root.actor;
-        (are_heaps || site.resource == root.resource) && !site.stack.is_empty() && !is_only_kept
+        // Python uses a small dict's table again, so one may have the stack of an earlier dict.
+        let may_be_recycled = site.resource == Resource::PythonHeap
+            && scans.get(id).is_none_or(|scan| scan.objects.is_empty());
+        (are_heaps || site.resource == root.resource)
+            && !site.stack.is_empty()
+            && !is_only_kept
+            && !may_be_recycled
     };
     let size = |id: u32| rate(readings.series(id), *laps).amount;
     group
