@@ -65,3 +65,18 @@ pub(crate) fn all_lines(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(all_lines(text)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
+
+/// For a repro. Never an existing folder: someone may have edited the program in it.
+#[cfg(any(feature = "_built-in", feature = "ffi"))]
+pub(crate) fn new_folder(parent: &Path, name: &str) -> io::Result<std::path::PathBuf> {
+    std::fs::create_dir_all(parent)?;
+    let mut folder = parent.join(name);
+    for number in 2.. {
+        match std::fs::create_dir(&folder) {
+            Err(taken) if taken.kind() == io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder),
+        }
+        folder = parent.join(format!("{name}-{number}"));
+    }
+    Err(io::ErrorKind::StorageFull.into())
+}

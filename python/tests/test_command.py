@@ -95,7 +95,6 @@ def test_the_module_makes_the_same_check(app):
         ("import os; os.abort()", ["check"], "could not read ops.py (signal: 6"),
         ("def run(n: int) -> None: ...", ["check"], "the parameter `n` of `run` is a bare `int`"),
         ("def run() -> None: ...", ["check", "--dim", "n=1..2"], "--dim is for a model"),
-        ("def run() -> None: ...", ["check", "--repro", "out"], "--repro is for a model"),
         ("def run() -> None: ...", ["check", "--only", "walk"], "`walk`"),
         ("def run() -> None: ...", ["profile"], "`profile` takes a model"),
     ],

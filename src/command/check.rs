@@ -121,7 +121,7 @@ pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, Str
         Verb::Soak => check.soak(options.search.memory_limit()),
     };
     let report = match path.filter(|path| python::is_python(path)) {
-        Some(file) => python::check(file, check, &options.only)?,
+        Some(file) => python::check(file, check, options)?,
         None => options.model.with_model(path, Run(check, options))?,
     };
     output.show(&report);

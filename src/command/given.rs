@@ -297,7 +297,7 @@ impl Given {
             return Err("`profile` takes a model, and not a Python file".into());
         };
         let ModelOptions { config, no_config, .. } = std::mem::take(&mut options.model);
-        (options.model.config, options.model.no_config, options.repro) = (config, no_config, None);
+        (options.model.config, options.model.no_config) = (config, no_config);
         let of_models = ModelOptions::augment_args(clap::Command::new(""));
         let typed =
             self.matches.subcommand().map(|(_, matches)| matches).filter(|_| !is_one_of_many);
@@ -307,7 +307,7 @@ impl Given {
         let misplaced = of_models.get_arguments().filter(|flag| is_typed(flag.get_id().as_str()));
         let mut misplaced =
             misplaced.filter_map(|flag| flag.get_long()).filter(|it| !it.ends_with("config"));
-        match misplaced.next().or(is_typed("repro").then_some("repro")) {
+        match misplaced.next() {
             Some(flag) => Err(format!("--{flag} is for a model, and not for a Python file")),
             None => Ok(settled),
         }

@@ -1,12 +1,14 @@
 //! `leakproof check ops.py`. The Python package reads the file's declaration, and the command makes
 //! the check.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tempfile::NamedTempFile;
 
+use super::arguments::CheckOptions;
 use super::{ERROR_PREFIX, progress};
 use crate::ffi::Spec;
 use crate::inference::{has_extension, leave_out_all_but};
@@ -20,10 +22,10 @@ pub fn is_python(path: &Path) -> bool {
     has_extension(path, "py")
 }
 
-pub fn check(path: &Path, mut check: Check, only: &[String]) -> Result<Report, String> {
-    let spec = declaration(path)?;
+pub fn check(path: &Path, mut check: Check, options: &CheckOptions) -> Result<Report, String> {
+    let spec = declaration(path, options.repro.as_deref())?;
     let mut api = spec.declaration(Calls::default());
-    leave_out_all_but(&mut api.schema, only)?;
+    leave_out_all_but(&mut api.schema, &options.only)?;
     // A saved trace then says what to replay it on.
     check.settings.provenance.model = Some(path.display().to_string());
     Ok(progress::shown(check, |check| spec.run(check, &api, Default::default())))
@@ -36,13 +38,16 @@ fn interpreter() -> PathBuf {
         .unwrap_or("python3".into())
 }
 
-fn declaration(path: &Path) -> Result<Spec, String> {
+fn declaration(path: &Path, repros: Option<&Path>) -> Result<Spec, String> {
     let temporary =
         || NamedTempFile::new().map_err(|why| format!("a temporary file cannot be made: {why}"));
     // These are files, since a process that the import starts could keep a pipe open.
     let (python, spec, errors) = (interpreter(), temporary()?, temporary()?);
     let mut command = Command::new(&python);
-    command.args(["-m", "leakproof", "--spec"]).arg(spec.path()).arg("--").arg(path);
+    command.args(["-m", "leakproof", "--spec"]).arg(spec.path());
+    command
+        .args(repros.map(|folder| OsString::from_iter(["--repro=".as_ref(), folder.as_os_str()])));
+    command.arg("--").arg(path);
     command.env("ORT_DISABLE_TELEMETRY", "1").stdin(Stdio::null()).stdout(Stdio::null());
     die_with_this_thread(&mut command);
     let status = errors.reopen().and_then(|errors| command.stderr(errors).status());

@@ -56,10 +56,16 @@ impl Symbols {
     /// harness's are folded away, unless nothing else is there.
     pub fn stack(&mut self, addresses: &[Address]) -> Vec<Frame> {
         let subjects = self.frames_with(addresses, |role| role == Role::Subject);
-        if subjects.is_empty() {
-            self.frames_with(addresses, |role| role != Role::Harness)
-        } else {
-            subjects
+        if !subjects.is_empty() {
+            return subjects;
+        }
+        // Without a frame, a report would advise on the debug information of a Rust program.
+        let has_python = addresses.iter().any(|it| matches!(it, Address::Python { .. }));
+        match self.frames_with(addresses, |role| role != Role::Harness) {
+            none if none.is_empty() && has_python => {
+                self.frames_with(addresses, |_| true).into_iter().filter(Frame::is_python).collect()
+            }
+            libraries => libraries,
         }
     }
 

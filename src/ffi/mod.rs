@@ -5,6 +5,7 @@
 mod callbacks;
 #[cfg(feature = "ffi")]
 mod exports;
+mod repro;
 mod spec;
 
 #[cfg(feature = "cli")]

@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicBool;
 
 use serde::Deserialize;
 
+use super::repro::Repro;
 use crate::allow::Entry;
 use crate::check::Check;
 use crate::front_end::{FrontEnd, Launch};
@@ -32,6 +33,7 @@ pub(crate) struct Spec {
     thread: String,
     repeat: Vec<String>,
     may_fail: String,
+    repro: Option<Repro>,
 }
 
 #[derive(Deserialize)]
@@ -123,7 +125,16 @@ impl Spec {
         is_cancelled: Arc<AtomicBool>,
     ) -> Report {
         check.settings.front_end = Some(self.front_end(is_cancelled));
-        check.run_at(&self.call_site, api, &SystemClock::start(), &|_| {})
+        let write_repros = |report: &mut Report| {
+            if let Some(repro) = &self.repro {
+                repro.write_all(
+                    (&api.schema, &self.operations),
+                    check.settings.call_timeout,
+                    report,
+                );
+            }
+        };
+        check.run_at(&self.call_site, api, &SystemClock::start(), &write_repros)
     }
 
     fn front_end(&self, is_cancelled: Arc<AtomicBool>) -> FrontEnd {

@@ -177,7 +177,9 @@ impl Report {
 
     fn write_replay(&self, out: &mut Toned, finding: &Finding) -> fmt::Result {
         let line = self.replay_line(finding);
-        if self.is_model || line.is_some() {
+        if line.is_some() && line == self.repeat {
+            return Ok(());
+        } else if self.is_model || line.is_some() {
             return line.iter().try_for_each(|line| writeln!(out, "  to see it again: {line}"));
         }
         let mut hashes = String::from("#");

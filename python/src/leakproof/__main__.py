@@ -26,13 +26,14 @@ def main() -> int:
     parser.add_argument("file", type=Path)
     # The command asks for the declaration, and makes the check itself.
     parser.add_argument("--spec", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--repro", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     file: Path = arguments.file
     words = ["-m", "leakproof", "--", str(file)]
     program = Program(os.path.relpath(file), words, os.getcwd(), {}, [sys.executable, *words])
     try:
         declared = _declare.from_hints(_operations(_load(file)))
-        spec = _check.spec(declared, {}, program, str(file))
+        spec = _check.spec(declared, {"repro": arguments.repro}, program, str(file))
     except (TypeError, RuntimeError) as error:
         print(f"leakproof: error: {error}", file=sys.stderr)
         return EXIT_STATUSES["error"]

@@ -30,8 +30,10 @@ def spec(declared: Declaration, settings: Settings, program: _launch.Program, ca
         "cwd": _bytes(program.cwd),
         "library": _bytes(str(_engine.LIBRARY)),
     }
+    plain = for_the_engine(settings)
     whole = declared.spec() | {
-        "settings": for_the_engine(settings),
+        "repro": _repro(declared, plain.pop("repro")) if "repro" in plain else None,
+        "settings": plain,
         "launch": launch,
         "subject": program.name if position == 1 else f"{program.name} (check {position})",
         "call_site": call_site,
@@ -40,6 +42,17 @@ def spec(declared: Declaration, settings: Settings, program: _launch.Program, ca
         "may_fail": "@leakproof.may_fail",
     }
     return json.dumps(whole, ensure_ascii=False).encode(errors="replace")
+
+
+def _repro(declared: Declaration, folder: str) -> dict[str, object] | None:
+    if _engine.library().leakproof_is_worker():
+        return None
+    from . import _source
+
+    try:
+        return {"folder": folder, "source": {"Ok": _source.spec(declared)}}
+    except (ValueError, OSError, SyntaxError) as error:
+        return {"folder": folder, "source": {"Err": str(error)}}
 
 
 def run(declared: Declaration, settings: Settings) -> Report:

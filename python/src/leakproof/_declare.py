@@ -43,6 +43,8 @@ class Operation:
     is_optional: bool = False
     # Whether it yields its handle, and goes on to clean up.
     yields: bool = False
+    # What a repro calls, if `function` is leakproof's own wrapper around it.
+    written: Callable[..., Any] | None = None
 
     def spec(self) -> dict[str, Any]:
         inputs = [each.source.spec(each.name) for each in self.inputs]

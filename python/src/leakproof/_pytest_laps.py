@@ -57,7 +57,7 @@ def checking(item: pytest.Function) -> Iterator[None]:
         # A test that fails or skips does so as ever. One that makes a check of its own has been checked.
         result = None if _is_lap_worker else body(**fixtures)
         if len(test.reports) == earlier:
-            _check(item, test.program, _lap(body, fixtures), fixtures)
+            _check(item, test.program, body, fixtures)
         return result
 
     item.obj = checked
@@ -67,12 +67,15 @@ def checking(item: pytest.Function) -> Iterator[None]:
         item.obj = body
 
 
-def _check(item: pytest.Function, program: _launch.Program, lap: Callable[[], None], fixtures: dict[str, Any]) -> None:
+def _check(
+    item: pytest.Function, program: _launch.Program, body: Callable[..., object], fixtures: dict[str, Any]
+) -> None:
     from . import _check, _declare
 
-    declared = _declare.from_function(lap)
+    declared = _declare.from_function(_lap(body, fixtures))
     declared.operations[0].name = item.originalname
-    declared.variables = fixtures | _declare.variables_of(item.function) | {"self": item.instance}
+    declared.operations[0].written = functools.partial(body, **fixtures)
+    declared.variables = fixtures | _declare.variables_of(body)
     flags = [] if is_marked(item) else ["--leakproof"]
     program = program._replace(env=program.env | {VARIABLE: "1"}, repeat=program.repeat + flags)
     try:

@@ -13,6 +13,10 @@ class Finding:
         self.trace: str = fields["trace"]
         self.resource: str | None = fields.get("resource")
         self.per_lap: float | None = fields.get("per_lap")
+        # How many Python objects it gains per lap, by type, and the expression that holds them.
+        self.objects: dict[str, float] = fields.get("objects", {})
+        self.holder: str | None = (fields.get("holder") or {}).get("expression")
+        self.repro: str | None = fields["repro"]
         self._text: str = fields["text"]
 
     def __str__(self) -> str:

@@ -36,6 +36,7 @@ class Settings(TypedDict, total=False):
     replay: str | None
     allow: Iterable[Allowance]
     allow_file: str | os.PathLike[str] | None
+    repro: str | os.PathLike[str] | None
 
 
 def for_the_engine(settings: Settings) -> dict[str, Any]:
@@ -45,8 +46,8 @@ def for_the_engine(settings: Settings) -> dict[str, Any]:
     plain: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
     for name in plain.keys() - Settings.__annotations__.keys():
         raise TypeError(f"there is no setting `{name}`; there are {', '.join(Settings.__annotations__)}")
-    if "allow_file" in plain:
-        plain["allow_file"] = os.fspath(plain["allow_file"])
+    for name in plain.keys() & {"allow_file", "repro"}:
+        plain[name] = os.fspath(plain[name])
     if "allow" in plain:
         allowances = list(plain["allow"])
         if not all(isinstance(allowance, Allowance) for allowance in allowances):

@@ -9,6 +9,7 @@ use askama::Template;
 use super::{Project, Script};
 use crate::Finding;
 use crate::inference::feed::Feed;
+use crate::text_file::new_folder;
 
 #[derive(Template)]
 #[template(path = "repro/templates/Cargo.toml.in")]
@@ -54,20 +55,6 @@ pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io
     fs::write(root.join("README.md"), filled_in(&readme))?;
     project.files.iter().try_for_each(|(path, text)| fs::write(root.join(path), text))?;
     Ok(root)
-}
-
-/// Never an existing folder: someone may have edited the program in it.
-pub(super) fn new_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
-    fs::create_dir_all(parent)?;
-    let mut folder = parent.join(name);
-    for number in 2.. {
-        match fs::create_dir(&folder) {
-            Err(taken) if taken.kind() == io::ErrorKind::AlreadyExists => {}
-            made => return made.map(|()| folder),
-        }
-        folder = parent.join(format!("{name}-{number}"));
-    }
-    Err(io::ErrorKind::StorageFull.into())
 }
 
 /// In a shared target folder, Cargo would take two projects of one name for one, and run the

@@ -121,7 +121,7 @@ fn two_projects_can_share_a_target_folder() {
         let main = format!("fn main() {{ std::process::exit({status}) }}");
         let files = vec![("src/main.rs".to_owned(), main.clone().into_bytes())];
         let project = super::Project { dependencies: Vec::new(), files, advice: None };
-        let root = super::project::new_folder(folder.path(), "model-crash").unwrap();
+        let root = crate::text_file::new_folder(folder.path(), "model-crash").unwrap();
         std::fs::create_dir(root.join("src")).unwrap();
         std::fs::write(root.join("src/main.rs"), main).unwrap();
         std::fs::write(root.join("Cargo.toml"), super::project::manifest(&project)).unwrap();
