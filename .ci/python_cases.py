@@ -17,8 +17,9 @@ CASES = tomllib.loads((FOLDER / "cases.toml").read_text())
 SEEDS = {"leaking": 3, "fixed": 3, "clean": 10}
 
 
-def packages(python: Path, requirements: list[str]) -> Path:
+def packages(python: Path, case: Any, version: str) -> Path:
     """A folder with exactly these versions."""
+    requirements: list[str] = case[version]
     folder = ROOT / "target/python-cases" / "+".join(requirements)
     if not folder.exists():
         pip = [
@@ -27,7 +28,7 @@ def packages(python: Path, requirements: list[str]) -> Path:
             "install",
             "--quiet",
             "--disable-pip-version-check",
-            "--no-deps",
+            *([] if case.get("with_dependencies") else ["--no-deps"]),
             "--only-binary=:all:",
         ]
         subprocess.run([python, *pip, "--target", folder, *requirements], check=True)
@@ -58,7 +59,7 @@ def is_right(case: Any, version: str, report: Any) -> bool:
 def shows_in_repro(python: Path, case: Any, script: Path) -> bool:
     """Whether the script finds the leak, and no longer once it is fixed. `-S` keeps leakproof out of its reach."""
     for version in case.keys() & {"leaking", "fixed"}:
-        env = os.environ | {"PYTHONPATH": str(packages(python, case[version]))}
+        env = os.environ | {"PYTHONPATH": str(packages(python, case, version))}
         done = subprocess.run(
             [python, "-S", script], env=env, capture_output=True, text=True, check=False
         )
@@ -74,7 +75,7 @@ def shows_in_repro(python: Path, case: Any, script: Path) -> bool:
 def check(venv: Path, name: str, version: str, seed: int) -> bool:
     case = CASES[name]
     env = os.environ | {
-        "PYTHONPATH": str(packages(venv / "bin/python3", case[version]))
+        "PYTHONPATH": str(packages(venv / "bin/python3", case, version))
     }
     command = [
         str(venv / "bin/leakproof"),
@@ -135,7 +136,7 @@ def main() -> None:
         if version in CASES[name]
     ]
     for name, version in versions:
-        packages(venv / "bin/python3", CASES[name][version])
+        packages(venv / "bin/python3", CASES[name], version)
     checks = [
         (*it, 101 + seed)
         for it in versions

@@ -153,6 +153,10 @@ impl Settings {
         self.front_end.is_some()
     }
 
+    pub fn mark_of_an_error_path(&self) -> &str {
+        self.front_end.as_ref().map_or(".may_fail()", |front_end| &front_end.may_fail)
+    }
+
     /// Which share of the cases to run, from 0, and of how many.
     pub fn share(&self) -> (usize, usize) {
         let shard = self.command.as_ref().and_then(|command| command.shard);

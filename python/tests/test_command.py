@@ -53,9 +53,10 @@ def test_the_usual_flags_work_and_a_finding_can_be_replayed(app):
     assert app.command("replay", finding["saved"], "--laps", "64")[0] == 1
 
 
-def test_a_stack_names_the_interpreters_functions_though_the_parent_is_the_command(app):
-    app.command("check", "my app/ops.py", *QUICK, "--json", "r.json")
-    [finding] = json.loads((app.folder / "r.json").read_text())["results"][0]["findings"]
+def test_a_crash_names_the_interpreters_functions_though_the_parent_is_the_command(project):
+    project.write("ops.py", "import os\ndef run() -> None: os.abort()")
+    project.command("check", "ops.py", *QUICK, "--json", "r.json")
+    [finding] = json.loads((project.folder / "r.json").read_text())["results"][0]["findings"]
     assert any("_PyEval_EvalFrameDefault" in frame for frame in finding["stack"])
     assert not any("leakproof" in (frame["library"] or "") for frame in finding["frames"])
 

@@ -294,7 +294,7 @@ impl Given {
         is_one_of_many: bool,
     ) -> Result<Settled, String> {
         let Some(options) = settled.command.check_options() else {
-            return Err("`profile` takes a model, and not a Python file".into());
+            return Err("`profile` takes a model: for Python, call `leakproof.profile` in a test or a script".into());
         };
         let ModelOptions { config, no_config, .. } = std::mem::take(&mut options.model);
         (options.model.config, options.model.no_config) = (config, no_config);

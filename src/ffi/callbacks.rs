@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
@@ -10,8 +11,8 @@ use std::ptr;
 use serde_json::json;
 
 use super::spec::{InputSpec, Spec};
-use crate::meter::as_harness;
-use crate::readings::{Clues, Named};
+use crate::meter::{as_harness, as_subject};
+use crate::readings::{Actor, Clues, Named};
 use crate::worker::{Call, Calls, Cross, Event, Failure, Returned, Supply, enter, fork};
 
 /// Each function gets the front end's context first. One that returns a `bool` says whether it
@@ -56,6 +57,21 @@ unsafe impl Send for Handle {}
 pub(super) struct Foreign {
     callbacks: Callbacks,
     context: *mut c_void,
+    /// A check counts all that a callback allocates, since the subject may keep it. A profile counts
+    /// only what the callback has measured.
+    is_profile: bool,
+}
+
+thread_local! {
+    /// In a callback of a profile, who is being measured.
+    static MEASURED: Cell<Option<Actor>> = const { Cell::new(None) };
+}
+
+pub(super) fn measure(body: &mut dyn FnMut()) {
+    match MEASURED.get() {
+        Some(actor) => as_subject(actor, body),
+        None => body(),
+    }
 }
 
 // SAFETY: one thread calls at a time, and it is another than the first only with `new_threads`.
@@ -67,20 +83,43 @@ impl Foreign {
     /// # Safety
     /// The functions do as [`Callbacks`] says with this context, for as long as the result is used.
     pub unsafe fn new(callbacks: Callbacks, context: *mut c_void) -> Self {
-        Self { callbacks, context }
+        Self { callbacks, context, is_profile: false }
+    }
+
+    pub fn in_a_profile(self) -> Self {
+        Self { is_profile: true, ..self }
+    }
+
+    fn as_callback_of<R>(self, actor: Actor, body: impl FnOnce() -> R) -> R {
+        if !self.is_profile {
+            return body();
+        }
+        as_harness(|| {
+            MEASURED.set(Some(actor));
+            body()
+        })
     }
 
     pub fn calls(self, spec: &Spec) -> Calls {
         let operation = |(index, operation): (usize, &super::spec::OperationSpec)| -> Call {
             let (inputs, makes) = (operation.inputs.clone(), operation.makes.is_some());
-            Box::new(move |supply| self.call(index, &inputs, makes, supply))
+            let actor = Actor::Operation(index as u16);
+            Box::new(move |supply| {
+                self.as_callback_of(actor, || self.call(index, &inputs, makes, supply))
+            })
         };
         let cross: Cross = |handle| handle.downcast::<Handle>().expect(ONLY_POINTERS);
         let (kinds, gauges) = (0..spec.kinds.len(), 0..spec.gauges.len());
-        let destroy = move |handle: Box<dyn Any>| self.destroy(unbox(&*handle), false);
+        let destroyer = |kind: usize| {
+            Box::new(move |handle: Box<dyn Any>| {
+                self.as_callback_of(Actor::Destroy(kind as u16), || {
+                    self.destroy(unbox(&*handle), false)
+                });
+            }) as _
+        };
         Calls {
             operations: spec.operations.iter().enumerate().map(operation).collect(),
-            destroyers: kinds.clone().map(|_| Box::new(destroy) as _).collect(),
+            destroyers: kinds.clone().map(destroyer).collect(),
             // No input is taken only if the call succeeds.
             releasers: Vec::new(),
             crossers: kinds.map(|kind| (kind, cross)).collect(),

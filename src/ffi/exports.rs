@@ -7,24 +7,20 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::callbacks::{Callbacks, Foreign};
+use super::callbacks::{self, Callbacks, Foreign};
 use super::spec::Spec;
-use crate::report::Report;
+use crate::worker::Declaration;
 use crate::worker::invitation::USERS_PRELOAD;
+use crate::{Check, Profile, Report};
 
-/// What a check returns, as JSON.
-#[derive(Serialize)]
-struct Answer {
-    /// One element of `results` in the command's JSON.
-    report: String,
-    /// What the reader of a clean result must not miss.
-    cautions: String,
-}
+/// The subject of a report on what could not be read.
+const SETTINGS: &str = "the settings";
 
-/// Makes the check that `spec` describes, and returns an [`Answer`] for [`leakproof_free`]. In the
-/// worker of that check it serves the parent, and does not return.
+/// Makes the check that `spec` describes, and returns JSON for [`leakproof_free`]. Its `report` is
+/// one element of `results` in the command's JSON, and `cautions` is what the reader of a clean result
+/// must not miss. In the worker of that check it serves the parent, and does not return.
 ///
 /// # Safety
 /// `spec` is a C string, and the callbacks do as their type says with `context`. `cancel` comes from
@@ -38,21 +34,71 @@ unsafe extern "C" fn leakproof_check(
 ) -> *mut c_char {
     // SAFETY: the caller's promise.
     let (json, foreign) = unsafe { (CStr::from_ptr(spec), Foreign::new(*callbacks, context)) };
-    let check = || -> Result<Report, String> {
+    let report =
+        with_spec(json, foreign, |spec, check, api| spec.run(check, api, cancel.0.clone()))
+            .unwrap_or_else(|why| Report::of_error(SETTINGS.into(), None, why));
+    to_c(&json!({"report": report.to_json(), "cautions": report.cautions()}))
+}
+
+/// As [`leakproof_check`], for a profile. The answer has `profile`, which is its JSON, and its
+/// `text` and `table`. Only what the callbacks run through [`leakproof_measure`] is counted.
+///
+/// # Safety
+/// As for [`leakproof_check`].
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakproof_profile(
+    spec: *const c_char,
+    callbacks: &Callbacks,
+    context: *mut c_void,
+    cancel: &Cancel,
+) -> *mut c_char {
+    // SAFETY: the caller's promise.
+    let (json, foreign) = unsafe { (CStr::from_ptr(spec), Foreign::new(*callbacks, context)) };
+    let profile = with_spec(json, foreign.in_a_profile(), |spec, check, api| {
+        spec.profile(check, api, cancel.0.clone())
+    })
+    .unwrap_or_else(|why| Profile::of_error(SETTINGS.into(), why));
+    to_c(
+        &json!({"profile": profile.to_json(), "text": profile.to_string(), "table": profile.table()}),
+    )
+}
+
+/// In a callback of a profile: calls `function` with the three arguments, as the subject.
+///
+/// # Safety
+/// That call is sound.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leakproof_measure(
+    function: unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void) -> *mut c_void,
+    first: *mut c_void,
+    second: *mut c_void,
+    third: *mut c_void,
+) -> *mut c_void {
+    let mut result = std::ptr::null_mut();
+    // SAFETY: the caller's promise.
+    callbacks::measure(&mut || result = unsafe { function(first, second, third) });
+    result
+}
+
+fn with_spec<T>(
+    json: &CStr,
+    foreign: Foreign,
+    work: impl FnOnce(&Spec, Check, &Declaration) -> T,
+) -> Result<T, String> {
+    let whole = || {
         let spec = Spec::read(json.to_bytes())?;
-        let api = spec.declaration(foreign.calls(&spec));
-        Ok(spec.run(spec.settings.to_check()?, &api, Arc::clone(&cancel.0)))
+        Ok(work(&spec, spec.settings.to_check()?, &spec.declaration(foreign.calls(&spec))))
     };
-    let report = panic::catch_unwind(AssertUnwindSafe(check))
+    panic::catch_unwind(AssertUnwindSafe(whole))
         .unwrap_or_else(|_| Err("the engine panicked, which is a bug in leakproof".into()))
-        .unwrap_or_else(|why| Report::of_error("the settings".into(), None, why));
-    let answer = Answer { report: report.to_json(), cautions: report.cautions() };
-    let json = serde_json::to_string(&answer).expect("an answer is plain data");
-    CString::new(json).expect("JSON has no zero byte").into_raw()
+}
+
+fn to_c(answer: &Value) -> *mut c_char {
+    CString::new(answer.to_string()).expect("JSON has no zero byte").into_raw()
 }
 
 /// # Safety
-/// `text` was returned by [`leakproof_check`], and is not used again.
+/// `text` was returned by [`leakproof_check`] or [`leakproof_profile`], and is not used again.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leakproof_free(text: *mut c_char) {
     // SAFETY: the caller's promise.

@@ -14,7 +14,7 @@ use crate::allow::Entry;
 use crate::check::Check;
 use crate::front_end::{FrontEnd, Launch};
 use crate::report::Report;
-use crate::schema::{Access, Domain, Param, Schema, Signature, Terms};
+use crate::schema::{Access, Budget, Domain, Param, Schema, Signature, Terms};
 use crate::subject::SystemClock;
 use crate::worker::{Calls, Declaration};
 
@@ -44,6 +44,9 @@ pub(super) struct OperationSpec {
     /// A position in `kinds`.
     pub makes: Option<usize>,
     may_fail: bool,
+    /// The budget of a warm call, in a profile.
+    max_allocations: Option<u64>,
+    max_bytes: Option<u64>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -88,6 +91,8 @@ pub(super) struct SettingsSpec {
     #[serde(default)]
     allow: Vec<Entry>,
     allow_file: Option<PathBuf>,
+    top_stacks: Option<usize>,
+    along: Option<String>,
 }
 
 /// Paths and arguments are arrays of bytes, since they need not be UTF-8.
@@ -137,6 +142,18 @@ impl Spec {
         check.run_at(&self.call_site, api, &SystemClock::start(), &write_repros)
     }
 
+    /// The same for a profile.
+    #[cfg(feature = "ffi")]
+    pub(super) fn profile(
+        &self,
+        mut check: Check,
+        api: &Declaration,
+        is_cancelled: Arc<AtomicBool>,
+    ) -> crate::Profile {
+        check.settings.front_end = Some(self.front_end(is_cancelled));
+        check.profile_at(&self.call_site, api)
+    }
+
     fn front_end(&self, is_cancelled: Arc<AtomicBool>) -> FrontEnd {
         let word = |bytes: &Vec<u8>| OsString::from_vec(bytes.clone());
         let LaunchSpec { program, args, env, cwd, library } = &self.launch;
@@ -163,6 +180,7 @@ impl Spec {
             terms: vec![Terms::default(); operation.inputs.len()],
             makes: Vec::from_iter(operation.makes),
             may_fail: operation.may_fail,
+            budget: Budget { allocations: operation.max_allocations, bytes: operation.max_bytes },
             ..Signature::default()
         };
         Schema {
@@ -214,6 +232,8 @@ impl SettingsSpec {
         check = self.save.into_iter().fold(check, Check::save);
         check = self.name.as_deref().into_iter().fold(check, Check::name);
         check = self.replay.as_deref().into_iter().fold(check, Check::replay);
+        check = self.top_stacks.into_iter().fold(check, Check::top_stacks);
+        check = self.along.as_deref().into_iter().fold(check, Check::along);
         check = self.allow.iter().cloned().map(Into::into).fold(check, Check::allow);
         Ok(self.allow_file.iter().fold(check, Check::allow_file))
     }

@@ -16,7 +16,8 @@ pub(crate) struct Figures {
     pub retained: i64,
 }
 
-/// The figures for each heap, and for both as one: their peaks do not add up.
+/// The figures for each heap, and for both as one: their peaks do not add up. Python's heap is
+/// only part of `both`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub rust: Figures,
@@ -26,8 +27,12 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub(super) fn record(&mut self, heap: Resource, bytes: i64, is_allocation: bool) {
-        let own = if heap == Resource::RustHeap { &mut self.rust } else { &mut self.c };
-        for figures in [own, &mut self.both] {
+        let own = match heap {
+            Resource::RustHeap => Some(&mut self.rust),
+            Resource::PythonHeap => None,
+            _ => Some(&mut self.c),
+        };
+        for figures in own.into_iter().chain([&mut self.both]) {
             figures.retained += bytes;
             figures.peak = figures.peak.max(figures.retained);
             if is_allocation {
@@ -41,5 +46,6 @@ impl Usage {
 /// The usage on all threads since the last call, which is when counting starts anew.
 pub(crate) fn take_usage() -> Usage {
     super::recent::stop_using_slots();
+    super::cpython::free_lists::turn_off();
     lock(&InMeter::enter()).usage.replace(Usage::default()).unwrap_or_default()
 }

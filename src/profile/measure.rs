@@ -152,8 +152,9 @@ impl<'a> Profiler<'a> {
         match cases.take(1024).find(&mut works) {
             Some(trace) => Ok(shrink(schema, trace, &mut works)),
             None => Err(format!(
-                "`{}` never succeeded; if it is an error path, mark it `.may_fail()`",
-                signature.name
+                "`{}` never succeeded; if it is an error path, mark it `{}`",
+                signature.name,
+                self.settings.mark_of_an_error_path()
             )),
         }
     }
@@ -201,6 +202,7 @@ impl<'a> Profiler<'a> {
             let before = run.advance(Leg::to(WARM_UP)).and_then(|()| run.busy_sites())?;
             Ok((before, run.advance(Leg::to(WARM_UP + laps)).and_then(|()| run.busy_sites())?))
         })?;
+        self.symbols.host = self.runs.ready().host.map(Into::into);
         let mut busy: Vec<(i64, i64, Site)> = Vec::new();
         for (site, (allocations, bytes)) in after {
             let earlier = before.get(&site).copied().unwrap_or_default();

@@ -134,12 +134,16 @@ impl Check {
 
     pub(crate) fn profile_at(
         &self,
-        call_site: &Location<'_>,
+        call_site: &dyn std::fmt::Display,
         api: &crate::worker::Declaration,
     ) -> Profile {
-        let in_parent = |turn: &ParentTurn, settings| {
+        let in_parent = |turn: &ParentTurn, settings: crate::settings::Settings| {
             let subject = self.subject(turn.test());
-            match measure::measure(&api.schema, &settings, turn.workers()) {
+            match measure::measure(
+                &api.schema,
+                &settings,
+                turn.workers().of(settings.front_end.clone()),
+            ) {
                 Ok(profile) => Profile { subject, ..profile },
                 Err(error) => Profile::of_error(subject, error),
             }

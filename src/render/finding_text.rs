@@ -379,11 +379,14 @@ pub(super) fn name(frame: &Frame) -> String {
     frame.function().map_or_else(|| "?".into(), short_name)
 }
 
-/// The positions of about `most` frames. They are the innermost ones, but for the user's own lines
-/// of Python, which may lie under any number of a library's frames.
-pub(super) fn frames_shown(stack: &[Frame], most: usize) -> Vec<usize> {
-    let mut shown: BTreeSet<usize> = Frame::own_lines(stack).take(most.div_ceil(2)).collect();
-    for at in 0..stack.len() {
+/// The positions of `most` frames. They are the innermost ones, but for lines of Python, which may
+/// lie under any number of native frames, and say more than all but the first few of those.
+fn frames_shown(stack: &[Frame], most: usize) -> Vec<usize> {
+    let own = Frame::own_lines(stack).take(most.div_ceil(2));
+    let python = (0..stack.len()).filter(|at| stack[*at].is_python());
+    let innermost = 0..stack.len().min(most.div_ceil(3));
+    let mut shown = BTreeSet::new();
+    for at in own.chain(innermost).chain(python).chain(0..stack.len()) {
         if shown.len() < most {
             shown.insert(at);
         }

@@ -144,7 +144,7 @@ fn seldom_succeeded(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Vec<String> {
 fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<String> {
     let name = |operation: usize| &lab.schema.operations[operation].name;
     let (failing, mut gaps) = (coverage.never_succeeded(), Vec::new());
-    let mark = lab.settings.front_end.as_ref().map_or(".may_fail()", |it| &it.may_fail);
+    let mark = lab.settings.mark_of_an_error_path();
     let advice = match lab.settings.is_model() {
         true => String::new(),
         false => format!("; if it is an error path, mark it `{mark}`"),

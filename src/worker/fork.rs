@@ -41,9 +41,11 @@ fn path_of(descriptor: RawFd) -> String {
 
 /// Some libraries, such as OpenBLAS, start threads when they are loaded, stop them before any fork,
 /// and start them again when they are needed. One fork that does nothing gets those out of the way.
+/// OpenMP, which PyTorch uses, has to be asked.
 #[cfg(feature = "ffi")]
 pub(crate) fn let_libraries_stop_their_threads() {
     if process::thread_count() != Some(1) {
+        os::pause_openmp();
         os::fork_and_exit();
     }
 }

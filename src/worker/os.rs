@@ -104,3 +104,29 @@ pub(crate) fn first_readable<'a>(
 pub(crate) fn becomes_readable(socket: &impl AsFd, within: Duration) -> bool {
     first_readable([socket.as_fd()], within).is_some()
 }
+
+/// Asks each OpenMP runtime to end its idle threads. It keeps its settings, and starts them again
+/// when they are needed. A wheel may bring its own copy of the runtime, under a name of its own.
+#[cfg(feature = "ffi")]
+pub(super) fn pause_openmp() {
+    const SOFTLY: libc::c_int = 1;
+    let mut paths = Vec::new();
+    super::loaded::for_each(&mut |module| paths.extend(std::ffi::CString::new(module.path)));
+    let is_openmp = |path: &&std::ffi::CString| {
+        crate::allow::file_name(&path.to_string_lossy()).contains("omp")
+    };
+    for path in paths.iter().filter(is_openmp) {
+        // SAFETY: the library is loaded already and stays so, and that is the function's type.
+        unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if let Some(library) = library.as_mut()
+                && let Some(pause) =
+                    libc::dlsym(library, c"omp_pause_resource_all".as_ptr()).as_ref()
+            {
+                std::mem::transmute::<*const libc::c_void, extern "C" fn(libc::c_int) -> libc::c_int>(
+                    pause,
+                )(SOFTLY);
+            }
+        }
+    }
+}

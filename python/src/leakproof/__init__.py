@@ -15,9 +15,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._marks import PARENT, TAKE, gauge, may_fail
+from ._marks import PARENT, TAKE, allocates_nothing, gauge, max_allocations, max_bytes, may_fail
+from ._profile import Profile
 from ._report import Finding, Report
-from ._settings import Allowance, Settings
+from ._settings import Allowance, ProfileSettings, Settings
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,12 +30,18 @@ __all__ = [
     "TAKE",
     "Allowance",
     "Finding",
+    "Profile",
+    "ProfileSettings",
     "Report",
     "Settings",
+    "allocates_nothing",
     "assert_no_leaks",
     "check",
     "gauge",
+    "max_allocations",
+    "max_bytes",
     "may_fail",
+    "profile",
     "search",
 ]
 
@@ -69,3 +76,16 @@ def assert_no_leaks(function: Callable[[], object], **settings: Unpack[Settings]
     # With one operation and no input, random cases would only repeat the systematic ones.
     settings.setdefault("cases", 0)
     _check.run(_declare.from_function(function), settings).assert_clean()
+
+
+def profile(*operations: Callable[..., object], **settings: Unpack[ProfileSettings]) -> Profile:
+    """Measures what each operation allocates, with the simplest values, and what each destruction of a handle does.
+
+    Raises an AssertionError with the allocating stacks if an operation is over its budget.
+    """
+    __tracebackhide__ = True
+    from . import _check, _declare
+
+    measured = _check.profile(_declare.from_hints(operations), settings)
+    measured.assert_within_budgets()
+    return measured

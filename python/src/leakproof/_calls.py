@@ -6,7 +6,8 @@ import json
 import operator
 import os
 import traceback
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any
 
 from . import _engine, _holders
@@ -17,6 +18,9 @@ from ._values import Integer
 CleanUp = Generator[object, None, object]
 # The engine's handle is a reference to this: the value, and the generator that yielded it, if one did.
 Held = tuple[object, CleanUp | None]
+# As `next`.
+Step = Callable[..., object]
+ENDED = object()
 
 PACKAGE = os.path.dirname(__file__)
 
@@ -25,11 +29,15 @@ _drop_reference = c_function("Py_DecRef", ctypes.py_object)
 
 
 class Calls:
-    def __init__(self, declared: Declaration) -> None:
+    def __init__(self, declared: Declaration, is_profile: bool) -> None:
         self._operations = declared.operations
+        self._step: Step = next
+        if is_profile:
+            self._operations = [replace(it, function=_engine.measured(it.function)) for it in declared.operations]
+            self._step = _engine.measured(next)
         self._gauges = list(declared.gauges.values())
         self._variables = declared.variables
-        self._caller = _caller()
+        self._caller = _caller(self._step)
         next(self._caller)
         self._interpreter = Interpreter()
         self._text = ctypes.create_string_buffer(1)
@@ -49,7 +57,7 @@ class Calls:
             if isinstance(held, BaseException):
                 return self._fail(held) if is_quoted else False
             if operation.makes is None:
-                _clean_up(held)
+                _clean_up(held, self._step)
             else:
                 _add_reference(ctypes.py_object(held))
                 made[0] = id(held)
@@ -61,7 +69,7 @@ class Calls:
         _drop_reference(ctypes.py_object(held))
         try:
             if not is_taken:
-                _clean_up(held)
+                _clean_up(held, self._step)
             elif held[1] is not None:
                 held[1].close()
         except BaseException as error:
@@ -97,7 +105,7 @@ class Calls:
         return False
 
 
-def _caller() -> Generator[Held | BaseException, tuple[Operation, list[object], dict[str, object]], None]:
+def _caller(step: Step) -> Generator[Held | BaseException, tuple[Operation, list[object], dict[str, object]], None]:
     """Makes each call that it is sent, and yields what came of it.
 
     A traceback that the subject keeps holds the frame of its caller. This frame serves every call, and keeps nothing
@@ -107,7 +115,7 @@ def _caller() -> Generator[Held | BaseException, tuple[Operation, list[object], 
     while True:
         operation, args, keywords = yield outcome.pop()
         try:
-            outcome.append(_hold(operation, operation.function(*args, **keywords)))
+            outcome.append(_hold(operation, operation.function(*args, **keywords), step))
         except BaseException as error:
             outcome.append(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
         del args, keywords
@@ -130,7 +138,7 @@ def _arguments(operation: Operation, handles: Any, values: Any) -> tuple[list[ob
     return args, keywords
 
 
-def _hold(operation: Operation, result: object) -> Held:
+def _hold(operation: Operation, result: object, step: Step) -> Held:
     if inspect.iscoroutine(result):
         result.close()
         raise TypeError(
@@ -139,16 +147,15 @@ def _hold(operation: Operation, result: object) -> Held:
     # What `contextlib.contextmanager` returns has its generator in `gen`.
     generator = getattr(result, "gen", result) if operation.yields else None
     if inspect.isgenerator(generator):
-        return next(generator), generator
+        return step(generator), generator
     if result is None and operation.is_optional:
         raise ValueError(f"`{operation.name}` returned None")
     return result, None
 
 
-def _clean_up(held: Held) -> None:
-    if (generator := held[1]) is not None:
-        for _ in generator:
-            raise RuntimeError("a creator yielded twice: to make a stream, return the generator from another function")
+def _clean_up(held: Held, step: Step) -> None:
+    if (generator := held[1]) is not None and step(generator, ENDED) is not ENDED:
+        raise RuntimeError("a creator yielded twice: to make a stream, return the generator from another function")
 
 
 def _describe(error: BaseException) -> str:

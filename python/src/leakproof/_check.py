@@ -7,19 +7,26 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from . import _engine, _launch
 from ._calls import PACKAGE, Calls
 from ._declare import Declaration
+from ._profile import Profile
 from ._report import Report
-from ._settings import Settings, for_the_engine
+from ._settings import ProfileSettings, Settings, for_the_engine
 
 # How many checks each script or test has made. Each check has saved traces of its own.
 _checks: Counter[str] = Counter()
 
 
-def spec(declared: Declaration, settings: Settings, program: _launch.Program, call_site: str) -> bytes:
+def spec(
+    declared: Declaration,
+    settings: Mapping[str, object],
+    program: _launch.Program,
+    call_site: str,
+    known: type = Settings,
+) -> bytes:
     """The check as JSON, in the form that `src/ffi/spec.rs` reads."""
     _checks[program.name] += 1
     position = _checks[program.name]
@@ -30,7 +37,7 @@ def spec(declared: Declaration, settings: Settings, program: _launch.Program, ca
         "cwd": _bytes(program.cwd),
         "library": _bytes(str(_engine.LIBRARY)),
     }
-    plain = for_the_engine(settings)
+    plain = for_the_engine(settings, known)
     whole = declared.spec() | {
         "repro": _repro(declared, plain.pop("repro")) if "repro" in plain else None,
         "settings": plain,
@@ -57,20 +64,38 @@ def _repro(declared: Declaration, folder: str) -> dict[str, object] | None:
 
 def run(declared: Declaration, settings: Settings) -> Report:
     """Makes the check for the code that has called into this package."""
+    return make(declared, _callers_spec(declared, settings))
+
+
+def profile(declared: Declaration, settings: ProfileSettings) -> Profile:
+    return Profile(_ask(declared, _callers_spec(declared, settings, ProfileSettings), is_profile=True))
+
+
+def _callers_spec(declared: Declaration, settings: Mapping[str, object], known: type = Settings) -> bytes:
     program = _launch.this_program()
     frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
     file, line = next(place for place in frames if os.path.dirname(place[0]) != PACKAGE)
-    return make(declared, spec(declared, settings, program, f"{os.path.basename(file)}:{line} in {program.name}"))
+    return spec(declared, settings, program, f"{os.path.basename(file)}:{line} in {program.name}", known)
 
 
 def make(declared: Declaration, spec: bytes) -> Report:
+    answer = _ask(declared, spec, is_profile=False)
+    if _launch.test is not None:
+        _launch.test.reports.append(answer["report"])
+    return Report(answer["report"], answer["cautions"])
+
+
+def _ask(declared: Declaration, spec: bytes, *, is_profile: bool) -> dict[str, str]:
     """In the worker of this check, it does not return."""
-    library, calls = _engine.library(), Calls(declared)
+    if _launch.test is not None:
+        _launch.test.checks += 1
+    library, calls = _engine.library(), Calls(declared, is_profile)
+    function = library.leakproof_profile if is_profile else library.leakproof_check
     cancel = library.leakproof_cancel_new()
     answers: list[dict[str, str]] = []
 
     def call() -> None:
-        text = library.leakproof_check(spec, calls.callbacks, None, cancel)
+        text = function(spec, calls.callbacks, None, cancel)
         answers.append(json.loads(ctypes.string_at(text)))
         library.leakproof_free(text)
 
@@ -79,9 +104,7 @@ def make(declared: Declaration, spec: bytes) -> Report:
     else:
         _interruptibly(call, lambda: library.leakproof_cancel(cancel))
     library.leakproof_cancel_free(cancel)
-    if _launch.test is not None:
-        _launch.test.reports.append(answers[0]["report"])
-    return Report(answers[0]["report"], answers[0]["cautions"])
+    return answers[0]
 
 
 def _interruptibly(work: Callable[[], None], cancel: Callable[[], None]) -> None:

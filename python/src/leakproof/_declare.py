@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from . import _values
 from ._hints import Hints, Unknown, closure, layers
-from ._marks import Access, Role, role_of, unmarked
+from ._marks import Access, Role, mark_of, unmarked
 from ._values import Choice, Integer
 
 ITERATORS = (collections.abc.Iterator, collections.abc.Generator, collections.abc.Iterable)
@@ -43,12 +43,14 @@ class Operation:
     is_optional: bool = False
     # Whether it yields its handle, and goes on to clean up.
     yields: bool = False
+    # The most that a warm call may allocate, by the names of the marks.
+    budget: dict[str, int | None] = field(default_factory=dict)
     # What a repro calls, if `function` is leakproof's own wrapper around it.
     written: Callable[..., Any] | None = None
 
     def spec(self) -> dict[str, Any]:
         inputs = [each.source.spec(each.name) for each in self.inputs]
-        return {"name": self.name, "inputs": inputs, "makes": self.makes, "may_fail": self.may_fail}
+        return {"name": self.name, "inputs": inputs, "makes": self.makes, "may_fail": self.may_fail, **self.budget}
 
 
 @dataclass
@@ -94,6 +96,7 @@ def from_hints(functions: Iterable[Callable[..., object]]) -> Declaration:
         declared.variables |= variables_of(function)
         name = _unique(name, [each.name for each in declared.operations])
         declared.operations.append(Operation(name, unmarked(function), role is Role.ERROR_PATH))
+        declared.operations[-1].budget = {it: mark_of(function, it) for it in ("max_allocations", "max_bytes")}
         read.append((declared.operations[-1], _signature(function), Hints(function)))
     # Only when every result is known can a parameter be told to be a handle.
     for operation, signature, hints in read:
@@ -216,7 +219,8 @@ def _require_no_arguments(function: Callable[..., object], fix: str) -> None:
 
 
 def _role(function: object) -> Role | None:
-    return next(filter(None, map(role_of, layers(function))), None)
+    role: Role | None = mark_of(function, "role")
+    return role
 
 
 def _is_generator(function: object) -> bool:

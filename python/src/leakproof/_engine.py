@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p, py_object
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ def library() -> ctypes.CDLL:
     opened = ctypes.CDLL(str(LIBRARY))
     signatures: list[tuple[Any, Any, list[Any]]] = [
         (opened.leakproof_check, c_void_p, [c_char_p, POINTER(Callbacks), c_void_p, c_void_p]),
+        (opened.leakproof_profile, c_void_p, [c_char_p, POINTER(Callbacks), c_void_p, c_void_p]),
         (opened.leakproof_free, None, [c_void_p]),
         (opened.leakproof_cancel_new, c_void_p, []),
         (opened.leakproof_cancel, None, [c_void_p]),
@@ -45,3 +47,10 @@ def library() -> ctypes.CDLL:
     for function, result, parameters in signatures:
         function.restype, function.argtypes = result, parameters
     return opened
+
+
+def measured(function: Callable[..., object]) -> Callable[..., Any]:
+    """In a profile, only what is called through this counts."""
+    measure = ctypes.PYFUNCTYPE(py_object, c_void_p, py_object, py_object, py_object)(("leakproof_measure", library()))
+    call = ctypes.cast(ctypes.pythonapi["PyObject_Call"], c_void_p)
+    return lambda *args, **keywords: measure(call, py_object(function), py_object(args), py_object(keywords))

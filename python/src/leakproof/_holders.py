@@ -36,7 +36,9 @@ def name(
     all_clues: Sequence[Clues], handles: Mapping[str, object], variables: Mapping[str, object]
 ) -> list[Named | None]:
     # A module is listed when its import ends, so the one that defines an object comes before those that import it.
-    modules = sorted(sys.modules.items(), key=lambda item: item[0] == "__main__")
+    # The script is listed first, and `multiprocessing` lists it a second time.
+    listed = (item for item in sys.modules.items() if item[0] != "__mp_main__")
+    modules = sorted(listed, key=lambda item: item[0] == "__main__")
     roots = [
         *((name, name, value) for name, value in handles.items()),
         *((f"the module {name}", name, module) for name, module in modules),

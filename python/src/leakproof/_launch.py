@@ -21,13 +21,15 @@ class Program(NamedTuple):
     repeat: list[str]
 
 
-class Test(NamedTuple):
-    program: Program
-    thread: threading.Thread
-    # Keeps the test runner from collecting output, logs and warnings, which would read as growth.
-    stop_recording: Callable[[], None]
-    # The JSON of the checks that it has made.
-    reports: list[str]
+class Test:
+    def __init__(self, program: Program, stop_recording: Callable[[], None]) -> None:
+        self.program = program
+        self.thread = threading.current_thread()
+        # Keeps the test runner from collecting output, logs and warnings, which would read as growth.
+        self.stop_recording = stop_recording
+        # How many checks and profiles it has made, and the JSON of the checks.
+        self.checks = 0
+        self.reports: list[str] = []
 
 
 # The pytest plugin keeps this up to date.
@@ -73,6 +75,8 @@ def worker_environment(program: Program) -> dict[str, str]:
         # Each object is then a block of the C heap.
         "PYTHONMALLOC": "malloc",
         "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "").replace("random", "") or "0",
+        # OpenMP's idle threads would spin, and take the cores from the other workers.
+        "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY") or "PASSIVE",
         # Arrow's allocator would start a thread when it is imported, and a worker with a thread cannot fork.
         "JE_ARROW_MALLOC_CONF": ",".join(arrow),
     }

@@ -4,7 +4,7 @@ import enum
 import functools
 import types
 from collections.abc import Callable
-from typing import Final, ParamSpec, TypeVar
+from typing import Any, Final, ParamSpec, TypeVar
 
 Inputs = ParamSpec("Inputs")
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ class Role(enum.Enum):
 
 def may_fail(operation: Callable[Inputs, Result]) -> Callable[Inputs, Result]:
     """Marks an error path: an operation that need never succeed."""
-    return _in_role(operation, Role.ERROR_PATH)
+    return _marked(operation, "role", Role.ERROR_PATH)
 
 
 def gauge(read: Callable[Inputs, int]) -> Callable[Inputs, int]:
@@ -40,27 +40,51 @@ def gauge(read: Callable[Inputs, int]) -> Callable[Inputs, int]:
 
     Pass it among the operations. It is read after every lap, and judged like a heap.
     """
-    return _in_role(read, Role.GAUGE)
+    return _marked(read, "role", Role.GAUGE)
 
 
-def role_of(function: object) -> Role | None:
-    role = getattr(function, "_leakproof_role", None)
-    return role if isinstance(role, Role) else None
+def allocates_nothing(operation: Callable[Inputs, Result]) -> Callable[Inputs, Result]:
+    """A budget for `profile`: no warm call may allocate."""
+    return max_allocations(0)(operation)
+
+
+def max_allocations(most: int) -> Callable[[Callable[Inputs, Result]], Callable[Inputs, Result]]:
+    """A budget for `profile`: no warm call may make more allocations."""
+    return _budget("max_allocations", most)
+
+
+def max_bytes(most: int) -> Callable[[Callable[Inputs, Result]], Callable[Inputs, Result]]:
+    """A budget for `profile`: no warm call may ask for more bytes in all."""
+    return _budget("max_bytes", most)
+
+
+def _budget(name: str, most: int) -> Callable[[Callable[Inputs, Result]], Callable[Inputs, Result]]:
+    if type(most) is not int or not 0 <= most < 2**63:
+        raise TypeError(f"`{name}` takes a whole number that is not negative, as in `@leakproof.{name}(64)`")
+    return lambda operation: _marked(operation, name, most)
+
+
+def mark_of(function: object, name: str) -> Any:
+    """The value of the outermost mark of this name on a callable or what it wraps, or else None."""
+    from ._hints import layers
+
+    marks = (getattr(layer, "__dict__", {}).get(f"_leakproof_{name}") for layer in layers(function))
+    return next((mark for mark in marks if mark is not None), None)
 
 
 def unmarked(function: Callable[..., object]) -> Callable[..., object]:
-    """Without the wrapper that a mark has put around it, whose frame a kept traceback would hold."""
-    is_wrapper = isinstance(function, types.FunctionType) and function.__globals__ is globals()
-    inner: Callable[..., object] = vars(function)["__wrapped__"] if is_wrapper else function
-    return inner
+    """Without the wrappers that marks have put around it, whose frames a kept traceback would hold."""
+    while isinstance(function, types.FunctionType) and function.__globals__ is globals():
+        function = vars(function)["__wrapped__"]
+    return function
 
 
-def _in_role(function: Callable[Inputs, Result], role: Role) -> Callable[Inputs, Result]:
+def _marked(function: Callable[Inputs, Result], name: str, value: object) -> Callable[Inputs, Result]:
     """A new function, since a method takes no attribute, and the original may be in other checks too."""
 
     @functools.wraps(function, updated=())
     def marked(*args: Inputs.args, **kwargs: Inputs.kwargs) -> Result:
         return function(*args, **kwargs)
 
-    vars(marked)["_leakproof_role"] = role
+    vars(marked)[f"_leakproof_{name}"] = value
     return marked

@@ -53,10 +53,10 @@ def checking(item: pytest.Function) -> Iterator[None]:
         test = _launch.test
         assert test is not None
         item.stash[WAS_CALLED] = True
-        earlier = len(test.reports)
+        earlier = test.checks
         # A test that fails or skips does so as ever. One that makes a check of its own has been checked.
         result = None if _is_lap_worker else body(**fixtures)
-        if len(test.reports) == earlier:
+        if test.checks == earlier:
             _check(item, test.program, body, fixtures)
         return result
 

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import sys
-import threading
 from collections.abc import Generator
 from typing import Any, NoReturn
 
@@ -76,7 +75,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> Generator[None, A
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
     outer = _launch.test
     stop_recording = functools.partial(_pytest_laps.stop_recording, item)
-    _launch.test = _launch.Test(_program(item), threading.current_thread(), stop_recording, [])
+    _launch.test = _launch.Test(_program(item), stop_recording)
     yield
     _launch.test = outer
     if _wanted is not None:

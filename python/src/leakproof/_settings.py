@@ -1,7 +1,7 @@
 """The settings of a check. Their defaults and their limits are the engine's."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypedDict
 
 
@@ -39,13 +39,23 @@ class Settings(TypedDict, total=False):
     repro: str | os.PathLike[str] | None
 
 
-def for_the_engine(settings: Settings) -> dict[str, Any]:
+class ProfileSettings(TypedDict, total=False):
+    """The keyword arguments of a profile."""
+
+    time: float
+    call_timeout: float
+    name: str | None
+    top_stacks: int
+    along: str | None
+
+
+def for_the_engine(settings: Mapping[str, object], known: type) -> dict[str, Any]:
     """The settings as plain data. One that is None is left at its default."""
     import json
 
     plain: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-    for name in plain.keys() - Settings.__annotations__.keys():
-        raise TypeError(f"there is no setting `{name}`; there are {', '.join(Settings.__annotations__)}")
+    for name in plain.keys() - known.__annotations__.keys():
+        raise TypeError(f"there is no setting `{name}`; there are {', '.join(known.__annotations__)}")
     for name in plain.keys() & {"allow_file", "repro"}:
         plain[name] = os.fspath(plain[name])
     if "allow" in plain:

@@ -204,7 +204,7 @@ def _files(home: types.ModuleType, statements: set[ast.stmt]) -> dict[str, str]:
         texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
         for path in (Path(text) for text in texts if isinstance(text, str) and "." in text):
             is_inside = not path.is_absolute() and not any(part.startswith(".") for part in path.parts)
-            files |= {
-                path: start / path for start in (Path.cwd(), folder) if is_inside and os.path.isfile(start / path)
-            }
+            for start in (Path.cwd(), folder):
+                if is_inside and os.path.isfile(start / path):
+                    files[path] = start / path
     return {str(path): str(file) for path, file in files.items()}
