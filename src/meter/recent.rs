@@ -23,7 +23,8 @@ use super::pages::{Pages, leak_zeroed};
 use super::sites::{Origin, Sites, UNCOUNTED};
 use crate::readings::{Actor, Resource};
 
-const SLOTS: usize = 1 << 14;
+/// An interpreter has far more blocks live within a lap, and laps long enough for a slower reading.
+const SLOTS: usize = if cfg!(feature = "ffi") { 1 << 18 } else { 1 << 14 };
 /// A reading looks only at the groups of slots that have been written.
 const GROUP: usize = 4;
 /// A free of another thread's block looks through all of them. Further threads use the ledger.
