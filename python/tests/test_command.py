@@ -53,11 +53,12 @@ def test_the_usual_flags_work_and_a_finding_can_be_replayed(app):
     assert app.command("replay", finding["saved"], "--laps", "64")[0] == 1
 
 
-def test_a_crash_names_the_interpreters_functions_though_the_parent_is_the_command(project):
-    project.write("ops.py", "import os\ndef run() -> None: os.abort()")
+def test_a_crash_has_its_line_and_the_interpreters_function_though_the_parent_is_the_command(project):
+    project.write("ops.py", "import ctypes\ndef run() -> None: ctypes.pythonapi.PyObject_Repr(ctypes.c_void_p(8))")
     project.command("check", "ops.py", *QUICK, "--json", "r.json")
     [finding] = json.loads((project.folder / "r.json").read_text())["results"][0]["findings"]
-    assert any("_PyEval_EvalFrameDefault" in frame for frame in finding["stack"])
+    assert finding["stack"][-1] == "run (ops.py:2)"
+    assert "PyObject_Repr" in finding["stack"][-2]
     assert not any("leakproof" in (frame["library"] or "") for frame in finding["frames"])
 
 

@@ -92,7 +92,8 @@ def _check(
 
 def _settings(item: pytest.Item) -> Settings:
     """A function's mark overrides that of its class, and that the module's."""
-    settings: dict[str, Any] = {"cases": 0, "save": False}
+    # A whole suite cannot give each slow test the usual time.
+    settings: dict[str, Any] = {"cases": 0, "save": False} | ({} if is_marked(item) else {"time": 5})
     for mark in reversed(list(item.iter_markers("no_leaks"))):
         if mark.args:
             raise TypeError("give each setting by its name, as in `no_leaks(laps=256)`")

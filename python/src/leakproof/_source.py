@@ -41,13 +41,17 @@ def spec(declared: Declaration) -> dict[str, Any]:
         {"text": ast.unparse(it), "for": None if it in always else [at for at, need in enumerate(needs) if it in need]}
         for it in statements
     ]
+    files = _files(home, set(always).union(*needs))
+    if any("__file__" in _names(it) for it in statements) and all(name.endswith(".py") for name in files):
+        text = f"__file__ = {inspect.getfile(home)!r}  # The files that are found from here were not copied."
+        pieces.insert(0, {"text": text, "for": None})
     return {
         "name": Path(inspect.getfile(home)).stem,
         "versions": _versions(statements),
         "pieces": pieces,
         "calls": [_call(callee, operation) for callee, operation in zip(callees, declared.operations, strict=True)],
         "gauges": gauges,
-        "files": _files(home, set(always).union(*needs)),
+        "files": files,
     }
 
 

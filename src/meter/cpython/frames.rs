@@ -15,8 +15,8 @@ const OWNED_BY_INTERPRETER: u8 = 3;
 const FLAGS_IN_REFERENCE: usize = 3;
 const BYTES_PER_INSTRUCTION: isize = 2;
 
-/// Valid until the hook returns.
-pub(in crate::meter) struct Frame {
+/// Valid until the hook, or the signal handler, returns.
+pub(crate) struct Frame {
     pub file: Text<'static>,
     pub function: Text<'static>,
     pub line: u32,
@@ -26,7 +26,7 @@ pub(in crate::meter) struct Frame {
 
 /// Innermost first.
 #[derive(Clone)]
-pub(in crate::meter) struct Frames {
+pub(crate) struct Frames {
     interpreter: &'static Interpreter,
     layout: &'static Layout,
     /// Zero after the last.

@@ -17,10 +17,10 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-pub(super) use frames::{Frame, Frames};
+pub(crate) use frames::{Frame, Frames};
 use layout::Layout;
 pub(super) use objects::{Object, Objects, name_of_type};
-pub(super) use text::Text;
+pub(crate) use text::Text;
 
 use super::modules::{self, SegmentKind};
 

@@ -12,7 +12,7 @@ const IS_COMPACT: u8 = 0x20;
 const IS_ASCII: u8 = 0x40;
 
 #[derive(Clone, Copy)]
-pub(in crate::meter) struct Text<'a> {
+pub(crate) struct Text<'a> {
     bytes: &'a [u8],
     /// How many bytes each character has.
     width: usize,
@@ -44,7 +44,7 @@ impl Text<'_> {
         rest.iter().fold(hash, |hash, byte| mix(hash, (*byte).into()))
     }
 
-    pub fn chars(self) -> impl Iterator<Item = char> {
+    pub fn chars(self) -> impl Iterator<Item = char> + Clone {
         self.bytes.chunks_exact(self.width).map(|bytes| {
             let code = match *bytes {
                 [a, b, c, d] => u32::from_ne_bytes([a, b, c, d]),
