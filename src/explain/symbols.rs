@@ -41,8 +41,8 @@ impl Resolved {
 /// An installed file begins at `site-packages`, and one of the standard library at a folder such as
 /// `python3.12`. The user's own begins where the check runs.
 fn shorten_python_path(path: &str) -> String {
-    let starts = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-    let installed = starts.filter(|rest| Frame::is_installed_path(rest)).last();
+    let mut starts = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
+    let installed = starts.rfind(|rest| Frame::is_installed_path(rest));
     let own = || Path::new(path).strip_prefix(std::env::current_dir().ok()?).ok()?.to_str();
     installed.or_else(own).unwrap_or(path).to_owned()
 }
