@@ -24,4 +24,4 @@ def test_an_example_ends_as_it_says(project, name):
     project.write("test_leaks.py", code)
     status, output = project.python("-m", "pytest", env={"ORT_DISABLE_TELEMETRY": "1", "LEAKPROOF_CASES": "16"})
     fails = "fails" in code.splitlines()[0]
-    assert (status, "AssertionError: leakproof: findings" in output) == (fails, fails)
+    assert (status, "leakproof: findings" in output) == (fails, fails)
