@@ -131,3 +131,19 @@ def test_a_kept_traceback_holds_nothing_of_leakproofs(project):
     )
     assert finding["holder"]["expression"] == "__main__.FAILURES"
     assert counts(finding) == {"KeyError": 1, "frame": 1, "traceback": 1}
+
+
+def test_deeply_nested_containers_still_die_without_recursion(project):
+    [finding] = project.findings(
+        """\
+        import leakproof
+        KEPT = []
+        def step() -> None:
+            nest = None
+            for _ in range(0 if KEPT else 30_000):
+                nest = [({0: nest}, 0.5)]
+            KEPT.append(bytearray(100))
+        print(leakproof.search(step, cases=0, laps=64).to_json())
+        """
+    )
+    assert (finding["kind"], finding["holder"]["expression"]) == ("leak", "__main__.KEPT")

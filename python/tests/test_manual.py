@@ -22,6 +22,8 @@ def test_an_example_ends_as_it_says(project, name):
         pytest.skip("it needs onnxruntime")
     shutil.copy(ROOT / "models/mlp.onnx", project.folder)
     project.write("test_leaks.py", code)
-    status, output = project.python("-m", "pytest", env={"ORT_DISABLE_TELEMETRY": "1", "LEAKPROOF_CASES": "16"})
+    status, output = project.python(
+        "-m", "pytest", env={"ORT_DISABLE_TELEMETRY": "1", "LEAKPROOF_CASES": "16", "LEAKPROOF_LAPS": "512"}
+    )
     fails = "fails" in code.splitlines()[0]
     assert (status, "leakproof: findings" in output) == (fails, fails)

@@ -109,8 +109,17 @@ def test_fixtures_that_record_are_no_leak(project):
         with pytest.warns(UserWarning), pytest.raises(KeyError):
             warnings.warn("a warning")
             raise KeyError
+
+    def test_puts_off(request, tmp_path_factory, record_property):
+        request.addfinalizer((tmp_path_factory.mktemp("model") / "file").touch)
+        record_property("size", object())
+
+    class Old(unittest.TestCase):
+        def test_puts_off(self):
+            with self.subTest(size=1):
+                self.addCleanup(os.close, os.open(os.devnull, os.O_RDONLY))
     """
-    assert "3 passed" in run(project, text)[1]
+    assert "= 5 passed" in run(project, text)[1]
 
 
 def test_the_flag_repeats_every_test_and_sums_up(project):
@@ -143,4 +152,4 @@ def test_the_flag_repeats_every_test_and_sums_up(project):
 def test_what_cannot_be_repeated_is_not_passed_in_silence(project):
     project.write("conftest.py", "def pytest_itemcollected(item):\n    item.add_marker('no_leaks')")
     status, output = run(project, '"""\n>>> 1\n1\n"""', "--doctest-modules")
-    assert (status, "cannot be repeated" in output) == (1, True)
+    assert (status, "only a plain function can be repeated" in output) == (1, True)

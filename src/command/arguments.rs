@@ -216,7 +216,7 @@ pub struct CheckOptions {
     /// Fail if more than this many MiB are kept between calls, beyond what loading took
     #[arg(long, value_name = "MIB", value_parser = parse_mebibytes)]
     pub max_retained: Option<u32>,
-    /// Write, for each finding and suspect, a Cargo project that shows it without leakproof
+    /// Write, for each finding and suspect, a program that shows it without leakproof
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
 }

@@ -3,17 +3,13 @@
 import contextlib
 import functools
 import inspect
-import logging
 import os
-import sys
-import threading
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import pytest
 
-from . import _launch
+from . import _launch, _pytest_records
 from ._settings import Settings
 
 # Set in a worker whose check is the test's body, and not one that the body makes.
@@ -21,18 +17,7 @@ VARIABLE = "LEAKPROOF_PYTEST_LAPS"
 _is_lap_worker = bool(os.environ.pop(VARIABLE, ""))
 
 WAS_CALLED = pytest.StashKey[bool]()
-NOT_CALLED = "its body is not a plain function that pytest calls, so it cannot be repeated"
-
-# The fixtures that record what a test does, and the method that makes each forget it.
-RECORDERS = {
-    "capsys": "readouterr",
-    "capsysbinary": "readouterr",
-    "capteesys": "readouterr",
-    "capfd": "readouterr",
-    "capfdbinary": "readouterr",
-    "caplog": "clear",
-    "recwarn": "clear",
-}
+NOT_CALLED = "only a plain function can be repeated, and not a doctest, a coroutine or a test of Hypothesis"
 
 
 def is_marked(item: pytest.Item) -> bool:
@@ -43,7 +28,8 @@ def is_marked(item: pytest.Item) -> bool:
 def checking(item: pytest.Function) -> Iterator[None]:
     """While this lasts, a call of the test's body is followed by its check."""
     body = item.obj
-    if inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body):
+    # Hypothesis draws new examples in each lap, and keeps what it learns from them.
+    if inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body) or hasattr(body, "hypothesis"):
         yield
         return
 
@@ -57,6 +43,7 @@ def checking(item: pytest.Function) -> Iterator[None]:
         # A test that fails or skips does so as ever. One that makes a check of its own has been checked.
         result = None if _is_lap_worker else body(**fixtures)
         if test.checks == earlier:
+            test.stop_recording = functools.partial(_pytest_records.stop_recording, fixtures)
             _check(item, test.program, body, fixtures)
         return result
 
@@ -72,7 +59,7 @@ def _check(
 ) -> None:
     from . import _check, _declare
 
-    declared = _declare.from_function(_lap(body, fixtures))
+    declared = _declare.from_function(_pytest_records.lap(body, fixtures))
     declared.operations[0].name = item.originalname
     declared.operations[0].written = functools.partial(body, **fixtures)
     declared.variables = fixtures | _declare.variables_of(body)
@@ -99,49 +86,3 @@ def _settings(item: pytest.Item) -> Settings:
             raise TypeError("give each setting by its name, as in `no_leaks(laps=256)`")
         settings |= mark.kwargs
     return cast(Settings, settings)
-
-
-def _lap(body: Callable[..., object], fixtures: dict[str, Any]) -> Callable[[], None]:
-    """Fixtures are set up once. So those that keep a record of the test are emptied after each lap."""
-    resets = [getattr(fixtures[name], method, None) for name, method in RECORDERS.items() if name in fixtures]
-    if "recwarn" in fixtures:
-        # Setting the fixture's filter again makes Python forget which warnings it has given.
-        resets.append(functools.partial(warnings.simplefilter, "default"))
-    if "unittest.mock" in sys.modules:
-        mock = sys.modules["unittest.mock"].NonCallableMock
-        resets += [value.reset_mock for value in fixtures.values() if issubclass(type(value), mock)]
-    if isinstance(fixtures.get("monkeypatch"), pytest.MonkeyPatch):
-        # What other fixtures have patched stays patched.
-        fixtures = fixtures | {"monkeypatch": pytest.MonkeyPatch()}
-        resets.append(fixtures["monkeypatch"].undo)
-
-    def lap() -> None:
-        try:
-            body(**fixtures)
-        finally:
-            for reset in filter(None, resets):
-                reset()
-
-    return lap
-
-
-def stop_recording(item: pytest.Item) -> None:
-    """Keeps pytest from collecting output, logs and warnings, but for the fixtures that a lap empties."""
-    kept = getattr(item, "funcargs", {}) if _is_lap_worker else {}
-    kept = {name: kept[name] for name in RECORDERS if name in kept and name in _parameters(item)}
-    if not kept.keys() - {"caplog", "recwarn"}:
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    sys.unraisablehook, threading.excepthook = sys.__unraisablehook__, vars(threading)["__excepthook__"]
-    if "recwarn" not in kept:
-        # `pytest.warns` and `catch_warnings` put their own in its place while they last.
-        warnings.showwarning = lambda *args, **keywords: None
-    wanted = getattr(kept.get("caplog"), "handler", None)
-    for logger in [logging.root, *logging.root.manager.loggerDict.values()]:
-        if isinstance(logger, logging.Logger):
-            logger.handlers[:] = [
-                it for it in logger.handlers if type(it).__module__ != "_pytest.logging" or it is wanted
-            ]
-
-
-def _parameters(item: pytest.Item) -> list[str]:
-    return list(inspect.signature(item.function).parameters) if isinstance(item, pytest.Function) else []

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from . import _launch, _pytest_laps, _pytest_reports
+from . import _launch, _pytest_laps, _pytest_records, _pytest_reports
 
 # In a worker, the test's file and the names that lead to it there. It is not for the worker's children.
 VARIABLE = "LEAKPROOF_PYTEST_TEST"
@@ -74,7 +74,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> Generator[None, A
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
     outer = _launch.test
-    stop_recording = functools.partial(_pytest_laps.stop_recording, item)
+    stop_recording = functools.partial(_pytest_records.stop_recording, {})
     _launch.test = _launch.Test(_program(item), stop_recording)
     yield
     _launch.test = outer
@@ -92,8 +92,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, Any, None
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     """unittest calls the methods of a `TestCase` itself."""
-    cases = getattr(sys.modules.get("unittest"), "TestCase", ())
-    if isinstance(item, pytest.Function) and isinstance(item.instance, cases) and _is_checked(item):
+    if isinstance(item, pytest.Function) and _pytest_records.is_test_case(item.instance) and _is_checked(item):
         with _pytest_laps.checking(item):
             yield
     else:
