@@ -114,3 +114,13 @@ def test_a_file_as_an_editor_on_windows_saves_it(project):
     status, output = project.command("check", "ops.py", *QUICK)
     assert status == 0
     assert "größe" in output
+
+
+def test_laps_stay_on_one_thread_as_in_the_package(project):
+    project.write(
+        "ops.py",
+        "import threading\nOWN = threading.get_ident()\ndef run() -> None: assert threading.get_ident() == OWN",
+    )
+    project.command("check", "ops.py", *QUICK, "--json", "r.json")
+    [calls] = json.loads((project.folder / "r.json").read_text())["results"][0]["coverage"]["operations"]
+    assert calls["successes"] == calls["calls"] > 0

@@ -22,10 +22,12 @@ pub fn is_python(path: &Path) -> bool {
     has_extension(path, "py")
 }
 
-pub fn check(path: &Path, mut check: Check, options: &CheckOptions) -> Result<Report, String> {
+pub fn check(path: &Path, check: Check, options: &CheckOptions) -> Result<Report, String> {
     let spec = declaration(path, options.repro.as_deref())?;
     let mut api = spec.declaration(Calls::default());
     leave_out_all_but(&mut api.schema, &options.only)?;
+    // As in the package: Python code often depends on its thread.
+    let mut check = check.new_threads(false);
     // A saved trace then says what to replay it on.
     check.settings.provenance.model = Some(path.display().to_string());
     Ok(progress::shown(check, |check| spec.run(check, &api, Default::default())))
