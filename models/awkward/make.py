@@ -39,7 +39,8 @@ def model(
     constants: Sequence[TensorProto] = (),
 ) -> ModelProto:
     graph = helper.make_graph(nodes, "main", inputs, outputs, constants)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8)
+    versions = {"": 16, **{it.domain: 1 for it in nodes if it.domain}}
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid(*it) for it in versions.items()], ir_version=8)
 
 
 def place(name: str) -> Path:
@@ -113,6 +114,55 @@ def reshape() -> ModelProto:
     )
 
 
+def maps() -> ModelProto:
+    """Begins as a scikit-learn pipeline with DictVectorizer does, once for each type of key."""
+    number = helper.make_tensor_type_proto(FLOAT, [1])
+    nodes = [
+        node("DictVectorizer", ["by_name"], ["a"], domain="ai.onnx.ml", string_vocabulary=["age", "1"]),
+        node("DictVectorizer", ["by_number"], ["b"], domain="ai.onnx.ml", int64_vocabulary=[0, 7]),
+        node("Add", ["a", "b"], ["y"]),
+    ]
+    keys = {"by_name": TensorProto.STRING, "by_number": INT64}
+    inputs = [helper.make_value_info(name, helper.make_map_type_proto(key, number)) for name, key in keys.items()]
+    return model(nodes, inputs, [value("y", FLOAT, [1, 2])])
+
+
+def sequences() -> ModelProto:
+    """The items of `rows` must have two axes, and the model does not say so."""
+    nodes = [
+        node("ConcatFromSequence", ["rows"], ["a"], axis=1),
+        node("ReduceSum", ["a"], ["y"], keepdims=0),
+        node("SequenceLength", ["words"], ["count"]),
+    ]
+    rows = helper.make_tensor_sequence_value_info("rows", FLOAT, None)
+    words = helper.make_tensor_sequence_value_info("words", TensorProto.STRING, [2])
+    return model(nodes, [rows, words], [value("y", FLOAT, []), value("count", INT64, [])])
+
+
+def optional() -> ModelProto:
+    """`bias` is optional, and `scale` has a default."""
+    y = value("y", FLOAT, ["n", 2])
+    nodes = [node("OptionalGetElement", ["bias"], ["b"]), node("Add", ["scaled", "b"], ["sum"])]
+    with_bias = helper.make_graph(nodes, "with", [], [value("sum", FLOAT, ["n", 2])])
+    without = helper.make_graph([node("Neg", ["scaled"], ["neg"])], "without", [], [value("neg", FLOAT, ["n", 2])])
+    nodes = [
+        node("Mul", ["x", "scale"], ["scaled"]),
+        node("OptionalHasElement", ["bias"], ["has"]),
+        node("If", ["has"], ["y"], then_branch=with_bias, else_branch=without),
+    ]
+    bias = helper.make_value_info("bias", helper.make_optional_type_proto(helper.make_tensor_type_proto(FLOAT, [2])))
+    return model(nodes, [bias, value("x", FLOAT, ["n", 2]), value("scale", FLOAT, ["k"])], [y], [weights("scale", 2)])
+
+
+def write_optional_requests(folder: Path) -> None:
+    """Only a runtime that is given the `scale` of `wrong.npz` fails on it."""
+    (folder / "good").mkdir(parents=True, exist_ok=True)
+    np.savez(folder / "good/plain.npz", x=ramp(1, 2))
+    np.savez(folder / "good/bias.npz", x=ramp(2, 2), bias=ramp(2))
+    np.savez(folder / "good/scale.npz", x=ramp(3, 2), scale=ramp(2))
+    np.savez(folder / "wrong.npz", x=ramp(3, 2), scale=ramp(5))
+
+
 def write_requests(folder: Path, sizes: Sequence[int]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for index, rows in enumerate(sizes):
@@ -147,6 +197,9 @@ def main() -> None:
         "unknown_rank": unknown_rank(),
         "bfloat16_output": bfloat16_output(),
         "reshape": reshape(),
+        "containers/maps": maps(),
+        "containers/sequences": sequences(),
+        "containers/optional": optional(),
         "mixed_axes/batch": dense("batch"),
         "mixed_axes/fixed": dense(3),
         "mixed_formats/fixed": dense(3),
@@ -157,6 +210,7 @@ def main() -> None:
         onnx.save_tensor(numpy_helper.from_array(array, name), place(f"named_data/test_data_set_0/input_{index}.pb"))
     write_requests(HERE / "reshape_requests", [3, 1, 12, 7])
     write_bad_requests(HERE / "bad_requests")
+    write_optional_requests(HERE / "optional_requests")
     write_ort(dense("batch"), place("mixed_formats/batch.ort"))
 
 

@@ -49,15 +49,19 @@ impl Data {
         if let Origin::Requests(files) = &self.origin { files.get(set) } else { None }
     }
 
+    /// Whether each set is all that a run is given, so that nothing is made up.
+    pub fn is_whole(&self) -> bool {
+        self.sets.len() > 1 || self.file(0).is_some()
+    }
+
     /// For each set, the position in it of each of the model's inputs.
     pub fn positions(&self, signature: &[TensorInfo]) -> Result<Vec<Vec<Option<usize>>>> {
-        let must_be_whole = self.sets.len() > 1 || self.file(0).is_some();
         let of_set = |(index, set): (usize, &DataSet)| {
             // The names in test data are often left over from other tools. Its order then counts.
             let is_known = |name: &String| signature.iter().any(|info| info.name == *name);
             let goes_by_order = self.origin == Origin::TestData
                 && !set.iter().all(|(name, _)| name.as_ref().is_some_and(is_known));
-            positions(signature, set, (goes_by_order, must_be_whole)).map_err(|why| {
+            positions(signature, set, (goes_by_order, self.is_whole())).map_err(|why| {
                 match self.file(index) {
                     Some(file) => format!("the request {file} does not fit it: {why}").into(),
                     None if self.origin == Origin::TestData => {
@@ -92,14 +96,17 @@ fn positions(
             return Err(format!("the input `{}` is given twice", info.name).into());
         }
     }
-    match positions.iter().position(Option::is_none).filter(|_| must_be_whole) {
-        Some(index) => Err(format!("the input `{}` is missing", signature[index].name).into()),
+    let is_missing = |(info, position): &(&TensorInfo, &Option<usize>)| {
+        position.is_none() && !info.may_be_absent
+    };
+    match signature.iter().zip(&positions).find(is_missing).filter(|_| must_be_whole) {
+        Some((info, _)) => Err(format!("the input `{}` is missing", info.name).into()),
         None => Ok(positions),
     }
 }
 
 fn check_fit(
-    TensorInfo { name, element, shape, is_of_any_rank }: &TensorInfo,
+    TensorInfo { name, element, shape, is_of_any_rank, .. }: &TensorInfo,
     given: &HostTensor,
 ) -> Result<()> {
     if *element != given.element() {

@@ -8,7 +8,7 @@ use super::data::{Data, Origin};
 use super::expression::Expression;
 use super::fill::{Fill, resized};
 use super::operations::{borrowed, each};
-use super::{Dim, Element, HostTensor, Result, Runtime, TensorInfo};
+use super::{Container, Dim, Element, HostTensor, Result, Runtime, TensorInfo};
 use crate::meter::as_harness;
 use crate::schema::{SizeRange, sanitise_name};
 
@@ -33,8 +33,11 @@ pub(super) struct Input {
     pub name: String,
     pub element: Element,
     pub axes: Vec<Expression<usize>>,
-    /// Its position in each set of real inputs. Empty if it is made up.
-    pub given: Vec<usize>,
+    pub containers: Vec<Container>,
+    /// Whether it is made up, and a run may go without it.
+    pub is_optional: bool,
+    /// Its position in each set of real inputs that has it. Empty if it is made up.
+    pub given: Vec<Option<usize>>,
     pub fill: Fill,
     /// The dimension that is the number in each of its elements, in place of the fill.
     pub argument: Option<usize>,
@@ -106,10 +109,11 @@ impl Feed {
     /// A real input fixes the free dimensions that it has. Test data is only a sample of them.
     pub fn of(signature: &[TensorInfo], data: &Data) -> Result<Self> {
         let (positions, shapes) = (data.positions(signature)?, expressions(signature));
-        let sets = || SizeRange { is_axis: false, ..(0..=data.sets.len() - 1).into() };
-        let picker = data.argument().map(|name| Dimension::new(name.into(), sets()));
+        let choices = || SizeRange { is_axis: false, ..(0..=data.sets.len() - 1).into() };
+        let picker = data.argument().map(|name| Dimension::new(name.into(), choices()));
         let mut dimensions = Vec::from_iter(picker);
-        let first = |index: usize| Some(&data.sets.first()?[positions[0][index]?].1);
+        let sets = || data.sets.iter().zip(&positions);
+        let first = |index: usize| sets().find_map(|(set, at)| Some(&set[at[index]?].1));
         let mut fixed = BTreeMap::new();
         for (index, axes) in shapes.iter().enumerate() {
             for (axis, size) in
@@ -142,6 +146,7 @@ impl Feed {
         let mut inputs = Vec::new();
         for (index, info) in signature.iter().enumerate() {
             let declared = &shapes[index];
+            let is_real = data.is_whole() || first(index).is_some();
             let axes = match first(index).map(HostTensor::shape) {
                 Some(real) => (0..real.len())
                     .map(|at| match declared.get(at).filter(|it| describes(it, real[at])) {
@@ -149,13 +154,16 @@ impl Feed {
                         _ => Expression::Number(real[at] as i64),
                     })
                     .collect(),
+                None if is_real => Vec::new(),
                 None => declared.iter().map(|axis| axis.replace(&mut resolve)).collect(),
             };
-            let given = positions.iter().filter_map(|set| set[index]).collect();
+            let given = positions.iter().filter(|_| is_real).map(|set| set[index]).collect();
             inputs.push(Input {
                 name: info.name.clone(),
                 element: info.element,
                 axes,
+                containers: info.containers.clone(),
+                is_optional: info.may_be_absent && !is_real,
                 given,
                 fill: Fill::Constant(1),
                 argument: None,
@@ -244,11 +252,13 @@ impl Feed {
     pub fn host_inputs(&self, data: &Data, sizes: &[usize]) -> Result<Vec<HostTensor>> {
         let set = data.pick(sizes);
         let make = |input: &Input| match input.given.get(set) {
-            Some(position) => {
+            Some(Some(position)) => {
                 let (real, shape) = (&data.sets[set][*position].1, input.shape(sizes));
-                resized(real, &input.free_axes().map(|at| (at, shape[at])).collect::<Vec<_>>())
+                let axes: Vec<_> = input.free_axes().map(|at| (at, shape[at])).collect();
+                Ok(resized(real, &axes)?.within(&input.containers))
             }
-            None => input.fill_at(sizes).tensor(input.element, &input.shape(sizes), 0),
+            Some(None) => Ok(HostTensor::absent()),
+            None => input.made_up(sizes, 0),
         };
         as_harness(|| self.inputs.iter().map(make).collect())
     }
@@ -276,6 +286,11 @@ impl Input {
 
     pub fn fill_at(&self, sizes: &[usize]) -> Fill {
         self.argument.map_or(self.fill, |dimension| Fill::Constant(sizes[dimension]))
+    }
+
+    pub fn made_up(&self, sizes: &[usize], seed: usize) -> Result<HostTensor> {
+        let tensor = self.fill_at(sizes).tensor(self.element, &self.shape(sizes), seed)?;
+        Ok(tensor.within(&self.containers))
     }
 
     /// The positions of the axes that depend on a dimension.

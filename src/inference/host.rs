@@ -88,6 +88,16 @@ pub enum Dim {
     Unknown,
 }
 
+/// What an input is that is no plain tensor. It is described, and made, as a tensor with one more
+/// axis in front for each container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
+pub(super) enum Container {
+    Sequence,
+    /// With keys of this type, which count up from 0.
+    Map(Element),
+}
+
 /// One input or output of a model.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
@@ -99,15 +109,23 @@ pub struct TensorInfo {
     pub element: Element,
     /// Its axes.
     pub shape: Vec<Dim>,
-    /// Whether the model leaves even the number of axes open. `shape` is then empty.
+    /// Whether the model leaves even the number of axes open. `shape` then has only those of the
+    /// containers.
     #[cfg_attr(not(feature = "repro"), serde(default))]
     pub(super) is_of_any_rank: bool,
+    /// The outermost comes first.
+    #[cfg_attr(not(feature = "repro"), serde(default))]
+    pub(super) containers: Vec<Container>,
+    /// Whether a run may go without it: it is optional, or has a default.
+    #[cfg_attr(not(feature = "repro"), serde(default))]
+    pub(super) may_be_absent: bool,
 }
 
 impl TensorInfo {
     /// Describes a tensor.
     pub fn new(name: impl Into<String>, element: Element, shape: Vec<Dim>) -> Self {
-        Self { name: name.into(), element, shape, is_of_any_rank: false }
+        let (name, containers) = (name.into(), Vec::new());
+        Self { name, element, shape, is_of_any_rank: false, containers, may_be_absent: false }
     }
 
     /// Describes a tensor whose number of axes the model does not give.
@@ -123,6 +141,8 @@ pub struct HostTensor {
     shape: Vec<usize>,
     bytes: Vec<u8>,
     strings: Vec<String>,
+    pub(super) containers: Vec<Container>,
+    pub(super) is_absent: bool,
 }
 
 fn volume(shape: &[usize]) -> Option<usize> {
@@ -130,6 +150,21 @@ fn volume(shape: &[usize]) -> Option<usize> {
 }
 
 impl HostTensor {
+    fn without_data(element: Element, shape: &[usize]) -> Self {
+        let (bytes, strings, containers) = Default::default();
+        Self { element, shape: shape.to_vec(), bytes, strings, containers, is_absent: false }
+    }
+
+    /// What stands for an input that a run goes without.
+    pub(super) fn absent() -> Self {
+        Self { is_absent: true, ..Self::without_data(Element::Bool, &[0]) }
+    }
+
+    /// The same data, with its first axes taken for these containers.
+    pub(super) fn within(self, containers: &[Container]) -> Self {
+        Self { containers: containers.to_vec(), ..self }
+    }
+
     /// A tensor of numbers or booleans. The bytes must fill the shape exactly.
     pub fn from_bytes(element: Element, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
         let needed = element.size().and_then(|size| volume(shape)?.checked_mul(size));
@@ -140,7 +175,7 @@ impl HostTensor {
             )
             .into());
         }
-        Ok(Self { element, shape: shape.to_vec(), bytes, strings: Vec::new() })
+        Ok(Self { bytes, ..Self::without_data(element, shape) })
     }
 
     /// A tensor of strings. They must fill the shape exactly.
@@ -148,7 +183,7 @@ impl HostTensor {
         if volume(shape) != Some(strings.len()) {
             return Err(format!("{} strings do not fill the shape {shape:?}", strings.len()).into());
         }
-        Ok(Self { element: Element::String, shape: shape.to_vec(), bytes: Vec::new(), strings })
+        Ok(Self { strings, ..Self::without_data(Element::String, shape) })
     }
 
     /// The type of its elements.

@@ -54,6 +54,7 @@ pub(crate) use data::DataSet;
 pub use format::Format;
 #[cfg(feature = "cli")]
 pub(crate) use format::has_extension;
+use host::Container;
 pub use host::{Dim, Element, HostTensor, TensorInfo};
 #[cfg(feature = "litert")]
 pub use litert::LiteRt;
@@ -106,6 +107,10 @@ pub trait Runtime: Sized + Send + Sync + 'static {
     /// are one kind of handle, and there is no operation `open`.
     const MODEL_IS_SESSION: bool = false;
 
+    /// Whether an input may be a map, a sequence or optional. No part of the public API.
+    #[doc(hidden)]
+    const TAKES_CONTAINERS: bool = false;
+
     /// Opens the runtime's library, if it has one, and returns its name and version. A worker
     /// calls it before the first trace, so that what it does is not done again for each.
     fn start(&self) -> Result<Option<String>> {
@@ -131,7 +136,8 @@ pub trait Runtime: Sized + Send + Sync + 'static {
         Ok((self.with_option(setting.option.0, setting.option.1)?, None))
     }
 
-    /// Hears of an input whose data the user gave, for a runtime whose models have no signature.
+    /// Hears of an input whose data the user gave. That is for a runtime whose models have no
+    /// signature, or have inputs with a default.
     fn assume_input(&mut self, _input: TensorInfo) {}
 
     /// Loads a model from a file.

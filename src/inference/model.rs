@@ -76,7 +76,9 @@ impl<R: Runtime> Model<R> {
     /// Recorded requests, each with the name of its file, in place of all other inputs.
     #[cfg(feature = "cli")]
     pub(crate) fn requests(mut self, requests: Vec<(String, super::DataSet)>) -> Self {
-        for (name, data) in requests.iter().take(1).flat_map(|(_, set)| set) {
+        let mut seen = std::collections::HashSet::new();
+        let arrays = requests.iter().flat_map(|(_, set)| set);
+        for (name, data) in arrays.filter(|(name, _)| seen.insert(name)) {
             let name = name.clone().unwrap_or_default();
             self.runtime.assume_input(TensorInfo::of_any_rank(name, data.element()));
         }

@@ -41,6 +41,24 @@ struct Input {
 struct Type {
     #[prost(message, optional, tag = "1")]
     tensor: Option<TensorType>,
+    #[prost(message, optional, boxed, tag = "4")]
+    sequence: Option<Box<Holder>>,
+    #[prost(message, optional, boxed, tag = "9")]
+    optional: Option<Box<Holder>>,
+}
+
+#[derive(Message)]
+struct Holder {
+    #[prost(message, optional, tag = "1")]
+    of: Option<Type>,
+}
+
+impl Type {
+    /// The tensor that it is, or that it holds.
+    fn innermost(&self) -> Option<&TensorType> {
+        let inner = || self.sequence.as_ref().or(self.optional.as_ref())?.of.as_ref()?.innermost();
+        self.tensor.as_ref().or_else(inner)
+    }
 }
 
 #[derive(Message)]
@@ -125,12 +143,22 @@ pub(super) fn vet(bytes: &[u8], folder: &Path) -> std::result::Result<(), String
     }
 }
 
+fn inputs(bytes: &[u8]) -> impl Iterator<Item = Input> {
+    Model::decode(bytes).ok().and_then(|model| model.graph).into_iter().flat_map(|it| it.inputs)
+}
+
 pub(super) fn unranked_inputs(bytes: &[u8]) -> Vec<String> {
-    let inputs = Model::decode(bytes).ok().and_then(|model| model.graph).map(|graph| graph.inputs);
-    let unranked = inputs.into_iter().flatten().filter_map(|input| {
-        input.of?.tensor?.shape.is_none().then(|| String::from_utf8_lossy(&input.name).into_owned())
+    let unranked = inputs(bytes).filter_map(|input| {
+        let is_unranked = input.of?.innermost()?.shape.is_none();
+        is_unranked.then(|| String::from_utf8_lossy(&input.name).into_owned())
     });
     unranked.collect()
+}
+
+/// The name of the first input that is a map, a sequence or optional.
+pub(super) fn input_that_is_no_tensor(bytes: &[u8]) -> Option<String> {
+    let found = inputs(bytes).find(|input| input.of.as_ref().is_some_and(|it| it.tensor.is_none()));
+    Some(String::from_utf8_lossy(&found?.name).into_owned())
 }
 
 /// The length of each axis of each weight.
@@ -200,8 +228,5 @@ fn to_host(tensor: Tensor) -> Result<HostTensor> {
     if cfg!(target_endian = "big") {
         bytes.chunks_mut(size).for_each(<[u8]>::reverse);
     }
-    // A sequence reads as a tensor with no data.
-    let tensor = HostTensor::from_bytes(element, &shape, bytes);
-    Ok(tensor
-        .map_err(|_| "it is not a whole tensor; sequences and optional inputs are not supported")?)
+    Ok(HostTensor::from_bytes(element, &shape, bytes).map_err(|_| "it is not a whole tensor")?)
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use proptest::prelude::{any, prop_oneof};
 
-use super::feed::Feed;
-use super::fill::Fill;
+use super::expression::Expression;
+use super::feed::{Feed, Input};
 use super::source::Material;
-use super::{Element, Handles, Inputs, Result, Runtime};
+use super::{Element, Handles, HostTensor, Inputs, Result, Runtime};
 use crate::api::{Trailing, size_arg};
 use crate::meter::as_harness;
 use crate::{Api, arg};
@@ -100,9 +100,7 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
         api.try_call("vary_inputs", (inputs.write(), arg("seed", 0..SEEDS)), move |(to, seed)| {
             let pairs = to.tensors.iter_mut().zip(&s.feed.inputs);
             for (tensor, input) in pairs.filter(|(_, input)| input.is_varied()) {
-                let host =
-                    as_harness(|| input.fill.tensor(input.element, &input.shape(&to.sizes), seed));
-                *tensor = s.runtime.tensor(&host?)?;
+                *tensor = s.runtime.tensor(&as_harness(|| input.made_up(&to.sizes, seed))?)?;
             }
             Ok(())
         });
@@ -111,6 +109,18 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
     api.try_create("run", outputs, (session.write(), inputs.read()), move |(session, inputs)| {
         s.runtime.run(session, &borrowed(&inputs.tensors))
     });
+    if subject.feed.inputs.iter().any(|input| input.is_optional) {
+        let s = Arc::clone(subject);
+        let run = move |(session, inputs): (&mut R::Session, &Inputs<R::Tensor>)| {
+            let absent = s.runtime.tensor(&as_harness(HostTensor::absent))?;
+            let pairs = inputs.tensors.iter().zip(&s.feed.inputs);
+            let fewer =
+                pairs.map(|(tensor, input)| if input.is_optional { &absent } else { tensor });
+            s.runtime.run(session, &as_harness(|| fewer.collect::<Vec<_>>())).map(drop)
+        };
+        // A graph may use its optional input without asking whether it is there.
+        api.try_call("run_without_optional", (session.write(), inputs.read()), run).may_fail();
+    }
     if let Some(cache) = subject.feed.cache.clone() {
         let s = Arc::clone(subject);
         api.try_create(
@@ -158,9 +168,7 @@ fn declare_bad_runs<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &A
     for mistake in Mistake::ALL.into_iter().filter(|_| !subject.feed.inputs.is_empty()) {
         let s = Arc::clone(subject);
         api.try_call(mistake.operation(), handles.session.write(), move |session| {
-            let make = |(element, shape, fill): &(Element, Vec<usize>, Fill)| {
-                fill.tensor(*element, shape, 0)
-            };
+            let make = |input: &Input| input.made_up(&[], 0);
             let hosts = as_harness(|| each(&mistake.inputs(&s.feed), make))?;
             let tensors = each(&hosts, |host| s.runtime.tensor(host))?;
             s.runtime.run(session, &borrowed(&tensors)).map(drop)
@@ -217,24 +225,26 @@ impl Mistake {
 
     /// The smallest inputs, with the last one spoilt, so that the runtime has accepted the others
     /// by the time that it refuses.
-    pub fn inputs(self, feed: &Feed) -> Vec<(Element, Vec<usize>, Fill)> {
+    pub fn inputs(self, feed: &Feed) -> Vec<Input> {
         let sizes = feed.smallest();
-        let mut inputs: Vec<_> = feed
-            .inputs
-            .iter()
-            .map(|it| (it.element, it.shape(&sizes), it.fill_at(&sizes)))
-            .collect();
-        let (Some((element, shape, _)), Some(last)) = (inputs.last_mut(), feed.inputs.last())
-        else {
-            return inputs;
+        let fixed = |input: &Input, shape: Vec<usize>| Input {
+            axes: shape.into_iter().map(|size| Expression::Number(size as i64)).collect(),
+            fill: input.fill_at(&sizes),
+            argument: None,
+            ..input.clone()
         };
+        let Some((last, others)) = feed.inputs.split_last() else { return Vec::new() };
+        let mut inputs: Vec<Input> = others.iter().map(|it| fixed(it, it.shape(&sizes))).collect();
+        let (mut element, mut shape) = (last.element, last.shape(&sizes));
         match (self, last.axes.iter().rposition(|axis| axis.dimensions().is_empty())) {
-            (Self::Missing, _) => drop(inputs.pop()),
+            (Self::Missing, _) => return inputs,
             (Self::Shape, Some(fixed)) => shape[fixed] += 1,
             (Self::Shape, None) => shape.push(2),
-            (Self::Type, _) if *element == Element::F32 => *element = Element::I32,
-            (Self::Type, _) => *element = Element::F32,
+            (Self::Type, _) if element == Element::F32 => element = Element::I32,
+            (Self::Type, _) => element = Element::F32,
         }
+        // A runtime would refuse to put such a tensor into a map, and never get to the run.
+        inputs.push(Input { element, containers: Vec::new(), ..fixed(last, shape) });
         inputs
     }
 }

@@ -40,6 +40,16 @@ impl Material {
         }
     }
 
+    /// The first input that is a map, a sequence or optional. A runtime that has none of those may
+    /// not tell.
+    pub fn input_that_is_no_tensor(&self, format: Format) -> Option<String> {
+        match (format.of_file(&self.path), &self.bytes) {
+            #[cfg(feature = "_onnx")]
+            (Format::Onnx, Some(bytes)) => super::onnx::input_that_is_no_tensor(bytes),
+            _ => None,
+        }
+    }
+
     /// The lengths of the weights' axes, where the format is one that is read here.
     pub fn weight_sizes(&self, format: Format) -> Vec<usize> {
         match (format.of_file(&self.path), &self.bytes) {
@@ -97,7 +107,8 @@ fn read_onnx(material: &mut Material, wants_test_data: bool) -> Result<(), Strin
     let bytes = material.bytes.as_deref().unwrap_or_default();
     let folder = material.path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     super::onnx::vet(bytes, folder)?;
-    if wants_test_data {
+    // The test data of a sequence or a map is in a format of its own, so those are made up.
+    if wants_test_data && super::onnx::input_that_is_no_tensor(bytes).is_none() {
         material.data =
             Data { sets: super::onnx::test_data(folder)?, origin: super::data::Origin::TestData };
     }

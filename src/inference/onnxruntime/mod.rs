@@ -1,9 +1,10 @@
 //! ONNX Runtime, opened at run time.
 //!
-//! `table`, `library`, `options`, `value` and `session` are the [binding](super::native).
+//! `table`, `library`, `options`, `value`, `containers` and `session` are the [binding](super::native).
 
 #![allow(unsafe_code)]
 
+mod containers;
 mod cures;
 mod library;
 mod options;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use super::locate::Whereabouts;
 use super::native::{forward_to_binding, runtime_type};
 use super::repro::{Project, Script};
-use super::{Format, Handles, MemorySetting, Result, Runtime};
+use super::{Format, Handles, MemorySetting, Result, Runtime, TensorInfo};
 use crate::Api;
 use library::{Library, Options};
 use session::{Binding, Session};
@@ -76,6 +77,7 @@ impl Runtime for OnnxRuntime {
 
     const FORMAT: Format = Format::Onnx;
     const MODEL_IS_SESSION: bool = true;
+    const TAKES_CONTAINERS: bool = true;
 
     forward_to_binding!();
 
@@ -87,9 +89,14 @@ impl Runtime for OnnxRuntime {
         let (key, value) = setting.option;
         let excluded = cures::excluded_by(key);
         let mut kept = self.given.iter().filter(|it| excluded.is_none_or(|(key, _)| it.0 != key));
-        let bare = Self { library: self.library.clone(), ..Self::default() };
+        let mut bare = Self { library: self.library.clone(), ..Self::default() };
+        bare.options.with_data.clone_from(&self.options.with_data);
         let runtime = kept.try_fold(bare, |runtime, (key, value)| runtime.set(key, value))?;
         Ok((runtime.set(key, value)?, excluded.map(|(key, value)| format!("{key}={value}"))))
+    }
+
+    fn assume_input(&mut self, input: TensorInfo) {
+        self.options.with_data.insert(input.name);
     }
 
     fn declare(self: &Arc<Self>, api: &mut Api, handles: &Handles<Self>) {

@@ -1,5 +1,6 @@
 //! ONNX Runtime's settings, under the names that its Python API and its configuration keys have.
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_int};
 
 use super::library::{DEFAULT_MEMORY, Library};
@@ -30,6 +31,8 @@ pub struct Options {
     extend_strategy: usize,
     shrinkage: Option<CString>,
     entries: Vec<(CString, CString)>,
+    /// The inputs that the user has data for. One that has a default is fed only if it is here.
+    pub with_data: BTreeSet<String>,
 }
 
 impl Default for Options {
@@ -44,6 +47,7 @@ impl Default for Options {
             extend_strategy: 0,
             shrinkage: None,
             entries: Vec::new(),
+            with_data: BTreeSet::new(),
         }
     }
 }

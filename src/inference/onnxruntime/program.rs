@@ -2,14 +2,17 @@
 
 use super::library::NO_TELEMETRY;
 use super::{OnnxRuntime, WHEREABOUTS};
-use crate::inference::repro::native::Native;
+use crate::inference::repro::native::{Native, set_options};
 use crate::inference::repro::{Project, Script};
 
 pub(super) fn project(runtime: &OnnxRuntime, script: &Script<'_>) -> Option<Project> {
+    let with_data = runtime.options.with_data.iter();
+    let with_data = with_data.map(|name| format!("options.with_data.insert({name:?}.into())"));
     let native = Native {
         whereabouts: &WHEREABOUTS,
         library: runtime.library.path.as_deref(),
         binding: &[
+            ("containers", include_str!("containers.rs")),
             ("library", include_str!("library.rs")),
             ("options", include_str!("options.rs")),
             ("session", include_str!("session.rs")),
@@ -17,7 +20,7 @@ pub(super) fn project(runtime: &OnnxRuntime, script: &Script<'_>) -> Option<Proj
             ("value", include_str!("value.rs")),
         ],
         tensor: "value::Value",
-        options: &runtime.given,
+        setup: &[set_options(&runtime.given), with_data.collect()].concat(),
         environment: Some((NO_TELEMETRY, "1")),
         own_statement: |name, a, b| {
             Some(match name {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::library::{Library, Options};
 use super::table::{Object, Owned, Status};
-use super::value::{Buffer, TENSOR, Value};
+use super::value::{Buffer, Value};
 use crate::inference::{Result, TensorInfo};
 
 /// A clone is the same session.
@@ -20,11 +20,13 @@ struct Shared {
     library: &'static Library,
     object: Owned,
     run_options: Option<Owned>,
+    /// Those that have no default, and then those with one for which there is data.
     inputs: Vec<CString>,
     outputs: Vec<CString>,
 }
 
-/// The inputs or the outputs of a session: the functions for their count, names and types.
+/// The inputs, those with a default or the outputs of a session: the functions for their count,
+/// names and types.
 type Side = (
     unsafe extern "C" fn(Object, *mut usize) -> Status,
     unsafe extern "C" fn(Object, usize, Object, *mut Object) -> Status,
@@ -55,14 +57,26 @@ impl Library {
         let (with, run_options) = (options.for_session(self)?, options.for_run(self)?);
         // SAFETY: a session copies its options, so they may be released before it.
         let object = Owned(unsafe { api.get(|out| create(with.0, out)) }?, api.ReleaseSession());
-        let (inputs, outputs) =
+        let (mut inputs, outputs) =
             (self.names(&object, self.inputs())?, self.names(&object, self.outputs())?);
+        if !options.with_data.is_empty() {
+            let has_data = |name: &CString| options.with_data.contains(&*name.to_string_lossy());
+            inputs.extend(self.names(&object, self.defaults())?.into_iter().filter(has_data));
+        }
         Ok(Session(Arc::new(Shared { library: self, object, run_options, inputs, outputs })))
     }
 
     fn inputs(&self) -> Side {
         let api = self.api;
         (api.SessionGetInputCount(), api.SessionGetInputName(), api.SessionGetInputTypeInfo())
+    }
+
+    fn defaults(&self) -> Side {
+        (
+            self.api.SessionGetOverridableInitializerCount(),
+            self.api.SessionGetOverridableInitializerName(),
+            self.api.SessionGetOverridableInitializerTypeInfo(),
+        )
     }
 
     fn outputs(&self) -> Side {
@@ -80,10 +94,6 @@ impl Library {
     }
 }
 
-fn pointers(names: &[CString]) -> Vec<*const c_char> {
-    names.iter().map(|name| name.as_ptr()).collect()
-}
-
 impl Session {
     /// The model is the session.
     pub fn open(&self, _: &Options) -> Result<Self> {
@@ -95,30 +105,39 @@ impl Session {
     }
 
     pub fn inputs(&self) -> Result<Vec<TensorInfo>> {
-        self.describe(self.0.library.inputs())?.into_iter().collect()
+        let Shared { library, inputs: names, .. } = &*self.0;
+        let mut inputs = self.describe(library.inputs(), names)?;
+        if inputs.len() < names.len() {
+            let defaults = self.describe(library.defaults(), names)?.into_iter();
+            inputs.extend(defaults.map(|it| Ok(TensorInfo { may_be_absent: true, ..it? })));
+        }
+        inputs.into_iter().collect()
     }
 
     /// Those that are tensors.
     pub fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        Ok(self.describe(self.0.library.outputs())?.into_iter().flatten().collect())
+        let outputs = self.describe(self.0.library.outputs(), &self.0.outputs)?;
+        Ok(outputs.into_iter().flatten().filter(|info| info.containers.is_empty()).collect())
     }
 
-    fn describe(&self, side: Side) -> Result<Vec<Result<TensorInfo>>> {
+    fn describe(&self, side: Side, wanted: &[CString]) -> Result<Vec<Result<TensorInfo>>> {
         let (library, api, session) = (self.0.library, self.0.library.api, &self.0.object);
-        // SAFETY: the type is the caller's to release, and its tensor view is only borrowed.
-        let info = |(index, name): (usize, CString)| unsafe {
-            let name = name.to_string_lossy();
-            let of = Owned(api.get(|out| side.2(session.0, index, out))?, api.ReleaseTypeInfo());
-            if api.get(|out| api.GetOnnxTypeFromTypeInfo()(of.0, out))? != TENSOR {
-                return Err(
-                    format!("`{name}` is a sequence, a map or optional, not a tensor").into()
-                );
-            }
-            let tensor = api.get(|out| api.CastTypeInfoToTensorInfo()(of.0, out))?;
-            let (element, shape) = library.element_and_shape(tensor)?;
-            Ok(TensorInfo::new(name, element, shape))
+        let info = |(index, name): (usize, CString)| {
+            // SAFETY: the session is live, and the type is the caller's to release.
+            let of = unsafe { api.get(|out| side.2(session.0, index, out)) }?;
+            library.describe(&name.to_string_lossy(), &Owned(of, api.ReleaseTypeInfo()))
         };
-        Ok(library.names(session, side)?.into_iter().enumerate().map(info).collect())
+        let names = library.names(session, side)?.into_iter().enumerate();
+        Ok(names.filter(|(_, name)| wanted.contains(name)).map(info).collect())
+    }
+
+    /// The name and the value of each input that is not absent.
+    fn present<'a>(
+        &'a self,
+        inputs: &'a [&Value],
+    ) -> impl Iterator<Item = (*const c_char, Object)> + 'a {
+        let all = self.0.inputs.iter().zip(inputs);
+        all.map(|(name, input)| (name.as_ptr(), input.object.0)).filter(|it| !it.1.is_null())
     }
 
     pub fn read_metadata(&self) -> Result<()> {
@@ -161,8 +180,8 @@ impl Session {
 
     fn run_with(&self, inputs: &[&Value], given: Vec<Option<Value>>) -> Result<Vec<Value>> {
         let Shared { library, object, .. } = &*self.0;
-        let (names, wanted) = (pointers(&self.0.inputs), pointers(&self.0.outputs));
-        let inputs: Vec<Object> = inputs.iter().take(names.len()).map(|x| x.object.0).collect();
+        let (names, inputs): (Vec<_>, Vec<Object>) = self.present(inputs).unzip();
+        let wanted: Vec<_> = self.0.outputs.iter().map(|name| name.as_ptr()).collect();
         let mut outputs: Vec<Object> =
             given.iter().map(|output| output.as_ref().map_or(null_mut(), |y| y.object.0)).collect();
         // SAFETY: each list is as long as is said. The runtime fills the outputs that were null,
@@ -206,9 +225,15 @@ impl Binding {
     pub fn bind(&mut self, inputs: &[&Value]) -> Result<()> {
         let (api, replaced) = (self.session.0.library.api, self.buffers.len());
         self.buffers.extend(inputs.iter().filter_map(|input| input.buffer.clone()));
-        for (name, input) in self.session.0.inputs.iter().zip(inputs) {
-            // SAFETY: the binding and the tensor are live, and the name is copied.
-            unsafe { api.check(api.BindInput()(self.object.0, name.as_ptr(), input.object.0)) }?;
+        // SAFETY: the binding and the values are live, and each name is copied.
+        unsafe {
+            // An input that is absent now may have been bound before.
+            if self.session.present(inputs).count() < inputs.len() {
+                api.ClearBoundInputs()(self.object.0);
+            }
+            for (name, input) in self.session.present(inputs) {
+                api.check(api.BindInput()(self.object.0, name, input))?;
+            }
         }
         self.buffers.drain(..replaced);
         Ok(())

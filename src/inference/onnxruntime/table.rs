@@ -20,7 +20,7 @@ type Out = *mut Object;
 /// The runtime's table of functions, which lasts as long as the process.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-pub struct Table(pub &'static [*const c_void; 200]);
+pub struct Table(pub &'static [*const c_void; 252]);
 
 // SAFETY: the table is constant.
 unsafe impl Send for Table {}
@@ -60,10 +60,13 @@ functions! {
     25 SetInterOpNumThreads(Object, c_int) -> Status;
     30 SessionGetInputCount(Object, *mut usize) -> Status;
     31 SessionGetOutputCount(Object, *mut usize) -> Status;
+    32 SessionGetOverridableInitializerCount(Object, *mut usize) -> Status;
     33 SessionGetInputTypeInfo(Object, usize, Out) -> Status;
     34 SessionGetOutputTypeInfo(Object, usize, Out) -> Status;
+    35 SessionGetOverridableInitializerTypeInfo(Object, usize, Out) -> Status;
     36 SessionGetInputName(Object, usize, Object, Out) -> Status;
     37 SessionGetOutputName(Object, usize, Object, Out) -> Status;
+    38 SessionGetOverridableInitializerName(Object, usize, Object, Out) -> Status;
     39 CreateRunOptions(Out) -> Status;
     48 CreateTensorAsOrtValue(Object, *const i64, usize, c_int, Out) -> Status;
     49 CreateTensorWithDataAsOrtValue(Object, *mut u8, usize, *const i64, usize, c_int, Out) -> Status;
@@ -84,6 +87,7 @@ functions! {
     78 GetAllocatorWithDefaultOptions(Out) -> Status;
     80 GetValue(Object, c_int, Object, Out) -> Status;
     81 GetValueCount(Object, *mut usize) -> Status;
+    82 CreateValue(*const Object, usize, c_int, Out) -> Status;
     93 ReleaseStatus(Status);
     94 ReleaseMemoryInfo(Object);
     95 ReleaseSession(Object);
@@ -92,6 +96,11 @@ functions! {
     98 ReleaseTypeInfo(Object);
     99 ReleaseTensorTypeAndShapeInfo(Object);
     100 ReleaseSessionOptions(Object);
+    103 CastTypeInfoToMapTypeInfo(Object, Out) -> Status;
+    104 CastTypeInfoToSequenceTypeInfo(Object, Out) -> Status;
+    105 GetMapKeyType(Object, *mut c_int) -> Status;
+    106 GetMapValueType(Object, Out) -> Status;
+    107 GetSequenceElementType(Object, Out) -> Status;
     111 SessionGetModelMetadata(Object, Out) -> Status;
     112 ModelMetadataGetProducerName(Object, Object, Out) -> Status;
     113 ModelMetadataGetGraphName(Object, Object, Out) -> Status;
@@ -113,6 +122,8 @@ functions! {
     164 CreateArenaCfgV2(*const Text, *const usize, usize, Out) -> Status;
     165 AddRunConfigEntry(Object, Text, Text) -> Status;
     192 HasValue(Object, *mut c_int) -> Status;
+    250 CastTypeInfoToOptionalTypeInfo(Object, Out) -> Status;
+    251 GetOptionalContainedTypeInfo(Object, Out) -> Status;
 }
 
 /// An object that the caller must release, with the function that does it.

@@ -1,4 +1,4 @@
-//! ONNX Runtime's values: tensors, and the sequences and maps that a run may give.
+//! ONNX Runtime's values: tensors, sequences and maps.
 
 use std::ffi::{CStr, CString, c_int};
 use std::sync::Arc;
@@ -19,6 +19,8 @@ pub struct Value {
     pub object: Owned,
     /// It is dropped after the tensor that borrows it.
     pub buffer: Option<Buffer>,
+    /// What it was made from, if it is no tensor.
+    source: Option<Box<HostTensor>>,
 }
 
 impl Library {
@@ -47,7 +49,8 @@ impl Library {
     /// # Safety
     /// `object` is an `OrtValue` that the caller owns.
     pub unsafe fn adopt(&'static self, object: Object) -> Value {
-        Value { library: self, object: Owned(object, self.api.ReleaseValue()), buffer: None }
+        let object = Owned(object, self.api.ReleaseValue());
+        Value { library: self, object, buffer: None, source: None }
     }
 
     /// A tensor in the runtime's own memory, with no data set.
@@ -61,13 +64,16 @@ impl Library {
     }
 
     pub fn tensor(&'static self, host: &HostTensor) -> Result<Value> {
+        if !is_plain(host) {
+            return self.container(host);
+        }
         let mut tensor = self.empty_tensor(host.element(), host.shape())?;
         tensor.fill(host).map(|()| tensor)
     }
 
-    /// A tensor over a buffer of the caller's. Strings cannot be borrowed, and are copied.
+    /// A tensor over a buffer of the caller's. Strings, sequences and maps are copied.
     pub fn borrowed_tensor(&'static self, host: &HostTensor) -> Result<Value> {
-        if host.element() == Element::String {
+        if host.element() == Element::String || !is_plain(host) {
             return self.tensor(host);
         }
         let (api, shape, len) = (self.api, host.shape(), host.bytes().len());
@@ -85,7 +91,15 @@ impl Library {
     }
 }
 
+fn is_plain(host: &HostTensor) -> bool {
+    host.containers.is_empty() && !host.is_absent
+}
+
 impl Value {
+    pub fn made_from(self, host: &HostTensor) -> Self {
+        Self { source: Some(Box::new(host.clone())), ..self }
+    }
+
     /// `None` for a sequence, a map, or an optional value that is absent.
     pub fn element_and_shape(&self) -> Result<Option<(Element, Vec<usize>)>> {
         let (api, value) = (self.library.api, self.object.0);
@@ -109,6 +123,10 @@ impl Value {
     }
 
     pub fn fill(&mut self, host: &HostTensor) -> Result<()> {
+        // A sequence or a map cannot be written to.
+        if !is_plain(host) {
+            return self.library.container(host).map(|made| *self = made);
+        }
         if self.element_and_shape()? != Some((host.element(), host.shape().to_vec())) {
             return Err("the tensors differ in type or shape".into());
         }
@@ -128,7 +146,8 @@ impl Value {
         Ok(())
     }
 
-    /// Of a sequence or a map, every part is read and the last is returned.
+    /// Of a sequence or a map, every part is read. An output gives its last part, and an input
+    /// what it was made from.
     pub fn to_host(&self) -> Result<HostTensor> {
         let (api, value) = (self.library.api, self.object.0);
         let Some((element, shape)) = self.element_and_shape()? else { return self.read_parts() };
@@ -165,6 +184,6 @@ impl Value {
                 }
             }
         }
-        Ok(last)
+        Ok(self.source.as_deref().cloned().unwrap_or(last))
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::locate::Whereabouts;
 use super::native::{forward_to_binding, runtime_type};
-use super::repro::native::Native;
+use super::repro::native::{Native, set_options};
 use super::repro::{Project, Script};
 use super::{Format, Handles, MemorySetting, Result, Runtime};
 use crate::Api;
@@ -91,7 +91,7 @@ impl Runtime for OpenVino {
                 ("tensor", include_str!("tensor.rs")),
             ],
             tensor: "tensor::Tensor",
-            options: &self.given,
+            setup: &set_options(&self.given),
             environment: None,
             own_statement: |name, a, b| {
                 Some(match name {

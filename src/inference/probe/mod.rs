@@ -34,10 +34,18 @@ fn failure(what: &'static str) -> impl Fn(Box<dyn std::error::Error>) -> String 
 }
 
 fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<TensorInfo>)> {
+    if !R::TAKES_CONTAINERS
+        && let Some(name) = material.input_that_is_no_tensor(R::FORMAT)
+    {
+        return Err(format!(
+            "its input `{name}` is a map, a sequence or optional, and this runtime is given only \
+             tensors: check it with `--runtime onnxruntime`"
+        ));
+    }
     let model = runtime.load(&material.path).map_err(failure("it does not load as a model"))?;
     let mut signature = runtime.inputs(&model).map_err(failure("its inputs cannot be made"))?;
     let unranked = material.unranked_inputs(R::FORMAT);
-    for info in signature.iter_mut().filter(|info| info.shape.is_empty()) {
+    for info in signature.iter_mut().filter(|info| info.shape.len() == info.containers.len()) {
         info.is_of_any_rank |= unranked.contains(&info.name);
     }
     Ok((model, signature))
@@ -47,7 +55,7 @@ fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<T
 fn feed_of<R: Runtime>(signature: &[TensorInfo], rank: usize, material: &Material) -> Result<Feed> {
     let mut signature = signature.to_vec();
     for info in signature.iter_mut().filter(|info| info.is_of_any_rank) {
-        info.shape = vec![Dim::Unknown; rank];
+        info.shape.extend(vec![Dim::Unknown; rank]);
     }
     let mut feed = Feed::of(&signature, &material.data).map_err(|error| error.to_string())?;
     if checks_indices::<R>() {

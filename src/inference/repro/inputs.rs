@@ -6,8 +6,9 @@ use super::Script;
 use super::writer::Dialect;
 use crate::inference::expression::Expression;
 use crate::inference::feed::{Cache, Input};
-use crate::inference::fill::Fill;
-use crate::inference::{Element, HostTensor};
+use crate::inference::{Container, Element, HostTensor};
+
+const ABSENT: &str = "Result::Ok(HostTensor::absent())";
 
 /// The function `make_inputs`.
 pub(in crate::inference) struct Maker {
@@ -18,8 +19,8 @@ pub(in crate::inference) struct Maker {
     pub result: &'static str,
     /// The macro that lists tensors.
     pub list: &'static str,
-    /// An expression for each tensor. Strings are written into the code, so if there are real
-    /// ones, each set of inputs has its own expressions.
+    /// An expression for each tensor. Strings are written into the code, and so is an input that
+    /// is left out. With either, each set of real inputs has its own expressions.
     pub sets: Vec<Vec<String>>,
     /// The real tensors of numbers, as the template's function `recorded` reads them.
     recorded: Vec<u8>,
@@ -30,7 +31,7 @@ impl Maker {
         let (feed, data) = (script.feed, &script.material.data);
         let names = parameter_names(feed.dimensions.iter().map(|it| it.name.as_str()));
         let real =
-            |set: usize, input: &Input| input.given.get(set).map(|at| &data.sets[set][*at].1);
+            |set: usize, input: &Input| input.given.get(set)?.map(|at| &data.sets[set][at].1);
         let code = |axis: &Expression<usize>| axis.code(&|at| names[*at].clone());
         let tensor = |set: usize, (index, input): (usize, &Input)| {
             let host = match real(set, input) {
@@ -46,11 +47,12 @@ impl Maker {
                     let (element, first) = (real.element(), first.unwrap_or_default());
                     format!("recorded(Element::{element:?}, {first}{index})")
                 }
+                None if !input.given.is_empty() => return dialect.tensor(ABSENT),
                 None => {
                     let axes: Vec<String> = input.axes.iter().map(code).collect();
                     let shape = format!("&[{}]", axes.join(", "));
                     let Some(argument) = input.argument.map(|at| &names[at]) else {
-                        return made_up(dialect, (input.element, input.fill), &shape, "0");
+                        return made_up(dialect, input, &shape, "0");
                     };
                     let element = input.element;
                     format!("Fill::Constant({argument}).tensor(Element::{element:?}, {shape}, 0)")
@@ -58,15 +60,15 @@ impl Maker {
             };
             let axes = input.free_axes().filter(|_| !input.given.is_empty());
             let axes = axes.map(|at| format!("({at}, {})", code(&input.axes[at])));
-            match axes.collect::<Vec<_>>().join(", ") {
-                axes if axes.is_empty() => dialect.tensor(&host),
-                axes => {
-                    dialect.tensor(&format!("{host}.and_then(|it| fill::resized(&it, &[{axes}]))"))
-                }
-            }
+            let host = match axes.collect::<Vec<_>>().join(", ") {
+                axes if axes.is_empty() => host,
+                axes => format!("{host}.and_then(|it| fill::resized(&it, &[{axes}]))"),
+            };
+            dialect.tensor(&within_containers(host, input))
         };
-        let has_strings = feed.inputs.iter().any(|it| it.element == Element::String);
-        let sets = (0..if has_strings { data.sets.len().max(1) } else { 1 })
+        let differs =
+            |input: &Input| input.element == Element::String || input.given.contains(&None);
+        let sets = (0..if feed.inputs.iter().any(differs) { data.sets.len().max(1) } else { 1 })
             .map(|set| feed.inputs.iter().enumerate().map(|input| tensor(set, input)).collect())
             .collect();
         let all =
@@ -94,13 +96,21 @@ fn record(tensors: &[Option<&HostTensor>]) -> Vec<u8> {
 }
 
 /// `shape` and `seed` are expressions.
-pub(super) fn made_up(
-    dialect: &dyn Dialect,
-    (element, fill): (Element, Fill),
-    shape: &str,
-    seed: &str,
-) -> String {
-    dialect.tensor(&format!("Fill::{fill:?}.tensor(Element::{element:?}, {shape}, {seed})"))
+pub(super) fn made_up(dialect: &dyn Dialect, input: &Input, shape: &str, seed: &str) -> String {
+    let Input { element, fill, .. } = input;
+    let host = format!("Fill::{fill:?}.tensor(Element::{element:?}, {shape}, {seed})");
+    dialect.tensor(&within_containers(host, input))
+}
+
+fn within_containers(host: String, input: &Input) -> String {
+    let each = input.containers.iter().map(|container| match container {
+        Container::Sequence => "Container::Sequence".into(),
+        Container::Map(keys) => format!("Container::Map(Element::{keys:?})"),
+    });
+    match each.collect::<Vec<_>>().join(", ") {
+        all if all.is_empty() => host,
+        all => format!("{host}.map(|it| it.within(&[{all}]))"),
+    }
 }
 
 /// The operation `vary_inputs`.
@@ -108,12 +118,24 @@ pub(super) fn vary(script: &Script<'_>, dialect: &dyn Dialect, inputs: &str, see
     let varied = script.feed.inputs.iter().enumerate().filter(|(_, input)| input.is_varied());
     let statements = varied.map(|(index, input)| {
         let shape = dialect.shape_of(&format!("{inputs}[{index}]"));
-        format!(
-            "{inputs}[{index}] = {}",
-            made_up(dialect, (input.element, input.fill), &shape, seed)
-        )
+        format!("{inputs}[{index}] = {}", made_up(dialect, input, &shape, seed))
     });
     statements.collect::<Vec<_>>().join(";\n")
+}
+
+/// The operation `run_without_optional`, on copies of the other inputs.
+pub(super) fn run_without_optional(
+    script: &Script<'_>,
+    dialect: &dyn Dialect,
+    session: &str,
+    inputs: &str,
+) -> String {
+    let tensor = |(index, input): (usize, &Input)| match input.is_optional {
+        true => dialect.tensor(ABSENT),
+        false => dialect.tensor(&format!("{inputs}[{index}].to_host()")),
+    };
+    let tensors: Vec<String> = script.feed.inputs.iter().enumerate().map(tensor).collect();
+    dialect.bad_run(session, &tensors.join(", "))
 }
 
 /// The operation `generate`.

@@ -15,13 +15,17 @@ pub(in crate::inference) struct Native<'a> {
     pub binding: &'a [(&'a str, &'a str)],
     /// The type of its tensors.
     pub tensor: &'a str,
-    /// The keys and values of its options.
-    pub options: &'a [(String, String)],
+    /// The statements that set its `options`.
+    pub setup: &'a [String],
     /// A variable, and the value that it must have before the library is loaded.
     pub environment: Option<(&'a str, &'a str)>,
     /// The operations that are not the same for every binding: a name and two arguments give a
     /// statement, which may use `library`, `options`, `path` and `bytes`.
     pub own_statement: fn(&str, &str, &str) -> Option<String>,
+}
+
+pub(in crate::inference) fn set_options(given: &[(String, String)]) -> Vec<String> {
+    given.iter().map(|(key, value)| format!("options.set({key:?}, {value:?})?")).collect()
 }
 
 #[derive(Template)]

@@ -23,9 +23,17 @@ fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) 
         _ => (Element::F32, Some(Dim::Fixed(16))),
     };
     let axes = [Dim::Free("n".into())].into_iter().chain(width).collect();
-    let signature = [TensorInfo::new("x", element, axes)];
     let data = Data { sets, origin: Origin::TestData };
-    let mut feed = Feed::of(&signature, &data).unwrap();
+    run_with_signature(runtime, model, &[TensorInfo::new("x", element, axes)], data)
+}
+
+fn run_with_signature<R: Runtime>(
+    runtime: R,
+    model: &str,
+    signature: &[TensorInfo],
+    data: Data,
+) -> Command {
+    let mut feed = Feed::of(signature, &data).unwrap();
     if data.sets.is_empty() {
         (feed.dimensions[0].sizes.high, feed.inputs[0].fill) = (4, Fill::Varied(1));
     }
@@ -84,6 +92,29 @@ fn every_operation_makes_a_sound_program_for_onnxruntime() {
     run_every_operation(OnnxRuntime::new(), "models/mlp.onnx", two_sets());
     let mut valgrind = run_every_operation(OnnxRuntime::new(), "models/mlp.onnx", Vec::new());
     assert!(valgrind.status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime and Valgrind"]
+fn maps_and_absent_inputs_make_a_sound_program_for_onnxruntime() {
+    let array = |name: &str, shape: &[usize]| {
+        (Some(name.to_owned()), Fill::Constant(1).tensor(Element::F32, shape, 0).unwrap())
+    };
+    let sets = [vec![], vec![array("bias", &[2])], vec![array("scale", &[2])]];
+    let requests = sets.map(|more| (String::new(), [vec![array("x", &[3, 2])], more].concat()));
+    for (name, data) in [
+        ("maps", Data::default()),
+        ("optional", Data::default()),
+        ("optional", Data::of_requests(requests.into())),
+    ] {
+        let (model, mut runtime) =
+            (format!("models/awkward/containers/{name}.onnx"), OnnxRuntime::new());
+        if data.is_whole() {
+            runtime.assume_input(TensorInfo::of_any_rank("scale", Element::F32));
+        }
+        let signature = runtime.inputs(&runtime.load(model.as_ref()).unwrap()).unwrap();
+        assert!(run_with_signature(runtime, &model, &signature, data).status().unwrap().success());
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::Script;
 use super::inputs::{self, Maker};
 use super::project::filled_in;
 use crate::Kind;
+use crate::inference::feed;
 use crate::inference::operations::{Mistake, SEEDS};
 use crate::schema::SizeRange;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
@@ -166,12 +167,15 @@ impl Writer<'_> {
         let code = if name == "make_inputs" {
             format!("make_inputs({}{})?", self.dialect.make_inputs()[0], inputs.join(", "))
         } else if let Some(mistake) = Mistake::ALL.into_iter().find(|m| m.operation() == name) {
-            let tensor = |(element, shape, fill)| {
-                inputs::made_up(self.dialect, (element, fill), &format!("&{shape:?}"), "0")
+            let tensor = |input| {
+                let shape = format!("&{:?}", feed::Input::shape(input, &[]));
+                inputs::made_up(self.dialect, input, &shape, "0")
             };
             let tensors: Vec<String> =
-                mistake.inputs(self.script.feed).into_iter().map(tensor).collect();
+                mistake.inputs(self.script.feed).iter().map(tensor).collect();
             self.dialect.bad_run(a, &tensors.join(", "))
+        } else if name == "run_without_optional" {
+            inputs::run_without_optional(self.script, self.dialect, a, b)
         } else if name == "vary_inputs" {
             inputs::vary(self.script, self.dialect, a, b)
         } else if name == "generate" && self.script.feed.cache.is_some() {

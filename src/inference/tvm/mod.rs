@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::locate::Whereabouts;
 use super::native::runtime_type;
-use super::repro::native::Native;
+use super::repro::native::{Native, set_options};
 use super::repro::{Project, Script};
 use super::{Format, Handles, HostTensor, MemorySetting, Result, Runtime, TensorInfo};
 use crate::Api;
@@ -156,7 +156,7 @@ impl Runtime for Tvm {
             library: self.library.path.as_deref(),
             binding: &[("ffi", include_str!("ffi.rs")), ("library", include_str!("library.rs"))],
             tensor: "library::Tensor",
-            options: &self.given,
+            setup: &set_options(&self.given),
             environment: None,
             own_statement: |name, a, b| {
                 Some(match name {
