@@ -1,6 +1,6 @@
 //! Real inputs, and whether they fit a model.
 
-use super::{Dim, HostTensor, Result, TensorInfo};
+use super::{Dim, HostTensor, Need, Result, TensorInfo};
 
 /// Real inputs, each with the name of the input that it is for, or else in the model's order.
 pub(crate) type DataSet = Vec<(Option<String>, HostTensor)>;
@@ -36,7 +36,7 @@ impl Data {
 
     /// The name of the argument that picks one of several sets.
     pub fn argument(&self) -> Option<&'static str> {
-        let name = if self.origin == Origin::TestData { "data_set" } else { "request" };
+        let name = if self.is_test_data() { "data_set" } else { "request" };
         (self.sets.len() > 1).then_some(name)
     }
 
@@ -49,6 +49,10 @@ impl Data {
         if let Origin::Requests(files) = &self.origin { files.get(set) } else { None }
     }
 
+    pub fn is_test_data(&self) -> bool {
+        self.origin == Origin::TestData
+    }
+
     /// Whether each set is all that a run is given, so that nothing is made up.
     pub fn is_whole(&self) -> bool {
         self.sets.len() > 1 || self.file(0).is_some()
@@ -59,12 +63,12 @@ impl Data {
         let of_set = |(index, set): (usize, &DataSet)| {
             // The names in test data are often left over from other tools. Its order then counts.
             let is_known = |name: &String| signature.iter().any(|info| info.name == *name);
-            let goes_by_order = self.origin == Origin::TestData
+            let goes_by_order = self.is_test_data()
                 && !set.iter().all(|(name, _)| name.as_ref().is_some_and(is_known));
             positions(signature, set, (goes_by_order, self.is_whole())).map_err(|why| {
                 match self.file(index) {
                     Some(file) => format!("the request {file} does not fit it: {why}").into(),
-                    None if self.origin == Origin::TestData => {
+                    None if self.is_test_data() => {
                         format!("the test_data_set_* beside it does not fit: {why}").into()
                     }
                     None => why,
@@ -97,7 +101,7 @@ fn positions(
         }
     }
     let is_missing = |(info, position): &(&TensorInfo, &Option<usize>)| {
-        position.is_none() && !info.may_be_absent
+        position.is_none() && info.need == Need::Always
     };
     match signature.iter().zip(&positions).find(is_missing).filter(|_| must_be_whole) {
         Some((info, _)) => Err(format!("the input `{}` is missing", info.name).into()),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::data::{Data, Origin};
+use super::data::Data;
 use super::expression::Expression;
 use super::fill::{Fill, resized};
 use super::operations::{borrowed, each};
-use super::{Container, Dim, Element, HostTensor, Result, Runtime, TensorInfo};
+use super::{Container, Dim, Element, HostTensor, Need, Result, Runtime, TensorInfo};
 use crate::meter::as_harness;
 use crate::schema::{SizeRange, sanitise_name};
 
@@ -34,8 +34,7 @@ pub(super) struct Input {
     pub element: Element,
     pub axes: Vec<Expression<usize>>,
     pub containers: Vec<Container>,
-    /// Whether it is made up, and a run may go without it.
-    pub is_optional: bool,
+    pub need: Need,
     /// Its position in each set of real inputs that has it. Empty if it is made up.
     pub given: Vec<Option<usize>>,
     pub fill: Fill,
@@ -57,6 +56,8 @@ pub(super) struct Feed {
     pub runtime: Option<String>,
     /// The bytes that a model and one session hold.
     pub footprint: u64,
+    /// Why the model runs on none of these inputs, if that is so.
+    pub failure: Option<String>,
 }
 
 /// The inputs of a decoder that are the outputs of its last run: its key-value cache.
@@ -126,7 +127,7 @@ impl Feed {
                 }
             }
         }
-        let is_sample = data.origin == Origin::TestData;
+        let is_sample = data.is_test_data();
         let mut resolve = |name: &String| {
             let usual = fixed.get(name).map(|size| usize::try_from(*size).unwrap_or(0));
             if usual.is_some_and(|size| !is_sample || size == 0) {
@@ -163,7 +164,7 @@ impl Feed {
                 element: info.element,
                 axes,
                 containers: info.containers.clone(),
-                is_optional: info.may_be_absent && !is_real,
+                need: info.need.clone(),
                 given,
                 fill: Fill::Constant(1),
                 argument: None,

@@ -116,16 +116,27 @@ pub struct TensorInfo {
     /// The outermost comes first.
     #[cfg_attr(not(feature = "repro"), serde(default))]
     pub(super) containers: Vec<Container>,
-    /// Whether a run may go without it: it is optional, or has a default.
     #[cfg_attr(not(feature = "repro"), serde(default))]
-    pub(super) may_be_absent: bool,
+    pub(super) need: Need,
+}
+
+/// Which runs need an input.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(feature = "repro"), derive(serde::Serialize, serde::Deserialize))]
+pub(super) enum Need {
+    #[default]
+    Always,
+    /// It is optional, or has a default.
+    Never,
+    /// Those of the signature with this name, in a model that has several.
+    Signature(String),
 }
 
 impl TensorInfo {
     /// Describes a tensor.
     pub fn new(name: impl Into<String>, element: Element, shape: Vec<Dim>) -> Self {
         let (name, containers) = (name.into(), Vec::new());
-        Self { name, element, shape, is_of_any_rank: false, containers, may_be_absent: false }
+        Self { name, element, shape, is_of_any_rank: false, containers, need: Need::Always }
     }
 
     /// Describes a tensor whose number of axes the model does not give.

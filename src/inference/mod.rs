@@ -38,6 +38,7 @@ mod onnxruntime;
 mod openvino;
 mod operations;
 mod outline;
+mod partial;
 mod probe;
 mod repro;
 mod source;
@@ -54,7 +55,7 @@ pub(crate) use data::DataSet;
 pub use format::Format;
 #[cfg(feature = "cli")]
 pub(crate) use format::has_extension;
-use host::Container;
+use host::{Container, Need};
 pub use host::{Dim, Element, HostTensor, TensorInfo};
 #[cfg(feature = "litert")]
 pub use litert::LiteRt;

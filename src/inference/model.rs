@@ -9,13 +9,13 @@ use std::sync::Arc;
 use super::data::Data;
 use super::operations::{self, Subject};
 use super::source::Source;
-use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, probe, repro};
+use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, partial, probe, repro};
 use crate::report::Dimension;
-use crate::schema::{Schema, Setting};
+use crate::schema::{Schema, Setting, Signature};
 use crate::subject::{SystemClock, compute_within};
 use crate::trace::{Provenance, Recipes};
 use crate::worker::Declaration;
-use crate::{Api, Check, Profile, Report};
+use crate::{Api, Check, Outcome, Profile, Report};
 
 /// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
 #[derive(Debug)]
@@ -113,6 +113,27 @@ struct Prepared<R> {
     death: Option<String>,
 }
 
+impl<R> Prepared<R> {
+    fn if_it_runs(self) -> Result<Self, String> {
+        self.subject.feed.failure.clone().map_or(Ok(self), Err)
+    }
+}
+
+/// Such a model may have findings, and is never clean.
+fn say_that_it_never_ran(report: &mut Report, why: &str) {
+    if report.outcome == Outcome::Findings {
+        report
+            .warnings
+            .push(format!("only its loading and its failures were searched, since {why}"));
+    } else {
+        let growing = report.suspects.first().map(|it| format!("a suspect in:\n{}", it.trace));
+        let found = growing.as_deref().unwrap_or("no finding");
+        let error = format!("{why}. A search of its loading and its failures has {found}");
+        report.error.get_or_insert(error);
+        report.outcome = Outcome::Error;
+    }
+}
+
 impl Check {
     /// Checks a model on its runtime, with the standard operations.
     #[track_caller]
@@ -131,7 +152,7 @@ impl Check {
         let model = subject.material.nameless.is_none().then(|| name.clone());
         check.settings.provenance =
             Provenance { model, runtime: Some(runtime_name::<R>()), is_retained: false };
-        check.settings.main_operation = Some("run");
+        check.settings.main_operation = subject.feed.failure.is_none().then_some("run");
         check.settings.first_death = death;
         check.run_at(Location::caller(), &api, &clock, &|report| {
             report.runtime = subject.feed.runtime.clone();
@@ -139,6 +160,8 @@ impl Check {
             report.coverage.dimensions =
                 dimensions.map(|it| Dimension::new(&it.name, it.sizes)).collect();
             report.coverage.held = subject.feed.held();
+            report.warnings.extend(partial::never_run(&subject.feed));
+            subject.feed.failure.iter().for_each(|why| say_that_it_never_ran(report, why));
             if let Some(memory) = &mut report.memory {
                 let dear = subject.feed.dimensions.iter().filter(|it| it.is_dear);
                 memory.cut_short = dear.map(|it| it.name.clone()).collect();
@@ -156,7 +179,7 @@ impl Check {
     #[track_caller]
     pub fn profile_model<R: Runtime>(&self, model: Model<R>) -> Profile {
         let check = self.named_after(&model);
-        match check.prepare(Location::caller(), model) {
+        match check.prepare(Location::caller(), model).and_then(Prepared::if_it_runs) {
             Ok(prepared) => check.profile_at(Location::caller(), &prepared.api),
             Err(error) => Profile::of_error(check.subject(None), error),
         }
@@ -219,6 +242,13 @@ impl Check {
         let mut api = Api::declare(|api| operations::declare(api, &subject));
         add_variants(&mut api, &subject);
         leave_out_all_but(&mut api.schema, &only)?;
+        if let Some(why) = &subject.feed.failure {
+            let left_out = leave_out_what_needs_a_run(&mut api.schema);
+            if settings.soak.is_some() || only.iter().any(|it| left_out.contains(&it.trim().into()))
+            {
+                return Err(why.clone());
+            }
+        }
         Ok(Prepared { subject, api, death })
     }
 }
@@ -255,4 +285,19 @@ pub(crate) fn leave_out_all_but(schema: &mut Schema, names: &[String]) -> Result
         operation.is_left_out = !names.is_empty() && !kept.contains(&index);
     }
     Ok(())
+}
+
+/// Returns the names of those operations.
+fn leave_out_what_needs_a_run(schema: &mut Schema) -> Vec<String> {
+    let run = schema.operations.iter().find(|operation| operation.name == "run");
+    let outputs = run.map(|run| run.makes.clone()).unwrap_or_default();
+    let needs_a_run = |operation: &&mut Signature| {
+        let taken = operation.handles().map(|(_, kind, _)| kind);
+        taken.chain(operation.makes.iter().copied()).any(|kind| outputs.contains(&kind))
+    };
+    let leave_out = |operation: &mut Signature| {
+        operation.is_left_out = true;
+        operation.name.clone()
+    };
+    schema.operations.iter_mut().filter(needs_a_run).map(leave_out).collect()
 }

@@ -7,6 +7,7 @@ use proptest::prelude::{any, prop_oneof};
 
 use super::expression::Expression;
 use super::feed::{Feed, Input};
+use super::partial::{self, PartialRun};
 use super::source::Material;
 use super::{Element, Handles, HostTensor, Inputs, Result, Runtime};
 use crate::api::{Trailing, size_arg};
@@ -109,17 +110,20 @@ fn declare_tensors<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Ar
     api.try_create("run", outputs, (session.write(), inputs.read()), move |(session, inputs)| {
         s.runtime.run(session, &borrowed(&inputs.tensors))
     });
-    if subject.feed.inputs.iter().any(|input| input.is_optional) {
+    for PartialRun { operation, is_absent, may_fail } in
+        partial::runs(&subject.feed, &subject.material.data)
+    {
         let s = Arc::clone(subject);
         let run = move |(session, inputs): (&mut R::Session, &Inputs<R::Tensor>)| {
             let absent = s.runtime.tensor(&as_harness(HostTensor::absent))?;
-            let pairs = inputs.tensors.iter().zip(&s.feed.inputs);
-            let fewer =
-                pairs.map(|(tensor, input)| if input.is_optional { &absent } else { tensor });
-            s.runtime.run(session, &as_harness(|| fewer.collect::<Vec<_>>())).map(drop)
+            let pairs = inputs.tensors.iter().zip(&is_absent);
+            let some = pairs.map(|(tensor, is_absent)| if *is_absent { &absent } else { tensor });
+            s.runtime.run(session, &as_harness(|| some.collect::<Vec<_>>())).map(drop)
         };
-        // A graph may use its optional input without asking whether it is there.
-        api.try_call("run_without_optional", (session.write(), inputs.read()), run).may_fail();
+        let declared = api.try_call(&operation, (session.write(), inputs.read()), run);
+        if may_fail {
+            declared.may_fail();
+        }
     }
     if let Some(cache) = subject.feed.cache.clone() {
         let s = Arc::clone(subject);
@@ -165,6 +169,14 @@ fn declare_bad_models<R: Runtime>(api: &mut Api, subject: &Arc<Subject<R>>) {
 }
 
 fn declare_bad_runs<R: Runtime>(api: &mut Api, handles: &Handles<R>, subject: &Arc<Subject<R>>) {
+    if subject.feed.failure.is_some() {
+        let s = Arc::clone(subject);
+        let handles = (handles.session.write(), handles.inputs.read());
+        api.try_call("run_failing", handles, move |(session, inputs)| {
+            s.runtime.run(session, &borrowed(&inputs.tensors)).map(drop)
+        })
+        .may_fail();
+    }
     for mistake in Mistake::ALL.into_iter().filter(|_| !subject.feed.inputs.is_empty()) {
         let s = Arc::clone(subject);
         api.try_call(mistake.operation(), handles.session.write(), move |session| {

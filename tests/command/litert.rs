@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::bad_input::assert_refused;
+use crate::onnx::{npy, npz};
 use crate::{Folder, SHORTEST, model};
 
 const DENSE: &str = "dense.tflite --runtime litert";
@@ -68,6 +69,7 @@ fn a_wrong_option_is_named() {
             (&given("threads=2"), "there is no option `threads`: LiteRT has num_threads"),
             (&given("num_threads=-1"), "`num_threads` is from 0 to 1024, not `-1`"),
             (&given("kernel_mode=gpu"), "`kernel_mode` is delegate, builtin or reference"),
+            (&given("enable_ynnpack=maybe"), "`enable_ynnpack` is true or false"),
             (&given("xnnpack_flags=all"), "`xnnpack_flags` is a sum of flags"),
         ],
     );
@@ -89,4 +91,56 @@ fn a_library_of_another_version_is_refused() {
         assert!(compile.status().unwrap().success());
         assert_refused(&folder, &[(&format!("check {DENSE} --library ./mock.so"), cause)]);
     }
+}
+
+fn with_signatures() -> Folder {
+    let folder = Folder::new();
+    folder.write("two.tflite", model("signatures.tflite"));
+    folder
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn every_signature_is_run_alone_and_with_the_others() {
+    let coverage = |flags: &str| {
+        let check = format!("check two.tflite {SHORTEST}{flags}");
+        let coverage = with_signatures().results(&check, 0)[0]["coverage"].take();
+        let names = |list: &str, is_wanted: &dyn Fn(&serde_json::Value) -> bool| {
+            let wanted = coverage[list].as_array().unwrap().iter().filter(|it| is_wanted(it));
+            wanted.map(|it| it["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        };
+        let has_run = |it: &serde_json::Value| {
+            it["name"].as_str().unwrap().starts_with("run_only") && it["calls"] == it["successes"]
+        };
+        (names("sizes_tried", &|it| it["high"] == 20), names("operations", &has_run))
+    };
+    let both = ("axis0 decode.axis0".into(), "run_only_encode run_only_decode".into());
+    assert_eq!(coverage(""), both);
+    assert_eq!(coverage(" --option signature=decode"), ("axis0".into(), String::new()));
+    let unknown = "it has no signature `main`; it has encode, decode";
+    assert_refused(&with_signatures(), &[("check two.tflite --option signature=main", unknown)]);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_request_runs_the_signatures_that_it_has_inputs_for() {
+    let (folder, check) = (with_signatures(), format!("check two.tflite {SHORTEST} --inputs"));
+    for (name, id) in [("good.npz", 1i32), ("bad.npz", 2)] {
+        folder.write(name, npz(&[("decode.ids", npy("<i4", "(1,)", &id.to_le_bytes()))]));
+    }
+    let (text, _) = folder.run(&format!("{check} good.npz"), 0);
+    assert!(text.contains("warning: the signature `encode` was not run: no request has x\n"));
+    assert!(!text.contains("`decode` was not run"), "{text}");
+    assert_refused(&folder, &[(&format!("{check} bad.npz"), "in its signature `decode`, ")]);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn the_weight_cache_and_ynnpack_reach_the_compiled_model() {
+    let folder = with_model();
+    let options = "--option enable_ynnpack=False --option xnnpack_weight_cache_path=a\"b\\c#.bin";
+    folder.run(&format!("check {DENSE} {SHORTEST} --only run {options}"), 0);
+    assert!(folder.0.path().join("a\"b\\c#.bin").metadata().unwrap().len() > 0);
+    let ynnpack = format!("check {DENSE} --option enable_ynnpack=true");
+    assert_refused(&folder, &[(&ynnpack, "needs a build that has YNNPACK")]);
 }

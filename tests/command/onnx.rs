@@ -81,3 +81,15 @@ pub fn npy(description: &str, shape: &str, data: &[u8]) -> Vec<u8> {
         format!("{{'descr': '{description}', 'fortran_order': False, 'shape': {shape}}}\n");
     [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), data].concat()
 }
+
+/// An archive of arrays, by name.
+pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, npy) in arrays {
+        archive
+            .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        std::io::Write::write_all(&mut archive, npy).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use leakproof::inference::{Dim, Element, HostTensor, Model, Result, Runtime, TensorInfo};
 
-use crate::{lose, quick};
+use crate::{lose, quick, stub};
 
 /// It takes from 3 to 77 tokens, with a mask of zeros that is one longer.
 struct Toy {
@@ -111,4 +111,16 @@ fn a_range_that_the_model_refuses_is_an_error() {
         report.error(),
         Some("it does not run with length=78, so lower that range: wrong shape")
     );
+}
+
+#[test]
+fn a_model_that_never_runs_still_shows_what_its_failures_leak() {
+    let inputs = vec![stub::input("x", Element::F32, &["n"])];
+    let report = stub::check(stub::Stub(inputs, |_, _| {
+        lose(40);
+        Err("no kernel".into())
+    }));
+    let [found] = report.findings() else { panic!("{report}") };
+    assert!(found.trace().contains("run_failing("), "{report}");
+    assert!(report.to_string().contains("only its loading and its failures were searched, since"));
 }

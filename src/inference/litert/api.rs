@@ -75,6 +75,8 @@ functions! {
     CreateModelFromFile(Object, Text, Out) -> Status;
     CreateModelFromBuffer(Object, Object, usize, Out) -> Status;
     DestroyModel(Object);
+    GetNumModelSignatures(Object, *mut usize) -> Status;
+    GetSignatureKey(Object, *mut Text) -> Status;
     GetModelSignature(Object, usize, Out) -> Status;
     GetNumSignatureInputs(Object, *mut usize) -> Status;
     GetNumSignatureOutputs(Object, *mut usize) -> Status;

@@ -97,12 +97,20 @@ impl Library {
     }
 
     pub fn tensor(&'static self, host: &HostTensor) -> Result<Buffer> {
+        if host.is_absent {
+            extern "C" fn do_nothing(_: Object) {}
+            let raw = Owned(std::ptr::null_mut(), do_nothing);
+            return Ok(Buffer { raw, kind: TensorType::of(host)?, library: self, lent: None });
+        }
         let mut buffer = self.buffer(TensorType::of(host)?)?;
         buffer.fill(host).map(|()| buffer)
     }
 
     /// A buffer over memory of the caller's.
     pub fn borrowed_tensor(&'static self, host: &HostTensor) -> Result<Buffer> {
+        if host.is_absent {
+            return self.tensor(host);
+        }
         let (kind, mut lent) = (TensorType::of(host)?, Lent::copy(host.bytes()));
         let (create, bytes) = (self.api.CreateTensorBufferFromHostMemory, host.bytes().len());
         // SAFETY: the memory has that many bytes, and outlives the buffer.
@@ -114,14 +122,25 @@ impl Library {
 }
 
 impl Buffer {
+    /// Whether it only stands for an input of a signature that is not to run.
+    pub fn is_absent(&self) -> bool {
+        self.raw.0.is_null()
+    }
+
     /// Another reference to the same buffer.
     pub fn duplicate(&self) -> Result<Self> {
+        if self.is_absent() {
+            return self.library.tensor(&HostTensor::absent());
+        }
         // SAFETY: the buffer is live. This adds the reference that the new owner gives up.
         unsafe { (self.library.api.DuplicateTensorBuffer)(self.raw.0) }.check("share a buffer")?;
         Ok(Self { raw: Owned(self.raw.0, self.raw.1), lent: self.lent.clone(), ..*self })
     }
 
     pub fn to_host(&self) -> Result<HostTensor> {
+        if self.is_absent() {
+            return Ok(HostTensor::absent());
+        }
         let mut bytes = vec![0; self.kind.bytes()?];
         // SAFETY: the buffer was made with this many bytes.
         self.locked(READ, |data| unsafe { data.copy_to(bytes.as_mut_ptr(), bytes.len()) })?;
@@ -130,6 +149,9 @@ impl Buffer {
     }
 
     pub fn fill(&mut self, host: &HostTensor) -> Result<()> {
+        if self.is_absent() && host.is_absent {
+            return Ok(());
+        }
         let (given, bytes) = (TensorType::of(host)?, host.bytes());
         if (given.0, given.1.axes()) != (self.kind.0, self.kind.1.axes()) {
             return Err("the data has another type or shape than the buffer".into());

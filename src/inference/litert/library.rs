@@ -65,29 +65,52 @@ fn environment(api: &Api) -> Result<Owned> {
     Ok(Owned(made, api.DestroyEnvironment))
 }
 
-/// The settings of the CPU. They are given under the names that Python's `CpuOptions` has, and kept
-/// under those of the TOML text that the C API takes.
 #[derive(Clone, Debug, Default)]
-pub struct Options(BTreeMap<&'static str, String>);
+pub struct Options {
+    /// The settings of the CPU. They are given under the names that Python's `CpuOptions` has, and
+    /// kept under those of the TOML text that the C API takes.
+    cpu: BTreeMap<&'static str, String>,
+    /// The names of the signatures to run, or none for all.
+    pub signatures: Vec<String>,
+}
 
 impl Options {
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let number =
             |most| value.parse::<u32>().ok().filter(|it| *it <= most).map(|it| it.to_string());
-        let modes = ["delegate", "xnnpack", "builtin", "reference"];
+        let one_of =
+            |all: &[&'static str]| all.iter().copied().find(|it| it.eq_ignore_ascii_case(value));
         let mode =
-            modes.iter().find(|it| it.eq_ignore_ascii_case(value)).map(|it| format!("{it:?}"));
+            one_of(&["delegate", "xnnpack", "builtin", "reference"]).map(|it| format!("{it:?}"));
+        let switch = one_of(&["true", "false"]).map(str::to_owned);
+        // LiteRT's parser takes a line's text between its outer quotes, and knows no escapes.
+        let path =
+            (!value.is_empty() && !value.contains(['\n', '\0'])).then(|| format!("\"{value}\""));
         let (name, parsed, expected) = match key {
             "num_threads" => ("num_threads", number(1024), "from 0 to 1024"),
             "xnnpack_flags" => ("flags", number(0xffff), "a sum of flags, from 0 to 65535"),
             "kernel_mode" => ("kernel_mode", mode, "delegate, builtin or reference"),
+            "enable_ynnpack" => ("enable_ynnpack", switch, "true or false"),
+            "xnnpack_weight_cache_path" => {
+                ("weight_cache_file_path", path, "a file's path, on one line")
+            }
+            "signature" => {
+                self.signatures = value.split(',').map(|name| name.trim().to_owned()).collect();
+                return Ok(());
+            }
             _ => {
-                let known = "num_threads, kernel_mode and xnnpack_flags";
+                let known = "num_threads, kernel_mode, enable_ynnpack, xnnpack_flags, \
+                             xnnpack_weight_cache_path and signature";
                 return Err(format!("there is no option `{key}`: LiteRT has {known}").into());
             }
         };
-        self.0.insert(name, parsed.ok_or_else(|| format!("`{key}` is {expected}, not `{value}`"))?);
+        let parsed = parsed.ok_or_else(|| format!("`{key}` is {expected}, not `{value}`"))?;
+        self.cpu.insert(name, parsed);
         Ok(())
+    }
+
+    pub fn wants_ynnpack(&self) -> bool {
+        self.cpu.get("enable_ynnpack").is_some_and(|value| value == "true")
     }
 
     /// The options for compiling a model. Its errors go to a buffer, and not to standard error.
@@ -97,7 +120,8 @@ impl Options {
             // SAFETY: LiteRT calls this once, with the pointer from `into_raw` below.
             drop(unsafe { CString::from_raw(text.cast()) });
         }
-        let cpu: String = self.0.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        let cpu: String =
+            self.cpu.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
         let parts =
             [(c"runtime_options_string", "error_reporter_mode = 2\n"), (c"cpu_options", &cpu)];
         // SAFETY: each part takes over its text, and the options take over each part.

@@ -1,11 +1,12 @@
 //! LiteRT, opened at run time.
 //!
-//! `api`, `library`, `buffer` and `model` are the [binding](super::native).
+//! `api`, `library`, `buffer`, `model` and `compiled` are the [binding](super::native).
 
 #![allow(unsafe_code)]
 
 mod api;
 mod buffer;
+mod compiled;
 mod library;
 mod model;
 
@@ -18,8 +19,9 @@ use super::repro::{Project, Script};
 use super::{Format, Handles, MemorySetting, Result, Runtime};
 use crate::Api;
 use buffer::Buffer;
+use compiled::Compiled;
 use library::{Library, Options};
-use model::{Compiled, Model};
+use model::Model;
 
 const WHEREABOUTS: Whereabouts = Whereabouts {
     name: "LiteRT",
@@ -66,7 +68,7 @@ const MEMORY_SETTINGS: &[MemorySetting] = &[
 
 runtime_type! {
     /// [LiteRT](https://ai.google.dev/edge/litert) 2.4 on the CPU, for `.tflite` models. Needs the
-    /// `litert` feature. A session is a compiled model, and runs the model's first signature.
+    /// `litert` feature. A session is a compiled model, and a run is of each signature in turn.
     ///
     /// The library is opened at run time. It is looked for at [`library`](Self::library), then
     /// `LITERT_LIBRARY_PATH`, then in Python's `ai_edge_litert` package and among the system's
@@ -124,6 +126,7 @@ impl Runtime for LiteRt {
             binding: &[
                 ("api", include_str!("api.rs")),
                 ("buffer", include_str!("buffer.rs")),
+                ("compiled", include_str!("compiled.rs")),
                 ("library", include_str!("library.rs")),
                 ("model", include_str!("model.rs")),
             ],

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use super::library::Library;
 use super::table::{Object, Owned};
 use super::value::{TENSOR, Value};
-use crate::inference::{Container, Dim, Element, HostTensor, Result, TensorInfo};
+use crate::inference::{Container, Dim, Element, HostTensor, Need, Result, TensorInfo};
 
 const SEQUENCE: c_int = 2;
 const MAP: c_int = 3;
@@ -47,7 +47,7 @@ impl Library {
                 OPTIONAL => {
                     let optional = view(api.CastTypeInfoToOptionalTypeInfo())?;
                     let info = inner(optional, api.GetOptionalContainedTypeInfo())?;
-                    Ok(TensorInfo { may_be_absent: true, ..info })
+                    Ok(TensorInfo { need: Need::Never, ..info })
                 }
                 _ => Err(format!("`{name}` is sparse or opaque, which is not supported").into()),
             }

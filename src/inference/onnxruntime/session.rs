@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::library::{Library, Options};
 use super::table::{Object, Owned, Status};
 use super::value::{Buffer, Value};
-use crate::inference::{Result, TensorInfo};
+use crate::inference::{Need, Result, TensorInfo};
 
 /// A clone is the same session.
 #[derive(Clone, Debug)]
@@ -109,7 +109,7 @@ impl Session {
         let mut inputs = self.describe(library.inputs(), names)?;
         if inputs.len() < names.len() {
             let defaults = self.describe(library.defaults(), names)?.into_iter();
-            inputs.extend(defaults.map(|it| Ok(TensorInfo { may_be_absent: true, ..it? })));
+            inputs.extend(defaults.map(|it| Ok(TensorInfo { need: Need::Never, ..it? })));
         }
         inputs.into_iter().collect()
     }

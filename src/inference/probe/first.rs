@@ -8,7 +8,7 @@ use super::trials::Trials;
 use super::{Result, guesses};
 use crate::inference::feed::Feed;
 use crate::inference::fill::Fill;
-use crate::inference::{Element, Runtime};
+use crate::inference::{Element, Need, Runtime};
 use crate::worker::effort::cpu_time;
 
 /// Sizes at which a model may first work: a convolution needs room for its kernel.
@@ -129,11 +129,17 @@ pub(super) fn find_low_ends<R: Runtime>(
 fn advice<R: Runtime>(trials: &Trials<'_, R>) -> String {
     const REQUESTS: &str = "recorded requests with `--inputs FOLDER`";
     let flags = trials.feed.dimensions.iter().map(|it| format!("--dim {}=SIZE", it.name));
-    match flags.collect::<Vec<_>>().join(" ") {
-        _ if trials.material.data.file(0).is_some() => String::new(),
+    let has_signatures = trials.feed.inputs.iter().any(|it| matches!(it.need, Need::Signature(_)));
+    let or_fewer = match has_signatures {
+        true => ", or choose its other signatures with `--option signature=A,B`",
+        false => "",
+    };
+    let advice = match flags.collect::<Vec<_>>().join(" ") {
+        _ if trials.material.data.file(0).is_some() => return String::new(),
         flags if flags.is_empty() || trials.material.data.argument().is_some() => {
             format!("; give it {REQUESTS}")
         }
         flags => format!("; give the sizes that it takes with `{flags}`, or {REQUESTS}"),
-    }
+    };
+    advice + or_fewer
 }

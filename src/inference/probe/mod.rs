@@ -105,7 +105,13 @@ pub(super) fn probe<R: Runtime>(
             found = find_smallest(&mut trials, given).or(found);
         }
     }
-    let is_free = found?;
+    // Sizes or data of the user's that do not run are a mistake to hear of at once.
+    let is_ours =
+        given.is_empty() && (material.data.sets.is_empty() || material.data.is_test_data());
+    let is_free = match found {
+        Err(why) if is_ours => return Ok(whole(Feed { failure: Some(why), ..trials.feed })),
+        found => found?,
+    };
     gaps::find_steps(&mut trials, &is_free);
     fills::vary(&mut trials, &signature, checks_indices::<R>());
     let cache = cache::find(&mut trials);

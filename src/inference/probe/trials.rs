@@ -4,7 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::Result;
-use crate::inference::data::Origin;
 use crate::inference::feed::{Dimension, Feed};
 use crate::inference::source::Material;
 use crate::inference::{self, Runtime, explain};
@@ -42,7 +41,7 @@ impl<'a, R: Runtime> Trials<'a, R> {
     pub fn run(&mut self, sizes: &[usize]) -> Result<Duration> {
         let data = &self.material.data;
         // Each set of test data is given every size, so a size must suit them all.
-        let is_resized = data.origin == Origin::TestData && data.sets.len() > 1 && sizes.len() > 1;
+        let is_resized = data.is_test_data() && data.sets.len() > 1 && sizes.len() > 1;
         let mut run = |sizes: &[usize]| {
             let started = cpu_time();
             let result = self.attempt(|trials| trials.outputs(sizes).map(drop));

@@ -6,6 +6,7 @@ use super::Script;
 use super::writer::Dialect;
 use crate::inference::expression::Expression;
 use crate::inference::feed::{Cache, Input};
+use crate::inference::partial::PartialRun;
 use crate::inference::{Container, Element, HostTensor};
 
 const ABSENT: &str = "Result::Ok(HostTensor::absent())";
@@ -123,19 +124,18 @@ pub(super) fn vary(script: &Script<'_>, dialect: &dyn Dialect, inputs: &str, see
     statements.collect::<Vec<_>>().join(";\n")
 }
 
-/// The operation `run_without_optional`, on copies of the other inputs.
-pub(super) fn run_without_optional(
-    script: &Script<'_>,
+/// Runs on copies of the inputs that are not absent.
+pub(super) fn run_partly(
+    run: &PartialRun,
     dialect: &dyn Dialect,
     session: &str,
     inputs: &str,
 ) -> String {
-    let tensor = |(index, input): (usize, &Input)| match input.is_optional {
+    let tensor = |(index, is_absent): (usize, &bool)| match is_absent {
         true => dialect.tensor(ABSENT),
         false => dialect.tensor(&format!("{inputs}[{index}].to_host()")),
     };
-    let tensors: Vec<String> = script.feed.inputs.iter().enumerate().map(tensor).collect();
-    dialect.bad_run(session, &tensors.join(", "))
+    dialect.bad_run(session, &run.is_absent.iter().enumerate().map(tensor).collect::<Vec<_>>())
 }
 
 /// The operation `generate`.

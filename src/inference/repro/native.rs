@@ -83,8 +83,8 @@ impl Dialect for Native<'_> {
         })
     }
 
-    fn bad_run(&self, session: &str, tensors: &str) -> String {
-        format!("let _ = {session}.run(&refs(&[{tensors}]))")
+    fn failing_run(&self, session: &str, inputs: &str) -> String {
+        format!("let _ = {session}.run(&refs(&{inputs}))")
     }
 
     fn tensor(&self, host: &str) -> String {

@@ -132,6 +132,15 @@ fn every_operation_makes_a_sound_program_for_litert() {
 }
 
 #[test]
+#[ignore = "needs LiteRT and Valgrind"]
+fn several_signatures_make_a_sound_program_for_litert() {
+    let (model, runtime) = ("models/signatures.tflite", LiteRt::new());
+    let signature = runtime.inputs(&runtime.load(model.as_ref()).unwrap()).unwrap();
+    let mut valgrind = run_with_signature(runtime, model, &signature, Data::default());
+    assert!(valgrind.status().unwrap().success());
+}
+
+#[test]
 #[ignore = "needs llama.cpp and Valgrind"]
 fn every_operation_makes_a_sound_program_for_llama_cpp() {
     let mut valgrind = run_every_operation(LlamaCpp::new(), "models/llama.gguf", Vec::new());

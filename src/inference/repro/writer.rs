@@ -9,8 +9,8 @@ use super::Script;
 use super::inputs::{self, Maker};
 use super::project::filled_in;
 use crate::Kind;
-use crate::inference::feed;
 use crate::inference::operations::{Mistake, SEEDS};
+use crate::inference::{feed, partial};
 use crate::schema::SizeRange;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 
@@ -21,8 +21,14 @@ pub(in crate::inference) trait Dialect {
     /// An operation, on the inputs `a` and `b`. `None` if there is no such operation.
     fn statement(&self, name: &str, a: &str, b: &str) -> Option<String>;
 
-    /// A run that is meant to fail.
-    fn bad_run(&self, session: &str, tensors: &str) -> String;
+    /// A run that may fail, on a list of tensors.
+    fn failing_run(&self, session: &str, inputs: &str) -> String;
+
+    /// The same, on an expression for each tensor.
+    fn bad_run(&self, session: &str, tensors: &[String]) -> String {
+        let list = format!("{}![{}]", self.make_inputs()[3], tensors.join(", "));
+        format!("let tensors = {list};\n{}", self.failing_run(session, "tensors"))
+    }
 
     /// A tensor of the runtime's. `host` is an expression of the type `Result<HostTensor>`.
     fn tensor(&self, host: &str) -> String;
@@ -164,6 +170,7 @@ impl Writer<'_> {
         let inputs: Vec<String> =
             (0..call.inputs.len()).map(|index| self.input(call, index)).collect();
         let [a, b] = [0, 1].map(|index| inputs.get(index).map_or("", String::as_str));
+        let partial_runs = partial::runs(self.script.feed, &self.script.material.data);
         let code = if name == "make_inputs" {
             format!("make_inputs({}{})?", self.dialect.make_inputs()[0], inputs.join(", "))
         } else if let Some(mistake) = Mistake::ALL.into_iter().find(|m| m.operation() == name) {
@@ -173,9 +180,11 @@ impl Writer<'_> {
             };
             let tensors: Vec<String> =
                 mistake.inputs(self.script.feed).iter().map(tensor).collect();
-            self.dialect.bad_run(a, &tensors.join(", "))
-        } else if name == "run_without_optional" {
-            inputs::run_without_optional(self.script, self.dialect, a, b)
+            self.dialect.bad_run(a, &tensors)
+        } else if let Some(run) = partial_runs.iter().find(|run| run.operation == name) {
+            inputs::run_partly(run, self.dialect, a, b)
+        } else if name == "run_failing" {
+            self.dialect.failing_run(a, b)
         } else if name == "vary_inputs" {
             inputs::vary(self.script, self.dialect, a, b)
         } else if name == "generate" && self.script.feed.cache.is_some() {

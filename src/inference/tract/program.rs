@@ -58,10 +58,8 @@ impl Dialect for Tract {
         })
     }
 
-    fn bad_run(&self, session: &str, tensors: &str) -> String {
-        format!(
-            "let wrong_inputs = tvec![{tensors}];\nrun_and_reset(&mut {session}, wrong_inputs)?"
-        )
+    fn failing_run(&self, session: &str, inputs: &str) -> String {
+        format!("run_and_reset(&mut {session}, {inputs}.clone())?")
     }
 
     fn tensor(&self, host: &str) -> String {
