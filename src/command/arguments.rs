@@ -175,6 +175,9 @@ pub struct ModelOptions {
     /// The runtime's shared library, or its folder [default: found by looking]
     #[arg(long, value_name = "PATH")]
     pub library: Option<PathBuf>,
+    /// ONNX Runtime and OpenVINO: a shared library of further operators
+    #[arg(long = "extension", value_name = "LIBRARY")]
+    pub extensions: Vec<PathBuf>,
     /// The sizes for a free dimension, both ends included [default: found by trying]
     #[arg(long = "dim", value_name = "NAME=LO..HI", value_parser = parse_dim)]
     pub dims: Vec<(String, RangeInclusive<usize>)>,

@@ -19,7 +19,7 @@ const FORMAT: &str = "1";
 /// The flags that are given once for each of several keys, as in `--dim batch=1..8`.
 pub const KEYED: [&str; 4] = ["dim", "input", "option", "shape"];
 /// The flags whose values are paths, besides those of the reports.
-const PATHS: [&str; 5] = ["allow", "input", "inputs", "library", "repro"];
+const PATHS: [&str; 6] = ["allow", "extension", "input", "inputs", "library", "repro"];
 const ONLY_FLAGS: [&str; 4] = ["config", "no-config", "shard", "help"];
 
 pub struct Config {

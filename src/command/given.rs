@@ -17,8 +17,16 @@ use crate::inference::{Model, Outline, Runtime};
 use crate::schema::sanitise_name;
 
 /// The flags that mean something to one runtime only. They do not outlast a change of runtime.
-const OF_A_RUNTIME: [&str; 7] =
-    ["library", "option", "threads", "no-arena", "no-memory-pattern", "shape", "allocator"];
+const OF_A_RUNTIME: [&str; 8] = [
+    "library",
+    "extension",
+    "option",
+    "threads",
+    "no-arena",
+    "no-memory-pattern",
+    "shape",
+    "allocator",
+];
 
 pub struct Given {
     words: Vec<OsString>,

@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use tempfile::NamedTempFile;
@@ -11,8 +11,8 @@ use tempfile::NamedTempFile;
 use super::arguments::CheckOptions;
 use super::{ERROR_PREFIX, progress};
 use crate::ffi::Spec;
+use crate::inference;
 use crate::inference::{has_extension, leave_out_all_but};
-use crate::meter::process::executable;
 use crate::render::printable;
 use crate::worker::Calls;
 use crate::worker::os::die_with_this_thread;
@@ -33,18 +33,11 @@ pub fn check(path: &Path, check: Check, options: &CheckOptions) -> Result<Report
     Ok(progress::shown(check, |check| spec.run(check, &api, Default::default())))
 }
 
-/// pip puts the command beside the interpreter of the environment that it installs into.
-fn interpreter() -> PathBuf {
-    Some(executable::path().with_file_name("python3"))
-        .filter(|it| it.exists())
-        .unwrap_or("python3".into())
-}
-
 fn declaration(path: &Path, repros: Option<&Path>) -> Result<Spec, String> {
     let temporary =
         || NamedTempFile::new().map_err(|why| format!("a temporary file cannot be made: {why}"));
     // These are files, since a process that the import starts could keep a pipe open.
-    let (python, spec, errors) = (interpreter(), temporary()?, temporary()?);
+    let (python, spec, errors) = (inference::python(), temporary()?, temporary()?);
     let mut command = Command::new(&python);
     command.args(["-m", "leakproof", "--spec"]).arg(spec.path());
     command

@@ -44,7 +44,8 @@ macro_rules! with_runtime {
                 $body
             }
             RuntimeName::Openvino => {
-                let $runtime = library.fold(OpenVino::new(), OpenVino::library);
+                let extended = flags.extensions.iter().fold(OpenVino::new(), OpenVino::extension);
+                let $runtime = library.fold(extended, OpenVino::library);
                 $body
             }
             RuntimeName::LlamaCpp => {
@@ -105,7 +106,8 @@ impl ModelOptions {
     /// The files that these flags name, all of which are read.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let inputs = self.inputs.iter().map(|(_, path)| path);
-        inputs.chain(&self.requests).chain(&self.config).chain(&self.library).map(AsRef::as_ref)
+        let libraries = self.library.iter().chain(&self.extensions);
+        inputs.chain(&self.requests).chain(&self.config).chain(libraries).map(AsRef::as_ref)
     }
 
     fn runtime_for(&self, path: Option<&Path>) -> RuntimeName {
@@ -126,6 +128,11 @@ impl ModelOptions {
                 self.library.is_some() && name == RuntimeName::Tract,
                 "onnxruntime, or another that has a library",
             ),
+            (
+                "extension",
+                !self.extensions.is_empty() && !onnxruntime && name != RuntimeName::Openvino,
+                "onnxruntime or openvino",
+            ),
             ("threads", self.threads.is_some() && !onnxruntime, "onnxruntime"),
             ("no-arena", self.no_arena && !onnxruntime, "onnxruntime"),
             ("no-memory-pattern", self.no_memory_pattern && !onnxruntime, "onnxruntime"),
@@ -134,6 +141,12 @@ impl ModelOptions {
         ];
         if let Some((flag, _, runtime)) = misplaced.into_iter().find(|it| it.1) {
             return Err(((flag, None), format!("--{flag} needs --runtime {runtime}")));
+        }
+        if let Some(missing) = self.extensions.iter().find(|path| !path.is_file()) {
+            return Err((
+                ("extension", None),
+                format!("there is no extension at {}", missing.display()),
+            ));
         }
         self.options.iter().try_for_each(|(key, value)| {
             with_runtime!(name, self, |runtime| runtime.with_option(key, value).map(drop))
@@ -153,6 +166,7 @@ impl ModelOptions {
 
     fn onnxruntime(&self) -> OnnxRuntime {
         let runtime = self.threads.into_iter().fold(OnnxRuntime::new(), OnnxRuntime::threads);
+        let runtime = self.extensions.iter().fold(runtime, OnnxRuntime::extension);
         let runtime = if self.no_arena { runtime.arena(false) } else { runtime };
         if self.no_memory_pattern { runtime.memory_pattern(false) } else { runtime }
     }

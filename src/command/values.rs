@@ -122,6 +122,7 @@ impl Words {
         self.switch("--no-config", options.no_config || options.config.is_some())
             .flag("--runtime", options.runtime.and_then(name))
             .flag("--library", &options.library)
+            .flag("--extension", &options.extensions)
             .flag("--dim", options.dims.iter().map(dim))
             .flag(
                 "--input",

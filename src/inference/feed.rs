@@ -208,7 +208,7 @@ impl Feed {
         let made_up = self.inputs.iter().filter(|it| it.given.is_empty() && it.argument.is_none());
         let inputs = made_up.filter_map(|input| match input.fill {
             Fill::Constant(number) => Some(format!("{}={number}", sanitise_name(&input.name))),
-            Fill::Varied(_) => None,
+            Fill::Varied(_) | Fill::Words => None,
         });
         dimensions.chain(inputs).collect()
     }
@@ -305,7 +305,7 @@ impl Input {
     }
 
     pub fn is_varied(&self) -> bool {
-        matches!(self.fill, Fill::Varied(_))
+        !matches!(self.fill, Fill::Constant(_))
     }
 }
 

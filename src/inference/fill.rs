@@ -17,16 +17,21 @@ pub enum Fill {
     /// Floats from -1 to 1, either truth value, or whole numbers up to this one. Those are never 0,
     /// by which a model might divide, unless the most is 1.
     Varied(u8),
+    /// Strings of a few words, which are new with each seed.
+    Words,
 }
 
 impl Fill {
     /// The same seed gives the same tensor.
     pub fn tensor(self, element: Element, shape: &[usize], seed: usize) -> Result<HostTensor> {
         let (volume, size) = measure(element, shape)?;
-        let period = if let Self::Varied(_) = self { PERIOD.min(volume).max(1) } else { 1 };
+        let period = if let Self::Constant(_) = self { 1 } else { PERIOD.min(volume).max(1) };
         let numbers = (0..period).map(|index| self.number(element, noise(seed, index)));
         if element == Element::String {
-            let texts: Vec<String> = numbers.map(|number| number.to_string()).collect();
+            let texts: Vec<String> = match self {
+                Self::Words => (0..period).map(|index| words(noise(seed, index))).collect(),
+                _ => numbers.map(|number| number.to_string()).collect(),
+            };
             return HostTensor::from_strings(
                 shape,
                 texts.into_iter().cycle().take(volume).collect(),
@@ -51,6 +56,7 @@ impl Fill {
             Self::Varied(_) if element.is_float() => (noise % 129) as f32 / 64.0 - 1.0,
             Self::Varied(most) if most <= 1 || element == Element::Bool => (noise % 2) as f32,
             Self::Varied(most) => (1 + noise % u32::from(most)) as f32,
+            Self::Words => 1.0,
         }
     }
 }
@@ -86,6 +92,15 @@ fn noise(seed: usize, index: usize) -> u32 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let stir = |word: u64| (word ^ word >> 29).wrapping_mul(ODD);
     (stir(stir((seed as u64).wrapping_mul(ODD) ^ (index as u64 + 1))) >> 32) as u32
+}
+
+/// From one to four words, each of five to eight small letters.
+fn words(seed: u32) -> String {
+    let mut draws = (0..).map(|index| noise(seed as usize, index));
+    let mut below = |limit: u32| draws.next().unwrap_or_default() % limit;
+    let count = 1 + below(4);
+    let mut word = || (0..5 + below(4)).map(|_| char::from(b'a' + below(26) as u8)).collect();
+    (0..count).map(|_| word()).collect::<Vec<String>>().join(" ")
 }
 
 fn encode(element: Element, number: f32) -> Vec<u8> {
@@ -131,6 +146,17 @@ mod tests {
             let tensor = Fill::Varied(most).tensor(Element::U8, &[500], 3).unwrap();
             assert_eq!(tensor.bytes().iter().copied().collect::<HashSet<_>>(), expected.collect());
         }
+    }
+
+    #[test]
+    fn each_seed_gives_other_words() {
+        let text =
+            |seed| Fill::Words.tensor(Element::String, &[1], seed).unwrap().strings()[0].clone();
+        let texts: HashSet<String> = (0..5000).map(text).collect();
+        assert!(texts.len() > 4990 && texts.contains(&text(7)));
+        assert!(
+            texts.iter().flat_map(|it| it.split(' ')).all(|word| (5..=8).contains(&word.len()))
+        );
     }
 
     #[test]

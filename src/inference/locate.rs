@@ -18,6 +18,8 @@ pub(super) struct Whereabouts {
     pub package: (&'static str, &'static str),
     /// The command that installs it.
     pub install: &'static str,
+    /// What to do if the package is there without the library, as some of its releases are.
+    pub upgrade: Option<&'static str>,
 }
 
 /// A library that is opened when it is first needed, and then stays open.
@@ -57,9 +59,9 @@ impl<L> Clone for Lazy<L> {
     }
 }
 
-/// `given`, or else the variable, or else Python's package, or else the system's library.
+/// `given`, or else the variable, or else Python's package, or else conda's or the system's library.
 pub(super) fn locate(runtime: &Whereabouts, given: Option<&Path>) -> Result<PathBuf, String> {
-    let Whereabouts { name, file, variable, package, install } = runtime;
+    let Whereabouts { name, file, variable, package, install, upgrade } = runtime;
     let from_variable = env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
     let source = if given.is_some() { String::new() } else { format!(", from {variable}") };
     if let Some(path) = given.or(from_variable.as_deref()) {
@@ -70,15 +72,22 @@ pub(super) fn locate(runtime: &Whereabouts, given: Option<&Path>) -> Result<Path
             || system_folders().iter().map(|at| at.join(path)).find(|it| it.is_file());
         let found = found.or_else(|| is_bare.then(among_system).flatten());
         let found = found.and_then(|path| std::path::absolute(path).ok());
-        return found
-            .ok_or_else(|| format!("there is no {name} library at {}{source}", path.display()));
+        let is_the_package = path.is_dir() && path.iter().any(|part| part == package.0);
+        let advice = upgrade.filter(|_| is_the_package).map(|it| format!(": {it}"));
+        return found.ok_or_else(|| {
+            let (path, advice) = (path.display(), advice.unwrap_or_default());
+            format!("there is no {name} library at {path}{source}{advice}")
+        });
     }
-    let in_package = python_package(package.0).and_then(|at| find_in(&at.join(package.1), file));
-    in_package.or_else(|| system_folders().iter().find_map(|at| find_in(at, file))).ok_or_else(|| {
-        format!(
+    let installed = python_package(package.0);
+    let in_package = installed.as_ref().and_then(|at| find_in(&at.join(package.1), file));
+    let found = in_package.or_else(|| system_folders().iter().find_map(|at| find_in(at, file)));
+    found.ok_or_else(|| match installed.and(*upgrade) {
+        Some(upgrade) => format!("the Python package of {name} has no {file}: {upgrade}"),
+        None => format!(
             "{name} was not found: give the path of {file} with --library or {variable}, or run \
              `{install}`"
-        )
+        ),
     })
 }
 
@@ -88,12 +97,24 @@ fn find_in(folder: &Path, file: &str) -> Option<PathBuf> {
     matching.map(|entry| entry.path()).min()
 }
 
+/// pip puts the command beside the interpreter of the environment that it installs into.
+pub(crate) fn python() -> PathBuf {
+    let beside = crate::meter::process::executable::path().with_file_name("python3");
+    if beside.exists() { beside } else { "python3".into() }
+}
+
 /// The package is not imported, so none of its code runs.
 fn python_package(name: &str) -> Option<PathBuf> {
+    let mut interpreters = vec!["python3".into(), python()];
+    interpreters.dedup();
+    interpreters.iter().find_map(|python| package_of(python, name))
+}
+
+fn package_of(python: &Path, name: &str) -> Option<PathBuf> {
     // The current folder is taken off the path, lest a file in it be run as a module.
     let script = "import sys; sys.path[:] = filter(None, sys.path); import importlib.util as u; \
                   print(u.find_spec(sys.argv[1]).submodule_search_locations[0])";
-    let mut python = Command::new("python3");
+    let mut python = Command::new(python);
     let output = python.args(["-c", script, name]).stdin(Stdio::null()).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
 }
@@ -102,5 +123,7 @@ fn system_folders() -> Vec<PathBuf> {
     let path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
     let usual = ["/usr/local/lib", "/usr/local/lib64", &multiarch, "/usr/lib64", "/usr/lib"];
-    env::split_paths(&path).chain(usual.map(PathBuf::from)).collect()
+    let conda = env::var_os("CONDA_PREFIX").filter(|it| !it.is_empty());
+    let conda = conda.map(|prefix| Path::new(&prefix).join("lib"));
+    env::split_paths(&path).chain(conda).chain(usual.map(PathBuf::from)).collect()
 }

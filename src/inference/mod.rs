@@ -61,6 +61,8 @@ pub use host::{Dim, Element, HostTensor, TensorInfo};
 pub use litert::LiteRt;
 #[cfg(feature = "llama-cpp")]
 pub use llama_cpp::LlamaCpp;
+#[cfg(feature = "cli")]
+pub(crate) use locate::python;
 pub use model::Model;
 #[cfg(feature = "cli")]
 pub(crate) use model::leave_out_all_but;

@@ -50,11 +50,13 @@ macro_rules! runtime_type {
     };
 }
 
-/// Implements the methods of `Runtime` that only call the binding.
+/// Implements the methods of `Runtime` that only call the binding. It may be given a function that
+/// holds the options against the library.
 #[allow(unused_macros)]
 macro_rules! forward_to_binding {
-    () => {
+    ($($vet:path)?) => {
         fn start(&self) -> Result<Option<String>> {
+            $($vet(&self.options, self.opened()?)?;)?
             Ok(Some(format!("{} {}", WHEREABOUTS.name, self.opened()?.version)))
         }
 
@@ -106,6 +108,13 @@ macro_rules! forward_to_binding {
             session.run(inputs)
         }
     };
+}
+
+/// The value of the option `extension`. A bare name would be looked for among the system's
+/// libraries, and a repro is run in another folder.
+#[cfg(any(feature = "onnxruntime", feature = "openvino"))]
+pub(super) fn extension_path(path: &std::path::Path) -> String {
+    std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().replace('\0', "\\0")
 }
 
 #[allow(unused_imports)]

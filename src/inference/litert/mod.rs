@@ -29,6 +29,7 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     variable: "LITERT_LIBRARY_PATH",
     package: ("ai_edge_litert", ""),
     install: "pip install ai-edge-litert==2.4.1",
+    upgrade: None,
 };
 
 /// No file can be at this path.

@@ -28,6 +28,7 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     variable: "LLAMA_LIBRARY_PATH",
     package: ("llama_cpp", "lib"),
     install: "conda install -c conda-forge 'llama.cpp=9222=cpu*'",
+    upgrade: None,
 };
 
 const GRAMMAR: &std::ffi::CStr = c"root ::= word ([ ,] word){0,8}\nword ::= [a-z]+";

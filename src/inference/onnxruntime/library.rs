@@ -1,7 +1,7 @@
 //! Opens ONNX Runtime, and holds what it shares among all sessions.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use super::options::Options;
@@ -26,6 +26,7 @@ struct ApiBase {
 pub struct Library {
     pub api: Table,
     pub version: String,
+    pub path: PathBuf,
     pub environment: Object,
     /// The runtime's own, which nobody releases.
     pub allocator: Object,
@@ -72,6 +73,7 @@ impl Library {
             Ok(Box::leak(Box::new(Self {
                 api,
                 version,
+                path: path.to_owned(),
                 environment,
                 allocator,
                 cpu,

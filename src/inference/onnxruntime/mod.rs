@@ -17,7 +17,7 @@ mod value;
 use std::sync::Arc;
 
 use super::locate::Whereabouts;
-use super::native::{forward_to_binding, runtime_type};
+use super::native::{extension_path, forward_to_binding, runtime_type};
 use super::repro::{Project, Script};
 use super::{Format, Handles, MemorySetting, Result, Runtime, TensorInfo};
 use crate::Api;
@@ -31,6 +31,10 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     variable: "ORT_DYLIB_PATH",
     package: ("onnxruntime", "capi"),
     install: "pip install onnxruntime",
+    upgrade: Some(
+        "wheels before 1.19 have no C library. Run `pip install 'onnxruntime>=1.19'`, or get an \
+         older release with `conda install -c conda-forge onnxruntime-cpp=1.16`",
+    ),
 };
 
 runtime_type! {
@@ -65,6 +69,12 @@ impl OnnxRuntime {
         self.set_valid(options::MEMORY_PATTERN, is_on)
     }
 
+    /// A library of custom operators, which each session is given. Call this once for each.
+    #[must_use]
+    pub fn extension(self, library: impl AsRef<std::path::Path>) -> Self {
+        self.set_valid(options::EXTENSION, extension_path(library.as_ref()))
+    }
+
     fn set_valid(self, key: &str, value: impl ToString) -> Self {
         self.set(key, &value.to_string()).expect("the option takes every value of this type")
     }
@@ -79,7 +89,7 @@ impl Runtime for OnnxRuntime {
     const MODEL_IS_SESSION: bool = true;
     const TAKES_CONTAINERS: bool = true;
 
-    forward_to_binding!();
+    forward_to_binding!(Options::vet);
 
     fn memory_settings(&self) -> &'static [MemorySetting] {
         cures::MEMORY_SETTINGS

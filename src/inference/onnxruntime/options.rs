@@ -1,7 +1,8 @@
 //! ONNX Runtime's settings, under the names that its Python API and its configuration keys have.
 
 use std::collections::BTreeSet;
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
 
 use super::library::{DEFAULT_MEMORY, Library};
 use super::table::Owned;
@@ -12,6 +13,8 @@ pub const ARENA: &str = "enable_cpu_mem_arena";
 pub const MEMORY_PATTERN: &str = "enable_mem_pattern";
 pub const EXTEND_STRATEGY: &str = "arena_extend_strategy";
 pub const SHRINKAGE: &str = "memory.enable_memory_arena_shrinkage";
+pub const EXTENSION: &str = "extension";
+const PROFILING: &str = "enable_profiling";
 const INTER_THREADS: &str = "inter_op_num_threads";
 const EXECUTION_MODE: &str = "execution_mode";
 const OPTIMISATION: &str = "graph_optimization_level";
@@ -28,6 +31,8 @@ pub struct Options {
     optimisation: c_int,
     arena: bool,
     memory_pattern: bool,
+    profiling: bool,
+    extensions: Vec<CString>,
     extend_strategy: usize,
     shrinkage: Option<CString>,
     entries: Vec<(CString, CString)>,
@@ -44,6 +49,8 @@ impl Default for Options {
             optimisation: 99,
             arena: true,
             memory_pattern: true,
+            profiling: false,
+            extensions: Vec::new(),
             extend_strategy: 0,
             shrinkage: None,
             entries: Vec::new(),
@@ -59,6 +66,17 @@ fn one_of<T: Copy>(key: &str, value: &str, choices: &[(&str, T)]) -> Result<T> {
     Ok(found.ok_or_else(|| format!("`{key}` is one of {}, not `{value}`", names()))?.1)
 }
 
+/// The loader's own words come last, after the library's path for a second time.
+fn explain_extension(error: &str) -> String {
+    if error.contains("undefined symbol: Py") || error.contains("undefined symbol: _Py") {
+        return "the extension is a module of Python's, and loads only there: load and run the model \
+                in a Python file, and check that"
+            .into();
+    }
+    let cause = error.rsplit_once("with error: ").map_or(error, |(_, cause)| cause);
+    format!("the extension cannot be loaded: {cause}")
+}
+
 impl Options {
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let switch =
@@ -70,6 +88,8 @@ impl Options {
             INTER_THREADS => self.inter_threads = count()?,
             ARENA => self.arena = switch()?,
             MEMORY_PATTERN => self.memory_pattern = switch()?,
+            PROFILING => self.profiling = switch()?,
+            EXTENSION => self.extensions.push(CString::new(value)?),
             EXECUTION_MODE => {
                 let modes = [("ORT_SEQUENTIAL", 0), ("ORT_PARALLEL", 1)];
                 self.execution_mode = one_of(key, value, &modes)?;
@@ -79,6 +99,7 @@ impl Options {
                     ("ORT_DISABLE_ALL", 0),
                     ("ORT_ENABLE_BASIC", 1),
                     ("ORT_ENABLE_EXTENDED", 2),
+                    ("ORT_ENABLE_LAYOUT", 3),
                     ("ORT_ENABLE_ALL", 99),
                 ];
                 self.optimisation = one_of(key, value, &levels)?;
@@ -99,13 +120,32 @@ impl Options {
                 return Err(format!(
                     "ONNX Runtime has no option `{key}`; it has {THREADS}, {INTER_THREADS}, \
                      {EXECUTION_MODE}, {OPTIMISATION}, {ARENA}, {MEMORY_PATTERN}, {EXTEND_STRATEGY}, \
-                     {SHRINKAGE}, and the keys that begin with {}",
+                     {SHRINKAGE}, {PROFILING}, and the keys that begin with {}",
                     SESSION_ENTRIES.join(" or ")
                 )
                 .into());
             }
         }
         Ok(())
+    }
+
+    /// ONNX Runtime passes over an entry that it does not know. It can know only a key that is
+    /// among the strings of its library, or of an extension.
+    pub fn vet(&self, library: &Library) -> Result<()> {
+        let extensions = self.extensions.iter().map(|path| OsStr::from_bytes(path.as_bytes()));
+        let mut unknown: Vec<&CString> = self.entries.iter().map(|(key, _)| key).collect();
+        for path in [library.path.as_os_str()].into_iter().chain(extensions) {
+            if !unknown.is_empty() {
+                let bytes = std::fs::read(path).unwrap_or_default();
+                let texts: Vec<&[u8]> =
+                    bytes.split(|byte| *byte == 0).filter(|it| it.len() > 4).collect();
+                unknown.retain(|key| !texts.iter().any(|text| text.ends_with(key.as_bytes())));
+            }
+        }
+        let Some(key) = unknown.first().map(|key| key.to_string_lossy()) else { return Ok(()) };
+        let version = &library.version;
+        Err(format!("ONNX Runtime {version} does not know the option `{key}`, and would ignore it")
+            .into())
     }
 
     /// Whether ONNX Runtime can run with all of them together.
@@ -134,6 +174,15 @@ impl Options {
             }
             if !self.memory_pattern {
                 api.check(api.DisableMemPattern()(with.0))?;
+            }
+            // Each session would leave a file behind. None can be made at this path.
+            if self.profiling {
+                api.check(api.EnableProfiling()(with.0, c"/dev/null/profile".as_ptr()))?;
+            }
+            for path in &self.extensions {
+                let registered =
+                    api.check(api.RegisterCustomOpsLibrary_V2()(with.0, path.as_ptr()));
+                registered.map_err(|why| explain_extension(&why.to_string()))?;
             }
             // On the CPU, only an arena that the environment shares out can be given a strategy.
             if self.arena && self.extend_strategy != 0 {

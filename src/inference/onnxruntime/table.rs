@@ -53,6 +53,7 @@ functions! {
     9 Run(Object, Object, *const Text, *const Object, usize, *const Text, usize, Out) -> Status;
     10 CreateSessionOptions(Out) -> Status;
     13 SetSessionExecutionMode(Object, c_int) -> Status;
+    14 EnableProfiling(Object, Text) -> Status;
     17 DisableMemPattern(Object) -> Status;
     19 DisableCpuMemArena(Object) -> Status;
     23 SetSessionGraphOptimizationLevel(Object, c_int) -> Status;
@@ -122,6 +123,7 @@ functions! {
     164 CreateArenaCfgV2(*const Text, *const usize, usize, Out) -> Status;
     165 AddRunConfigEntry(Object, Text, Text) -> Status;
     192 HasValue(Object, *mut c_int) -> Status;
+    228 RegisterCustomOpsLibrary_V2(Object, Text) -> Status;
     250 CastTypeInfoToOptionalTypeInfo(Object, Out) -> Status;
     251 GetOptionalContainedTypeInfo(Object, Out) -> Status;
 }

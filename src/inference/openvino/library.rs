@@ -110,6 +110,9 @@ pub struct Library {
     last_error: Option<unsafe extern "C" fn() -> Text>,
     /// `ov::InferRequest::reset_state`, from 2024 on. The C API has no function for states.
     pub reset_state: Option<unsafe extern "C" fn(Object)>,
+    /// This function and the next are there from 2025.2 on.
+    pub add_extension: Option<unsafe extern "C" fn(Object, Text) -> Status>,
+    pub from_strings: Option<unsafe extern "C" fn(*const Text, usize, Shape, Out) -> Status>,
 }
 
 impl Library {
@@ -141,6 +144,8 @@ impl Library {
                 elements: Vec::new(),
                 read_bytes: library.get("ov_core_read_model_from_memory_buffer").ok().map(|it| *it),
                 last_error: library.get("ov_get_last_err_msg").ok().map(|it| *it),
+                add_extension: library.get("ov_core_add_extension").ok().map(|it| *it),
+                from_strings: library.get("ov_tensor_create_from_string_array").ok().map(|it| *it),
                 reset_state: library.get("_ZN2ov12InferRequest11reset_stateEv").ok().map(|it| *it),
             }
         };

@@ -11,7 +11,7 @@ mod tensor;
 use std::sync::Arc;
 
 use super::locate::Whereabouts;
-use super::native::{forward_to_binding, runtime_type};
+use super::native::{extension_path, forward_to_binding, runtime_type};
 use super::repro::native::{Native, set_options};
 use super::repro::{Project, Script};
 use super::{Format, Handles, MemorySetting, Result, Runtime};
@@ -25,6 +25,10 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     variable: "OPENVINO_LIBRARY_PATH",
     package: ("openvino", "libs"),
     install: "pip install --no-deps openvino",
+    upgrade: Some(
+        "wheels before 2024.3 have no C library. Run `pip install --no-deps 'openvino>=2024.3'`, or \
+         get an older release with `conda install -c conda-forge openvino=2024.0`",
+    ),
 };
 
 const MEMORY_SETTINGS: &[MemorySetting] = &[MemorySetting {
@@ -42,6 +46,16 @@ runtime_type! {
     /// then `OPENVINO_LIBRARY_PATH`, then in Python's `openvino` package and among the system's
     /// libraries. [`Runtime::with_option`] takes the properties of OpenVINO's CPU device.
     OpenVino
+}
+
+impl OpenVino {
+    /// A library of operators, which each core is given. Call this once for each. It needs
+    /// OpenVINO 2025.2 or later.
+    #[must_use]
+    pub fn extension(self, library: impl AsRef<std::path::Path>) -> Self {
+        let path = extension_path(library.as_ref());
+        self.set(model::EXTENSION, &path).expect("the option takes every text without a null")
+    }
 }
 
 impl Runtime for OpenVino {

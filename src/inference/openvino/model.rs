@@ -10,6 +10,7 @@ use super::library::{Library, Object, Owned, Status, Text, copied};
 use super::tensor::Tensor;
 use crate::inference::{Dim, Result, TensorInfo};
 
+pub const EXTENSION: &str = "extension";
 const CPU: Text = c"CPU".as_ptr();
 
 /// With one thread, an allocation has the same stack in every run. Several workers run at once, and
@@ -21,6 +22,7 @@ const DEFAULTS: [(&CStr, &CStr); 2] =
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     properties: Vec<(CString, CString)>,
+    extensions: Vec<CString>,
     /// The core for `load` and `load_bytes`, as most programs have one for all their models.
     shared: OnceLock<Core>,
 }
@@ -32,7 +34,10 @@ impl Options {
         let (Ok(name), Ok(value), true) = (CString::new(key), CString::new(value), is_text) else {
             return Err(format!("the option `{key}` cannot be given as this text").into());
         };
-        self.properties.push((name, value));
+        match key {
+            EXTENSION => self.extensions.push(value),
+            _ => self.properties.push((name, value)),
+        }
         self.shared.take();
         Ok(())
     }
@@ -68,6 +73,12 @@ impl Library {
             // SAFETY: the core is live, and the function takes one key and its value, as strings.
             self.check(unsafe { set(object, CPU, key.as_ptr(), value.as_ptr()) })
                 .map_err(|why| format!("OpenVINO refuses the option {key:?}={value:?}: {why}"))?;
+        }
+        for path in &options.extensions {
+            let add = self.add_extension.ok_or("an extension needs OpenVINO 2025.2 or later")?;
+            // SAFETY: the core is live, and the path is a C string.
+            self.check(unsafe { add(object, path.as_ptr()) })
+                .map_err(|why| format!("the extension cannot be loaded: {why}"))?;
         }
         Ok(core)
     }

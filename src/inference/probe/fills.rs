@@ -20,7 +20,8 @@ pub(super) fn is_description(name: &str) -> bool {
 }
 
 fn holds_data(input: &Input, name: &str, sizes: &[usize]) -> bool {
-    let is_free = input.free_axes().next().is_some();
+    // One string is a whole text, and no setting.
+    let is_free = input.free_axes().next().is_some() || input.element == Element::String;
     input.given.is_empty()
         && input.argument.is_none()
         && !is_description(name)
@@ -40,19 +41,22 @@ pub(super) fn vary<R: Runtime>(
         if !holds_data(&trials.feed.inputs[index], &info.name, &sizes) {
             continue;
         }
-        // The largest number is tried alone, since chance might not draw it.
-        let accepts = |most: &u8| {
-            trials.feed.inputs[index].fill = Fill::Constant((*most).into());
+        let mut accepts = |fill: Fill| {
+            trials.feed.inputs[index].fill = fill;
             trials.run(&sizes).is_ok()
         };
-        let most = match info.element {
-            Element::String => Some(BOUNDS[0]),
+        fills[index] = match info.element {
+            Element::String if accepts(Fill::Words) => Fill::Words,
+            // Such a model may read its strings as numbers.
+            Element::String => Fill::Varied(BOUNDS[0]),
             element if element.is_integer() => {
-                BOUNDS.into_iter().filter(|_| checks_indices).find(accepts)
+                // The largest number is tried alone, since chance might not draw it.
+                let mut bounds = BOUNDS.into_iter().filter(|_| checks_indices);
+                let most = bounds.find(|most| accepts(Fill::Constant((*most).into())));
+                most.map_or(constants[index], Fill::Varied)
             }
-            _ => Some(1),
+            _ => Fill::Varied(1),
         };
-        fills[index] = most.map_or(constants[index], Fill::Varied);
         trials.feed.inputs[index].fill = constants[index];
     }
     let mut runs_with = |fills: &[Fill]| {

@@ -98,6 +98,12 @@ impl Library {
         let ffi = last.and_then(|library| unsafe { Ffi::new(library) }.ok()).ok_or_else(|| {
             format!("{} is not TVM's runtime, or is one from before tvm-ffi 0.1", path.display())
         })?;
+        // From 0.27 on, what a module calls for sort, topk and random is in a library of its own.
+        let extra = folder.join("libtvm_runtime_extra.so");
+        if extra.exists() {
+            // SAFETY: it is part of the same runtime, and registers its functions as it is loaded.
+            std::mem::forget(unsafe { unix::Library::open(Some(&extra), RTLD_NOW | RTLD_GLOBAL) }?);
+        }
         Ok(Box::leak(Box::new(Self {
             ffi,
             load: ffi.global("ffi.ModuleLoadFromFile")?,

@@ -25,6 +25,7 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     variable: "TVM_LIBRARY_PATH",
     package: ("tvm", "lib"),
     install: "pip install apache-tvm",
+    upgrade: None,
 };
 
 runtime_type! {
