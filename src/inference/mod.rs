@@ -84,7 +84,7 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// An error and its causes, on one line.
 fn explain(error: &dyn std::error::Error) -> String {
-    const LONGEST: usize = 200;
+    const LONGEST: usize = 500;
     let chain = std::iter::successors(Some(error), |error| error.source()).map(|error| {
         let text = error.to_string();
         let line = text.lines().next().unwrap_or_default();

@@ -1,4 +1,5 @@
-//! llama.cpp. The ignored tests need build 9222, and `LLAMA_LIBRARY_PATH` must lead to it.
+//! llama.cpp. The ignored tests need a build that is supported, and `LLAMA_LIBRARY_PATH` must
+//! lead to it.
 
 use std::path::Path;
 use std::process::Command;
@@ -78,10 +79,10 @@ fn another_library_or_build_is_refused_before_it_is_used() {
         &[
             (&with("missing.so"), "there is no llama.cpp library at"),
             (&with("other.so"), "other.so is not llama.cpp: it has no llama_backend_init"),
-            (&with("early.so"), "unknown version has no llama_model_default_params; build 9222"),
+            (&with("early.so"), "unknown version has no llama_model_default_params; those of"),
             (
                 &with("later.so"),
-                "ggml 7.0.0 (abc1234) lays out its parameters in another way; build",
+                "ggml 7.0.0 (abc1234) lays out its parameters in another way; those of llama-cpp-python 0.3.24 to 0.3.38 work, and so does build 9222",
             ),
         ],
     );
@@ -203,7 +204,7 @@ fn a_model_with_no_blocks_aborts_and_so_does_its_repro() {
     folder.write("damaged.trace", trace);
     let results = folder.results(&format!("replay damaged.trace {LLAMA} --repro out"), 1);
     let found = &results[0]["findings"][0];
-    assert!(found["kind"] == "crash" && found["stack"].to_string().contains("n_head"), "{found:#}");
+    assert!(found["kind"] == "crash" && found["stack"].to_string().contains("load_hparams"), "{found:#}");
 
     let mut cargo = Command::new(env!("CARGO"));
     let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");

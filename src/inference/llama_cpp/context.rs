@@ -25,7 +25,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
-        let (api, (_, params)) = (&model.library.api, model.library.params(options));
+        let (api, params) = (&model.library.api, model.library.params(options).context);
         // SAFETY: the model is live, and the context holds a clone of it.
         unsafe {
             let has_encoder = (api.llama_model_has_encoder)(model.raw.0);

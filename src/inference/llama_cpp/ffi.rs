@@ -1,82 +1,20 @@
-//! The part of llama.cpp's C API that is used here, as build 9222 has it.
+//! The part of llama.cpp's C API that is used here.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::mem::MaybeUninit;
+
+use super::layout::Opaque;
 
 /// Any of the runtime's opaque objects.
 pub type Object = *mut c_void;
 pub type Text = *const c_char;
 
-/// Ends each struct that goes by value. A build whose struct is longer then has room to return it,
-/// and is handed back the fields that are not named here just as it wrote them.
-type Rest = MaybeUninit<[u8; 514]>;
-
-/// `llama_model_params`. Its flags are bytes, since another build may have any value there.
-#[derive(Debug)]
-#[repr(C)]
-pub struct ModelParams {
-    pub devices: *const usize,
-    tensor_buft_overrides: usize,
-    pub n_gpu_layers: i32,
-    split_mode: c_int,
-    main_gpu: i32,
-    split_progress_and_overrides: [usize; 4],
-    vocab_only: u8,
-    pub use_mmap: u8,
-    use_direct_io: u8,
-    pub use_mlock: u8,
-    pub check_tensors: u8,
-    pub use_extra_bufts: u8,
-    rest: Rest,
-}
-
-/// `llama_context_params`.
-#[derive(Debug)]
-#[repr(C)]
-pub struct ContextParams {
-    pub n_ctx: u32,
-    pub n_batch: u32,
-    pub n_ubatch: u32,
-    n_seq_max: u32,
-    n_rs_seq: u32,
-    pub n_threads: u32,
-    pub n_threads_batch: u32,
-    ctx_rope_pooling_and_attention_types: [c_int; 4],
-    pub flash_attn_type: c_int,
-    rope_yarn_and_defrag: [u32; 8],
-    cb_eval: [usize; 2],
-    pub type_k: c_int,
-    pub type_v: c_int,
-    abort_callback: [usize; 2],
-    embeddings: u8,
-    offload_kqv: u8,
-    no_perf: u8,
-    op_offload: u8,
-    pub swa_full: u8,
-    kv_unified: u8,
-    rest: Rest,
-}
-
+pub type ModelParams = Opaque;
+pub type ContextParams = Opaque;
 /// `llama_batch`, which llama.cpp both fills in and reads.
-#[derive(Debug)]
-#[repr(C, align(8))]
-pub struct Batch(Rest);
+pub type Batch = Opaque;
 
-/// No function gives the layout of a struct. But a field that is added or removed moves the fields
-/// after it, so a build has this layout if its defaults are where they are expected.
-#[rustfmt::skip]
-pub fn is_known_layout(model: &ModelParams, context: &ContextParams) -> bool {
-    matches!(context, ContextParams {
-        n_ctx: 512, n_batch: 2048, n_ubatch: 512, n_seq_max: 1, n_rs_seq: 0, n_threads: 4,
-        n_threads_batch: 4, ctx_rope_pooling_and_attention_types: [0, -1, -1, -1],
-        flash_attn_type: -1, cb_eval: [0, 0], type_k: 1, type_v: 1, abort_callback: [0, 0],
-        embeddings: 0, offload_kqv: 1, no_perf: 1, op_offload: 1, swa_full: 1, kv_unified: 0, ..
-    }) && model.devices.is_null() && matches!(model, ModelParams {
-        tensor_buft_overrides: 0, n_gpu_layers: -1, split_mode: 1, main_gpu: 0,
-        split_progress_and_overrides: [0, 0, 0, 0], vocab_only: 0, use_mmap: 1, use_direct_io: 0,
-        use_mlock: 0, check_tensors: 0, use_extra_bufts: 1, ..
-    })
-}
+/// `llama_sampler_init_penalties`, where it takes the size of the vocabulary first.
+pub type NewerPenalties = unsafe extern "C" fn(i32, i32, f32, f32, f32) -> Object;
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {

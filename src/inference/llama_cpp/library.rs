@@ -10,12 +10,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::ffi::{self, ContextParams, Functions, ModelParams, Object, Owned, Text};
+use super::ffi::{Functions, Object, Owned, Text};
+use super::layout::{Layout, NEEDED, Params};
 use super::model::{Model, Tensor};
 pub use super::options::Options;
 use crate::inference::{HostTensor, Result};
-
-const NEEDED: &str = "build 9222 (ggml 0.12.0) is needed, or one with the same structs";
 
 unsafe extern "C" {
     fn memfd_create(name: Text, flags: c_uint) -> c_int;
@@ -26,6 +25,7 @@ unsafe extern "C" {
 pub struct Library {
     pub api: Functions,
     pub version: String,
+    pub layout: Layout,
 }
 
 impl Library {
@@ -49,13 +49,10 @@ impl Library {
                 Some((version, commit)) => format!("with ggml {version} ({commit})"),
                 None => "of an unknown version".into(),
             };
-            let refuse = |why: &str| format!("this llama.cpp {version} {why}; {NEEDED}: {shown}");
+            let refuse = |why: &str| format!("this llama.cpp {version} {why}; {NEEDED}");
             let api = Functions::of(library).map_err(|name| refuse(&format!("has no {name}")))?;
-            let defaults =
-                ((api.llama_model_default_params)(), (api.llama_context_default_params)());
-            if !ffi::is_known_layout(&defaults.0, &defaults.1) {
-                return Err(refuse("lays out its parameters in another way").into());
-            }
+            let layout = Layout::of(&mut defaults(&api))
+                .ok_or_else(|| refuse("lays out its parameters in another way"))?;
             (api.llama_log_set)(keep_errors, std::ptr::null_mut());
             (api.ggml_set_abort_callback)(print_assertion);
             // Some builds have even the CPU's backend as a plugin, beside the library.
@@ -63,22 +60,19 @@ impl Library {
                 (api.ggml_backend_load_all_from_path)(folder.as_ptr());
             }
             (api.llama_backend_init)();
-            Ok(Box::leak(Box::new(Self { api, version })))
+            Ok(Box::leak(Box::new(Self { api, version, layout })))
         }
     }
 
-    pub fn params(&self, options: &Options) -> (ModelParams, ContextParams) {
-        // SAFETY: both take no arguments, and `open` has checked what they return.
-        let (mut model, mut context) = unsafe {
-            ((self.api.llama_model_default_params)(), (self.api.llama_context_default_params)())
-        };
-        options.apply(&mut model, &mut context);
-        (model, context)
+    pub fn params(&self, options: &Options) -> Params {
+        let mut params = defaults(&self.api);
+        options.apply(self.layout, &mut params);
+        params
     }
 
     pub fn load(&'static self, path: &Path, options: &Options) -> Result<Model> {
-        let (path, (params, _)) =
-            (CString::new(path.as_os_str().as_bytes())?, self.params(options));
+        let (path, params) =
+            (CString::new(path.as_os_str().as_bytes())?, self.params(options).model);
         // SAFETY: the path is a C string, and the list of devices in `params` is static.
         let load = || unsafe { (self.api.llama_model_load_from_file)(path.as_ptr(), params) };
         Ok(Model { library: self, raw: Arc::new(own(load, self.api.llama_model_free)?) })
@@ -100,6 +94,16 @@ impl Library {
 
     pub fn tensor(&self, host: &HostTensor) -> Result<Tensor> {
         Ok(Tensor(host.clone()))
+    }
+}
+
+fn defaults(api: &Functions) -> Params {
+    // SAFETY: both take no arguments, and there is room for what any build returns.
+    unsafe {
+        Params {
+            model: (api.llama_model_default_params)(),
+            context: (api.llama_context_default_params)(),
+        }
     }
 }
 

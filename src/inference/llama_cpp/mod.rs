@@ -1,11 +1,12 @@
 //! llama.cpp, opened at run time.
 //!
-//! `ffi`, `library`, `options`, `model` and `context` are the [binding](super::native).
+//! `ffi`, `layout`, `library`, `options`, `model` and `context` are the [binding](super::native).
 
 #![allow(unsafe_code)]
 
 mod context;
 mod ffi;
+mod layout;
 mod library;
 mod model;
 mod options;
@@ -63,8 +64,9 @@ const MEMORY_SETTINGS: &[MemorySetting] = &[
 ];
 
 runtime_type! {
-    /// [llama.cpp](https://github.com/ggml-org/llama.cpp) build 9222, on the CPU. Needs the
-    /// `llama-cpp` feature. By default it uses one thread, and otherwise has its own defaults, such
+    /// [llama.cpp](https://github.com/ggml-org/llama.cpp), on the CPU: build 9222, or that of
+    /// `llama-cpp-python` 0.3.24 to 0.3.38. Needs the `llama-cpp` feature.
+    /// By default it uses one thread, and otherwise has its own defaults, such
     /// as a context of 512 tokens.
     ///
     /// The library is opened at run time. It is looked for at [`library`](Self::library), then
@@ -137,6 +139,7 @@ impl Runtime for LlamaCpp {
             binding: &[
                 ("context", include_str!("context.rs")),
                 ("ffi", include_str!("ffi.rs")),
+                ("layout", include_str!("layout.rs")),
                 ("library", include_str!("library.rs")),
                 ("model", include_str!("model.rs")),
                 ("options", include_str!("options.rs")),

@@ -5,7 +5,7 @@ use std::ptr::null;
 use std::sync::Arc;
 
 use super::context::Context;
-use super::ffi::{Object, Owned};
+use super::ffi::{NewerPenalties, Object, Owned};
 use super::library::{Library, Options, own};
 use crate::inference::{Dim, Element, HostTensor, Result, TensorInfo};
 
@@ -132,9 +132,21 @@ impl Model {
             let chain = own(|| (api.llama_sampler_chain_init)(true), api.llama_sampler_free)?;
             let add = |sampler| (api.llama_sampler_chain_add)(chain.0, sampler);
             add((api.llama_sampler_init_top_k)(40));
-            add((api.llama_sampler_init_penalties)(64, 1.1, 0.0, 0.0));
+            add(self.new_penalties());
             add((api.llama_sampler_init_dist)(1));
             Ok(Sampler { chain, model: self.clone(), token: 0 })
+        }
+    }
+
+    fn new_penalties(&self) -> Object {
+        let (api, older) = (&self.library.api, self.library.api.llama_sampler_init_penalties);
+        // SAFETY: the model is live, and the layout tells which signature the function has.
+        unsafe {
+            if !self.library.layout.penalties_take_the_vocabulary() {
+                return older(64, 1.1, 0.0, 0.0);
+            }
+            let tokens = (api.llama_vocab_n_tokens)((api.llama_model_get_vocab)(self.raw.0));
+            std::mem::transmute_copy::<_, NewerPenalties>(&older)(tokens, 64, 1.1, 0.0, 0.0)
         }
     }
 
