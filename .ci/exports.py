@@ -1,4 +1,4 @@
-"""Checks models with the habits of real exports, with no flag but the runtime and the seed.
+"""Checks models with the habits of real exports, with the default search.
 
 `.ci/full exports` calls this. Name some of the cases to run only those.
 """
@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,11 @@ WHISPER = "Xenova/whisper-tiny"
 DEADLINE = 180
 
 
-def check(model: Path, seed: int, runtime: str = "onnxruntime-1.23.2") -> Any:
+def check(model: Path, seed: int, runtime: str = "onnxruntime-1.23.2", flags: Sequence[object] = ()) -> Any:
     name = runtime.split("-")[0]
-    library = RUNTIMES / runtime / name / ("libs" if name == "openvino" else "capi")
+    library = RUNTIMES / runtime / {"onnxruntime": "onnxruntime/capi", "openvino": "openvino/libs"}.get(name, "ai_edge_litert")
     with tempfile.TemporaryDirectory() as folder:
-        result = leakproof(folder, None, "check", model, "--runtime", name, "--library", library, "--seed", seed)
+        result = leakproof(folder, None, "check", model, "--runtime", name, "--library", library, "--seed", seed, *flags)
     page = ROOT / "target/exports" / f"{model.parent.name}-{model.stem}-{runtime}-{seed}.txt"
     page.write_text(result["text"])
     print(f"{result['text'].splitlines()[0]}; {result['coverage']['seconds']:.0f} s", flush=True)
@@ -143,6 +143,32 @@ def loop_strings(seed: int) -> None:
     assert check(EXPORTS / "loop_strings.onnx", seed, runtime="onnxruntime-1.32.0")["outcome"] == "clean"
 
 
+def map_input(seed: int) -> None:
+    assert check(MODELS / "awkward/containers/maps.onnx", seed)["outcome"] == "clean"
+
+
+def two_signatures(seed: int) -> None:
+    result = check(MODELS / "signatures.tflite", seed, runtime="litert")
+    alone = [it for it in result["coverage"]["operations"] if it["name"].startswith("run_only_")]
+    assert result["outcome"] == "clean" and len(alone) == 2 and all(it["successes"] for it in alone)
+
+
+def tokenizer(seed: int) -> None:
+    def leaks_in_runs(release: str) -> list[Any]:
+        extension = RUNTIMES / f"openvino-tokenizers-{release}/openvino_tokenizers/lib/libopenvino_tokenizers.so"
+        result = check(EXPORTS / "tokenizer.xml", seed, f"openvino-{release}", ["--extension", extension])
+        # Both releases lose what the extension's statics hold when a core unloads it.
+        return [it for it in growth(result) if "new_core" not in it["trace"] and "run_missing_input" not in it["trace"]]
+
+    assert any("BPETokenizer" in str(it["stack"]) for it in leaks_in_runs("2026.1.0"))
+    assert not leaks_in_runs("2026.2.1")
+
+
+def profiling(seed: int) -> None:
+    result = check(MODELS / "mlp.onnx", seed, flags=["--option", "enable_profiling=true"])
+    assert any(": any" not in it["trace"] and it["holder"]["root"] == "session0" for it in growth(result))
+
+
 def minilm(seed: int) -> None:
     assert check(download(*PUBLIC_MODELS[0][:2]), seed)["outcome"] == "clean"
 
@@ -156,7 +182,7 @@ def kokoro(seed: int) -> None:
 
 
 CASES = [distilgpt2, distilgpt2_cures, detector, whisper_encoder, whisper_decoder, test_data, loop_trips, stateful]
-CASES += [boosted_trees, text_line, loop_strings, minilm, piper, kokoro]
+CASES += [boosted_trees, text_line, loop_strings, map_input, two_signatures, tokenizer, profiling, minilm, piper, kokoro]
 
 
 def is_right(case: Callable[[int], None], seed: int) -> bool:

@@ -1,13 +1,17 @@
 #!/usr/bin/env python3
-"""Writes llama.gguf beside this script: one Llama block, with made-up weights. Needs `gguf`."""
+"""Writes llama.gguf beside this script: one Llama block, with made-up weights. Needs `gguf`.
 
+`make_gguf.py FILE WIDTH` writes a wider one.
+"""
+
+import sys
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
 
-WIDTH = 16
+FILE, WIDTH = (Path(sys.argv[1]), int(sys.argv[2])) if sys.argv[1:] else (Path(__file__).parent / "llama.gguf", 16)
 # With a token for each byte, any text can be tokenized.
 TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
 
@@ -17,7 +21,7 @@ def ramp(*shape: int) -> Any:
     return ((np.arange(np.prod(shape)) * 37 % 65 - 32) / 64).astype("f4").reshape(shape)
 
 
-writer = gguf.GGUFWriter(Path(__file__).parent / "llama.gguf", "llama")
+writer = gguf.GGUFWriter(FILE, "llama")
 writer.add_context_length(8192)
 writer.add_embedding_length(WIDTH)
 writer.add_block_count(1)

@@ -1,64 +1,11 @@
 #!/usr/bin/env python3
 """Writes stateful.xml and stateful.bin: a decoder for OpenVINO that keeps its cache as state. Needs `numpy`."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
-
 import numpy as np
+from ir import Output, Shape, constant, dims, layer, parameter, save, whole
 
-HERE = Path(__file__).parent
-PRECISION = {"f32": "FP32", "i32": "I32", "i64": "I64"}
-Shape = Sequence[int]
 HEADS: Shape = (-1, 1, -1, 32)
-
-layers: list[str] = []
-edges: list[str] = []
-blob = bytearray()
 random = np.random.default_rng(0)
-
-
-class Output(NamedTuple):
-    layer: int
-    port: int
-    shape: Shape
-
-
-def port(index: int, shape: Shape, more: str = "") -> str:
-    return f'<port id="{index}"{more}>' + "".join(f"<dim>{size}</dim>" for size in shape) + "</port>"
-
-
-def layer(kind: str, opset: int, inputs: Sequence[Output], of: str, result: Shape, name: str = "", **data: object) -> Output:
-    """`of` is the type of its one output, or empty if it has none."""
-    index = len(layers)
-    name = name or f"{kind}{index}"
-    ins = "".join(port(at, it.shape) for at, it in enumerate(inputs))
-    out = port(len(inputs), result, f' precision="{PRECISION[of]}" names="{name}"') if of else ""
-    for at, it in enumerate(inputs):
-        edges.append(f'<edge from-layer="{it.layer}" from-port="{it.port}" to-layer="{index}" to-port="{at}"/>')
-    attributes = " ".join(f'{key}="{text}"' for key, text in data.items())
-    head = f'<layer id="{index}" name="{name}" type="{kind}" version="opset{opset}">'
-    layers.append(f"{head}<data {attributes}/><input>{ins}</input><output>{out}</output></layer>")
-    return Output(index, len(inputs), result)
-
-
-def dims(shape: Shape) -> str:
-    return ",".join("?" if size < 0 else str(size) for size in shape)
-
-
-def parameter(name: str, of: str, shape: Shape) -> Output:
-    return layer("Parameter", 1, [], of, shape, name, shape=dims(shape), element_type=of)
-
-
-def constant(of: str, array: np.ndarray) -> Output:
-    offset = len(blob)
-    blob.extend(array.tobytes())
-    blob.extend(bytes(-len(blob) % 8))
-    return layer("Const", 1, [], of, array.shape, element_type=of, shape=dims(array.shape), offset=offset, size=array.nbytes)
-
-
-def whole(*numbers: int) -> Output:
-    return constant("i64", np.array(numbers, "i8"))
 
 
 def main() -> None:
@@ -82,10 +29,7 @@ def main() -> None:
         return both
 
     inputs = [embed(), cached("key"), cached("value")]
-    layer("Result", 1, [layer("ScaledDotProductAttention", 13, inputs, "f32", HEADS, "logits", causal="true")], "", [])
-    start = '<?xml version="1.0"?>\n<net name="m" version="11"><layers>'
-    (HERE / "stateful.xml").write_text("\n".join([start, *layers, "</layers><edges>", *edges, "</edges></net>\n"]))
-    (HERE / "stateful.bin").write_bytes(blob)
+    save("stateful", layer("ScaledDotProductAttention", 13, inputs, "f32", HEADS, "logits", causal="true"))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ mod check;
 mod colour;
 mod compare;
 mod config;
+mod copies;
 mod demo;
 mod destination;
 mod folder;

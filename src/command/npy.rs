@@ -71,7 +71,11 @@ pub fn parse(file: &[u8]) -> Result<HostTensor, String> {
     }
     let DType::Plain(description) = header.dtype() else { return Err(unsupported("a record")) };
     if description.type_char() == TypeChar::Object {
-        return Err(format!("{}; it holds pickled objects", unsupported(&description.to_string())));
+        let advice = "if they are strings, save the array with `.astype(str)`";
+        return Err(format!(
+            "{}; it holds pickled objects: {advice}",
+            unsupported(&description.to_string())
+        ));
     }
     let layout = Layout::of(&description).ok_or_else(|| unsupported(&description.to_string()))?;
 
@@ -112,7 +116,7 @@ struct Layout {
 
 impl Layout {
     fn of(description: &TypeStr) -> Option<Self> {
-        use Element::{Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+        use Element::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
         let size = description.num_bytes().filter(|size| *size > 0)?;
         let sized = |all: &[Element]| all.iter().copied().find(|one| one.size() == Some(size));
         let (element, unit) = match description.type_char() {
@@ -120,6 +124,8 @@ impl Layout {
             TypeChar::Int => (sized(&[I8, I16, I32, I64])?, size),
             TypeChar::Uint => (sized(&[U8, U16, U32, U64])?, size),
             TypeChar::Float => (sized(&[F16, F32, F64])?, size),
+            // NumPy has no bfloat16, and saves that of `ml_dtypes` as two bytes of raw data.
+            TypeChar::RawData => (sized(&[BF16])?, size),
             TypeChar::ByteStr => (Element::String, 1),
             TypeChar::UnicodeStr => (Element::String, 4),
             _ => return None,
@@ -175,6 +181,10 @@ mod tests {
     fn scalars_empty_arrays_and_strings_are_read() {
         assert_eq!(parse(&file("|b1", "False", "()", &[1])).unwrap().bytes(), [1]);
         assert_eq!(parse(&file("|u1", "False", "(1L, 2L)", &[1, 2])).unwrap().shape(), [1, 2]);
+        for description in ["<V2", "|V2"] {
+            let tensor = parse(&file(description, "False", "(1,)", &[0x80, 0x3f])).unwrap();
+            assert_eq!((tensor.element(), tensor.bytes()), (Element::BF16, &[0x80, 0x3f][..]));
+        }
         assert_eq!(parse(&file("<f4", "True", "(0, 3)", &[])).unwrap().shape(), [0, 3]);
         assert_eq!(
             parse(&file(">U2", "False", "(1,)", &[0, 0, 0, 0xe9, 0, 0, 0, 0])).unwrap().strings(),
@@ -188,6 +198,8 @@ mod tests {
             (file("<f4", "False", "(2,)", &[0; 7]), "cut off"),
             (file("<f4", "False", "(99999999999, 99999999999)", &[]), "cut off"),
             (file("|O", "False", "(1,)", &[0; 8]), "its type, |O, is not supported"),
+            (file("|O", "False", "(1,)", &[0; 8]), "`.astype(str)`"),
+            (file("|V4", "False", "(1,)", &[0; 4]), "its type, |V4, is not supported"),
             (file("<f4", "False", "(-1,)", &[]), "no shape"),
             (file("<f4", "False", &format!("({})", "1,".repeat(65)), &[0; 4]), "over 64 axes"),
             (b"\x93NUMPY\x09\x00".to_vec(), "format 9"),

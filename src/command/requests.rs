@@ -9,18 +9,21 @@ use zip::ZipArchive;
 use super::npy;
 use crate::inference::{DataSet, has_extension};
 
-/// Every worker holds all the requests.
+/// They are all copied into a temporary file.
 const MOST_BYTES: u64 = 2 << 30;
 const MOST_FILES: usize = 100_000;
 
-/// `path` is one file, or a folder of them. Each request comes with the name of its file.
-pub fn read(path: &Path) -> Result<Vec<(String, DataSet)>, String> {
+/// `path` is one file, or a folder of them. Each request is read in its turn, and comes with the
+/// name of its file.
+pub fn read(
+    path: &Path,
+) -> Result<impl Iterator<Item = Result<(String, DataSet), String>>, String> {
     let mut room = MOST_BYTES;
-    let read = |file: PathBuf| match read_one(&file, &mut room) {
+    let read = move |file: PathBuf| match read_one(&file, &mut room) {
         Ok(set) => Ok((file.display().to_string(), set)),
         Err(why) => Err(format!("the request {} cannot be read: {why}", file.display())),
     };
-    files(path)?.into_iter().map(read).collect()
+    Ok(files(path)?.into_iter().map(read))
 }
 
 /// In an order that is the same on every machine.

@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::ValueEnum;
 
 use super::arguments::{Allocator, ModelOptions, RuntimeName};
-use super::{npy, requests};
+use super::{copies, npy};
 use crate::inference::{
     Format, LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm, has_extension,
 };
@@ -191,7 +191,7 @@ impl ModelOptions {
             model = model.input(name, data);
         }
         if let Some(path) = &self.requests {
-            model = model.requests(requests::read(path)?);
+            model = model.requests(copies::of_requests(path)?);
         }
         Ok(self.dims.iter().fold(model, |model, (name, sizes)| model.dim(name, sizes.clone())))
     }

@@ -1,5 +1,7 @@
 //! Tensors and their descriptions, in no runtime's terms. A repro is given a copy of this file.
 
+use std::borrow::Cow;
+
 use crate::inference::Result;
 
 /// The type of a tensor's elements.
@@ -150,7 +152,7 @@ impl TensorInfo {
 pub struct HostTensor {
     element: Element,
     shape: Vec<usize>,
-    bytes: Vec<u8>,
+    bytes: Cow<'static, [u8]>,
     strings: Vec<String>,
     pub(super) containers: Vec<Container>,
     pub(super) is_absent: bool,
@@ -178,6 +180,15 @@ impl HostTensor {
 
     /// A tensor of numbers or booleans. The bytes must fill the shape exactly.
     pub fn from_bytes(element: Element, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
+        Self::over(element, shape, bytes.into())
+    }
+
+    /// The same, over bytes that may be borrowed.
+    pub(crate) fn over(
+        element: Element,
+        shape: &[usize],
+        bytes: Cow<'static, [u8]>,
+    ) -> Result<Self> {
         let needed = element.size().and_then(|size| volume(shape)?.checked_mul(size));
         if needed != Some(bytes.len()) {
             return Err(format!(

@@ -15,6 +15,8 @@
 //! # leakproof::install!();
 //! ```
 
+#[cfg(all(test, feature = "cli"))]
+mod cure_tests;
 mod data;
 mod expression;
 mod feed;

@@ -195,7 +195,7 @@ impl Check {
             let dimensions = feed.dimensions.iter().map(|it| it.name.clone()).collect();
             let subject = Arc::new(Subject { runtime: Arc::new(model.runtime), material, feed });
             let declared = Api::declare(|api| operations::declare(api, &subject)).schema.operations;
-            let optional = ["vary_inputs", "generate"].map(str::to_owned);
+            let optional = ["vary_inputs", "generate", "run_failing"].map(str::to_owned);
             Ok(Outline {
                 dimensions,
                 operations: declared.into_iter().map(|it| it.name).chain(optional).collect(),

@@ -2,7 +2,8 @@
 //! of its inputs have no shape, and its test data.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Component, Path, PathBuf};
 
 use prost::Message;
 
@@ -87,6 +88,26 @@ struct Weight {
     shape: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     external: Vec<Entry>,
+    #[prost(int32, tag = "14")]
+    data_location: i32,
+}
+
+/// Where in another file a tensor's data is.
+struct Place<'a> {
+    file: &'a Path,
+    offset: u64,
+    length: Option<u64>,
+}
+
+impl Weight {
+    /// Its entries count only if it also says that its data is external.
+    fn place(&self) -> Option<Place<'_>> {
+        const EXTERNAL: i32 = 1;
+        let value = |key: &str| self.external.iter().find(|e| e.key == key).map(|e| &e.value);
+        let number = |key: &str| value(key)?.parse().ok();
+        let file = value("location").filter(|_| self.data_location == EXTERNAL)?.as_ref();
+        Some(Place { file, offset: number("offset").unwrap_or(0), length: number("length") })
+    }
 }
 
 #[derive(Message)]
@@ -171,11 +192,10 @@ pub(super) fn weight_sizes(bytes: &[u8]) -> Vec<usize> {
 fn find_weights(graph: &Graph, folder: &Path) -> std::result::Result<(), String> {
     let attributes = || graph.nodes.iter().flat_map(|node| &node.attributes);
     for weight in graph.weights.iter().chain(attributes().flat_map(|a| &a.weight)) {
-        let value = |key: &str| weight.external.iter().find(|e| e.key == key).map(|e| &e.value);
-        let number = |key: &str| value(key).and_then(|n| n.parse::<u64>().ok()).unwrap_or(0);
-        let Some(path) = value("location").map(|location| folder.join(location)) else { continue };
+        let Some(Place { file, offset, length }) = weight.place() else { continue };
+        let path = folder.join(file);
         let why = match fs::metadata(&path) {
-            Ok(file) if file.len() >= number("offset").saturating_add(number("length")) => continue,
+            Ok(file) if file.len() >= offset.saturating_add(length.unwrap_or(0)) => continue,
             Ok(_) => "is cut off, or is a Git LFS pointer: download it again",
             Err(_) => "is missing: put it beside the model",
         };
@@ -198,17 +218,42 @@ fn numbered(folder: &Path, prefix: &str, suffix: &str) -> Vec<PathBuf> {
 /// The inputs in each `test_data_set_N` in a folder, with the names that the tensors have.
 pub(super) fn test_data(folder: &Path) -> std::result::Result<Vec<DataSet>, String> {
     let read = |path: PathBuf| {
-        read_tensor(&path)
+        read_tensor(&path, folder)
             .map_err(|why| format!("its test data {} cannot be used: {why}", path.display()))
     };
     let sets = numbered(folder, "test_data_set_", "").into_iter();
     sets.map(|set| numbered(&set, "input_", ".pb").into_iter().map(read).collect()).collect()
 }
 
-fn read_tensor(path: &Path) -> Result<(Option<String>, HostTensor)> {
-    let tensor = Tensor::decode(&fs::read(path)?[..]).ok().filter(|tensor| tensor.element != 0);
-    let tensor = tensor.ok_or("it is not a tensor")?;
+fn read_tensor(path: &Path, models_folder: &Path) -> Result<(Option<String>, HostTensor)> {
+    let bytes = fs::read(path)?;
+    let tensor = Tensor::decode(&bytes[..]).ok().filter(|tensor| tensor.element != 0);
+    let mut tensor = tensor.ok_or("it is not a tensor")?;
+    if let Some(place) = Weight::decode(&bytes[..])?.place() {
+        let shown = place.file.display();
+        let data = read_external(&place, &[path.parent().unwrap_or(path), models_folder], &tensor);
+        tensor.little_endian = data.map_err(|why| format!("its external file {shown} {why}"))?;
+    }
     Ok((Some(tensor.name.clone()).filter(|name| !name.is_empty()), to_host(tensor)?))
+}
+
+/// From the first of the folders that has the file. As ONNX asks, it must lie within that folder,
+/// or a model from a stranger could have any file of the user's copied into a repro.
+fn read_external(place: &Place<'_>, folders: &[&Path], tensor: &Tensor) -> Result<Vec<u8>> {
+    if !place.file.components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir)) {
+        return Err("is outside its folder".into());
+    }
+    let path = folders.iter().map(|folder| folder.join(place.file)).find(|path| path.is_file());
+    let mut file = fs::File::open(path.ok_or("is missing")?)?;
+    let size = Element::from_onnx(tensor.element)?.size().unwrap_or(0) as u64;
+    let len = tensor.shape.iter().fold(size, |len, axis| len.saturating_mul(*axis));
+    if file.metadata()?.len() < place.offset.saturating_add(len) {
+        return Err("is cut off".into());
+    }
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(place.offset))?;
+    file.take(len).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn to_host(tensor: Tensor) -> Result<HostTensor> {

@@ -23,6 +23,9 @@ mod soak;
 #[cfg(test)]
 mod tests;
 
+#[cfg(all(test, feature = "cli"))]
+pub(crate) use memory::cures::of_the_allocator as allocators_cures;
+
 use std::time::Duration;
 
 pub(crate) use saved::Store;

@@ -18,6 +18,8 @@ pub(crate) use launch::Workers;
 pub(crate) use processes::Processes;
 pub(crate) use run::{Leg, Run, Runs};
 pub(crate) use timer::{Clock, FOREVER, SystemClock, Timer};
+#[cfg(feature = "cli")]
+pub(crate) use turn::in_parent_only;
 #[cfg(any(feature = "cli", feature = "ffi"))]
 pub(crate) use turn::is_worker;
 pub(crate) use turn::{Caller, ParentTurn, Turn, compute_within, take_turn};

@@ -171,3 +171,16 @@ pub(crate) fn compute_within<T: Serialize + DeserializeOwned>(
         }
     }
 }
+
+/// Runs `body` in the parent alone, and gives its result to the workers too.
+#[cfg(feature = "cli")]
+#[track_caller]
+pub(crate) fn in_parent_only<T: Serialize + DeserializeOwned>(
+    body: impl FnOnce() -> Result<T, String>,
+) -> Result<T, String> {
+    match take_turn(Caller::in_rust(None)?, Location::caller(), 0)? {
+        Turn::Earlier(result) => result,
+        Turn::Parent(turn) => turn.finish(body()),
+        Turn::Worker(_) => Err("no worker is started for this step".into()),
+    }
+}

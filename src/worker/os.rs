@@ -29,7 +29,7 @@ pub(crate) fn exit_at_once_with(status: i32) -> ! {
 }
 
 fn with_descriptor<R>(descriptor: RawFd, body: impl FnOnce(BorrowedFd<'_>) -> R) -> R {
-    // SAFETY: the callers only read or set a flag, which fails harmlessly if it is not open.
+    // SAFETY: the callers only map it, or read or set a flag, which fails harmlessly if it is not open.
     body(unsafe { BorrowedFd::borrow_raw(descriptor) })
 }
 
@@ -42,6 +42,17 @@ pub(crate) fn set_close_on_exec(descriptor: RawFd, closes: bool) {
 pub(crate) fn keep_open_in_children(file: &impl AsRawFd) {
     set_close_on_exec(file.as_raw_fd(), false);
     super::inherited::SHAREABLE.insert(file.as_raw_fd());
+}
+
+/// The first `len` bytes of a file that has as many, and that nobody writes to any more.
+#[cfg(feature = "cli")]
+pub(crate) fn map_for_good(descriptor: RawFd, len: usize) -> std::io::Result<&'static [u8]> {
+    use rustix::mm::{MapFlags, ProtFlags, mmap};
+    // SAFETY: the kernel chooses the place, and the mapping is never changed or removed.
+    with_descriptor(descriptor, |file| unsafe {
+        let start = mmap(std::ptr::null_mut(), len, ProtFlags::READ, MapFlags::PRIVATE, file, 0)?;
+        Ok(std::slice::from_raw_parts(start.cast(), len))
+    })
 }
 
 /// `None` if the descriptor is not open.

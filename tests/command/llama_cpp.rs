@@ -204,7 +204,10 @@ fn a_model_with_no_blocks_aborts_and_so_does_its_repro() {
     folder.write("damaged.trace", trace);
     let results = folder.results(&format!("replay damaged.trace {LLAMA} --repro out"), 1);
     let found = &results[0]["findings"][0];
-    assert!(found["kind"] == "crash" && found["stack"].to_string().contains("load_hparams"), "{found:#}");
+    assert!(
+        found["kind"] == "crash" && found["stack"].to_string().contains("load_hparams"),
+        "{found:#}"
+    );
 
     let mut cargo = Command::new(env!("CARGO"));
     let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");

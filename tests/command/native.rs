@@ -89,6 +89,32 @@ fn onnxruntime_is_given_the_real_data() {
     folder.run(&format!("{check} --input to=to.npy"), 0);
 }
 
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn onnxruntime_grows_with_each_run_that_it_profiles_and_leaves_no_file() {
+    let (folder, check) =
+        (Folder::new(), format!("check mlp.onnx {ORT} {SHORTEST} --only run --dim n=1"));
+    folder.run(&format!("{check} --option enable_profiling=False"), 0);
+    let results = folder.results(&format!("{check} --option enable_profiling=true"), 1);
+    for found in results[0]["findings"].as_array().unwrap() {
+        assert!(found["kind"] == "growth" && found["holder"]["root"] == "session0", "{found:#}");
+    }
+    let mut files = std::fs::read_dir(&folder.0).unwrap().map(|entry| entry.unwrap().path());
+    assert!(!files.any(|path| path.extension().is_some_and(|it| it == "json")));
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn onnxruntime_is_given_no_entry_that_it_would_ignore() {
+    let (folder, check) = (Folder::new(), format!("check mlp.onnx {ORT} {SHORTEST} --only load"));
+    let known = "--option session.disable_prepacking=1 --option session.intra_op.allow_spinning=0";
+    folder.run(&format!("{check} {known} --option graph_optimization_level=ORT_ENABLE_LAYOUT"), 0);
+    for key in ["session.disable_prepack", "session.disable_pre_packing", "optimization."] {
+        let cause = format!("does not know the option `{key}`");
+        assert_refused(&folder, &[(&format!("{check} {known} --option {key}=1"), &cause)]);
+    }
+}
+
 fn with_module() -> Folder {
     let folder = Folder::new();
     folder.write("mlp.so", std::fs::read("target/runtimes/tvm/mlp.so").unwrap());

@@ -35,6 +35,11 @@ pub fn node(operator: &str, inputs: &[&str]) -> Vec<u8> {
     field(1, [inputs, field(2, "y"), field(4, operator)].concat())
 }
 
+pub fn cast_to_float(input: &str) -> Vec<u8> {
+    let to = field(5, [field(1, "to"), number(3, FLOAT), number(20, 2)].concat());
+    field(1, [field(1, input), field(2, "y"), field(4, "Cast"), to].concat())
+}
+
 /// A model whose output is a tensor of floats.
 pub fn graph(parts: &[Vec<u8>]) -> Vec<u8> {
     model(parts, field(2, field(1, number(1, FLOAT))))
@@ -53,11 +58,22 @@ pub fn reshape() -> Vec<u8> {
     graph(&[node("Reshape", &["x", "to"]), input("x", FLOAT, &["6"]), input("to", INT64, &["2"])])
 }
 
-pub fn with_weights_in(file: &str) -> Vec<u8> {
+/// The fields of a tensor whose 8 bytes are at `offset` in a file, but not the one that says so.
+pub fn stored_in(file: &str, offset: &str) -> Vec<u8> {
     let entry = |key, value| field(13, [field(1, key), field(2, value)].concat());
-    let place =
-        [entry("location", file), entry("offset", "0"), entry("length", "8"), number(14, 1)];
-    let weight = field(5, [number(1, 2), number(2, FLOAT), field(8, "w"), place.concat()].concat());
+    [entry("location", file), entry("offset", offset), entry("length", "8")].concat()
+}
+
+/// A tensor's field `data_location`, set to `EXTERNAL`.
+pub const IS_EXTERNAL: [u8; 2] = [14 << 3, 1];
+
+pub fn with_weights_in(file: &str) -> Vec<u8> {
+    with_weights(&[&stored_in(file, "0")[..], &IS_EXTERNAL].concat())
+}
+
+/// It adds two floats, which these fields give.
+pub fn with_weights(data: &[u8]) -> Vec<u8> {
+    let weight = field(5, [&number(1, 2), &number(2, FLOAT), &field(8, "w"), data].concat());
     graph(&[node("Add", &["x", "w"]), weight, input("x", FLOAT, &["n", "2"])])
 }
 

@@ -56,7 +56,14 @@ impl Library {
         let api = self.api;
         let (with, run_options) = (options.for_session(self)?, options.for_run(self)?);
         // SAFETY: a session copies its options, so they may be released before it.
-        let object = Owned(unsafe { api.get(|out| create(with.0, out)) }?, api.ReleaseSession());
+        let object = unsafe { api.get(|out| create(with.0, out)) }.map_err(|error| match error
+            .to_string()
+            .contains("is not a registered function/op")
+        {
+            true => format!("{error}; give its library with `--extension LIBRARY`").into(),
+            false => error,
+        })?;
+        let object = Owned(object, api.ReleaseSession());
         let (mut inputs, outputs) =
             (self.names(&object, self.inputs())?, self.names(&object, self.outputs())?);
         if !options.with_data.is_empty() {

@@ -137,7 +137,15 @@ impl Core {
     }
 
     fn model(&self, read: impl FnOnce(*mut Object) -> Status) -> Result<Model> {
-        Ok(Model(Owned(self.0.get(read)?, self.0.ov.model_free), self.clone()))
+        let model = self.0.get(read).map_err(|error| {
+            // The first is of its own format, and the second of any other.
+            let signs = ["unsupported opset", "No conversion rule found"];
+            match signs.iter().any(|sign| error.to_string().contains(sign)) {
+                true => format!("for an operator that OpenVINO lacks, give its library with `--extension LIBRARY`: {error}").into(),
+                false => error,
+            }
+        })?;
+        Ok(Model(Owned(model, self.0.ov.model_free), self.clone()))
     }
 }
 

@@ -79,7 +79,7 @@ impl Runtime for Tvm {
             option: (ALLOCATOR, "naive"),
             purpose: "free each buffer, and keep no pool",
             python: r#"vm = tvm.relax.VirtualMachine(module, tvm.cpu(), memory_cfg="naive")"#,
-            c: r#"vm->GetFunction("vm_initialization").value()(kDLCPU, 0, /* kNaive */ 1);"#,
+            c: r#"vm->GetFunction("vm_initialization").value()(kDLCPU, 0, /* kNaive */ 1); // C++"#,
         }]
     }
 

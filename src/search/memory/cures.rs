@@ -35,7 +35,7 @@ fn of_the_subject(lab: &Lab<'_>) -> Vec<(Variant, Setting)> {
     (0..).map(Variant::Setting).zip(lab.schema.settings.iter().cloned()).collect()
 }
 
-fn of_the_allocator() -> Vec<(Variant, Setting)> {
+pub(crate) fn of_the_allocator() -> Vec<(Variant, Setting)> {
     let setting = |texts: [&str; 4]| {
         let [name, purpose, python, c] = texts.map(str::to_owned);
         Setting { name, purpose, python, c, excludes: None }

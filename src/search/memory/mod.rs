@@ -5,7 +5,7 @@
 //! shapes, and from the runs of the search. With `max_retained` a mark above it is a finding
 //! ([`gate`]). Settings are then tried on whatever is kept, and on whatever grows ([`cures`]).
 
-mod cures;
+pub(super) mod cures;
 mod gate;
 mod survey;
 mod trial;
