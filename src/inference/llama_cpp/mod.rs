@@ -28,7 +28,7 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     file: "libllama.so",
     variable: "LLAMA_LIBRARY_PATH",
     package: ("llama_cpp", "lib"),
-    install: "conda install -c conda-forge 'llama.cpp=9222=cpu*'",
+    install: "pip install llama-cpp-python==0.3.38",
     upgrade: None,
 };
 

@@ -27,7 +27,8 @@ const WHEREABOUTS: Whereabouts = Whereabouts {
     install: "pip install --no-deps openvino",
     upgrade: Some(
         "wheels before 2024.3 have no C library. Run `pip install --no-deps 'openvino>=2024.3'`, or \
-         get an older release with `conda install -c conda-forge openvino=2024.0`",
+         get an older release with `conda install -c conda-forge \
+         libopenvino-{intel-cpu-plugin,ir-frontend,onnx-frontend}=2024.0`",
     ),
 };
 
