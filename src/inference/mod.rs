@@ -32,6 +32,7 @@ mod locate;
 mod model;
 #[cfg(feature = "_native")]
 mod native;
+mod never_runs;
 #[cfg(feature = "_onnx")]
 mod onnx;
 #[cfg(feature = "onnxruntime")]
@@ -44,6 +45,8 @@ mod partial;
 mod probe;
 mod repro;
 mod source;
+#[cfg(feature = "_onnx")]
+mod test_data;
 #[cfg(feature = "tract")]
 mod tract;
 #[cfg(feature = "tvm")]

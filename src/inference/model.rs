@@ -9,13 +9,13 @@ use std::sync::Arc;
 use super::data::Data;
 use super::operations::{self, Subject};
 use super::source::Source;
-use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, partial, probe, repro};
+use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, never_runs, partial, probe, repro};
 use crate::report::Dimension;
-use crate::schema::{Schema, Setting, Signature};
+use crate::schema::{Schema, Setting};
 use crate::subject::{SystemClock, compute_within};
 use crate::trace::{Provenance, Recipes};
 use crate::worker::Declaration;
-use crate::{Api, Check, Outcome, Profile, Report};
+use crate::{Api, Check, Profile, Report};
 
 /// A model, the runtime to check it on, and the sizes to try. Give it to [`Check::run_model`].
 #[derive(Debug)]
@@ -119,21 +119,6 @@ impl<R> Prepared<R> {
     }
 }
 
-/// Such a model may have findings, and is never clean.
-fn say_that_it_never_ran(report: &mut Report, why: &str) {
-    if report.outcome == Outcome::Findings {
-        report
-            .warnings
-            .push(format!("only its loading and its failures were searched, since {why}"));
-    } else {
-        let growing = report.suspects.first().map(|it| format!("a suspect in:\n{}", it.trace));
-        let found = growing.as_deref().unwrap_or("no finding");
-        let error = format!("{why}. A search of its loading and its failures has {found}");
-        report.error.get_or_insert(error);
-        report.outcome = Outcome::Error;
-    }
-}
-
 impl Check {
     /// Checks a model on its runtime, with the standard operations.
     #[track_caller]
@@ -160,8 +145,8 @@ impl Check {
             report.coverage.dimensions =
                 dimensions.map(|it| Dimension::new(&it.name, it.sizes)).collect();
             report.coverage.held = subject.feed.held();
-            report.warnings.extend(partial::never_run(&subject.feed));
-            subject.feed.failure.iter().for_each(|why| say_that_it_never_ran(report, why));
+            report.warnings.extend(partial::unused_signatures(&subject.feed));
+            subject.feed.failure.iter().for_each(|why| never_runs::conclude(report, why));
             if let Some(memory) = &mut report.memory {
                 let dear = subject.feed.dimensions.iter().filter(|it| it.is_dear);
                 memory.cut_short = dear.map(|it| it.name.clone()).collect();
@@ -243,7 +228,7 @@ impl Check {
         add_variants(&mut api, &subject);
         leave_out_all_but(&mut api.schema, &only)?;
         if let Some(why) = &subject.feed.failure {
-            let left_out = leave_out_what_needs_a_run(&mut api.schema);
+            let left_out = never_runs::leave_out_what_needs_a_run(&mut api.schema);
             if settings.soak.is_some() || only.iter().any(|it| left_out.contains(&it.trim().into()))
             {
                 return Err(why.clone());
@@ -285,19 +270,4 @@ pub(crate) fn leave_out_all_but(schema: &mut Schema, names: &[String]) -> Result
         operation.is_left_out = !names.is_empty() && !kept.contains(&index);
     }
     Ok(())
-}
-
-/// Returns the names of those operations.
-fn leave_out_what_needs_a_run(schema: &mut Schema) -> Vec<String> {
-    let run = schema.operations.iter().find(|operation| operation.name == "run");
-    let outputs = run.map(|run| run.makes.clone()).unwrap_or_default();
-    let needs_a_run = |operation: &&mut Signature| {
-        let taken = operation.handles().map(|(_, kind, _)| kind);
-        taken.chain(operation.makes.iter().copied()).any(|kind| outputs.contains(&kind))
-    };
-    let leave_out = |operation: &mut Signature| {
-        operation.is_left_out = true;
-        operation.name.clone()
-    };
-    schema.operations.iter_mut().filter(needs_a_run).map(leave_out).collect()
 }

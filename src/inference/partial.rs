@@ -47,7 +47,7 @@ pub(super) fn runs(feed: &Feed, data: &Data) -> Vec<PartialRun> {
 }
 
 /// A warning for each signature that no request has inputs for.
-pub(super) fn never_run(feed: &Feed) -> Vec<String> {
+pub(super) fn unused_signatures(feed: &Feed) -> Vec<String> {
     let is_never_given =
         |input: &Input| !input.given.is_empty() && input.given.iter().all(Option::is_none);
     let warning = |name: &String| {

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use super::Format;
 use super::data::Data;
+use super::{Format, TensorInfo};
 use crate::worker;
 
 /// A GGUF file is mapped by its runtime, and may be larger than memory. Up to this size it is also
@@ -48,6 +48,19 @@ impl Material {
             (Format::Onnx, Some(bytes)) => super::onnx::input_that_is_no_tensor(bytes),
             _ => None,
         }
+    }
+
+    /// The first input that the user has data for, and that only the file has: one with a default.
+    pub fn overridden_input(&self, format: Format, signature: &[TensorInfo]) -> Option<&String> {
+        let names = self.data.sets.iter().flatten().flat_map(|(name, _)| name);
+        let mut unknown = names.filter(|name| signature.iter().all(|info| info.name != **name));
+        let name = unknown.next().filter(|_| !self.data.is_test_data())?;
+        let in_the_file: Vec<String> = match (format.of_file(&self.path), &self.bytes) {
+            #[cfg(feature = "_onnx")]
+            (Format::Onnx, Some(bytes)) => super::onnx::input_names(bytes),
+            _ => Vec::new(),
+        };
+        in_the_file.contains(name).then_some(name)
     }
 
     /// The lengths of the weights' axes, where the format is one that is read here.
@@ -110,7 +123,7 @@ fn read_onnx(material: &mut Material, wants_test_data: bool) -> Result<(), Strin
     // The test data of a sequence or a map is in a format of its own, so those are made up.
     if wants_test_data && super::onnx::input_that_is_no_tensor(bytes).is_none() {
         material.data =
-            Data { sets: super::onnx::test_data(folder)?, origin: super::data::Origin::TestData };
+            Data { sets: super::test_data::read(folder)?, origin: super::data::Origin::TestData };
     }
     Ok(())
 }

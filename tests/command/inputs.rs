@@ -119,3 +119,14 @@ fn requests_are_read_once_and_by_no_worker() {
     let kinds = std::iter::from_fn(|| events.next().ok().map(|event| event.events()));
     assert_eq!(kinds.filter(|kind| kind.contains(inotify::ReadFlags::OPEN)).count(), 1);
 }
+
+#[test]
+fn tract_cannot_override_a_default_and_says_what_can() {
+    let (folder, w) = (Folder::new(), onnx::input("w", FLOAT, &["2"]));
+    let weight = onnx::field(5, [onnx::tensor(FLOAT, 2, &[0; 8]), onnx::field(8, "w")].concat());
+    folder.write("model.onnx", onnx::graph(&[onnx::node("Relu", &["w"]), weight, w]));
+    folder.write("w.npy", npy("<f4", "(2,)", &[0; 8]));
+    let cause =
+        "takes `w`, which has a default, for a constant: leave its data out, or pass `--runtime";
+    assert_refused(&folder, &[("check model.onnx --input w=w.npy", cause)]);
+}

@@ -44,6 +44,12 @@ fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<T
     }
     let model = runtime.load(&material.path).map_err(failure("it does not load as a model"))?;
     let mut signature = runtime.inputs(&model).map_err(failure("its inputs cannot be made"))?;
+    if let Some(name) = material.overridden_input(R::FORMAT, &signature) {
+        let advice = if R::TAKES_CONTAINERS { "" } else { ", or pass `--runtime onnxruntime`" };
+        return Err(format!(
+            "this runtime takes `{name}`, which has a default, for a constant: leave its data out{advice}"
+        ));
+    }
     let unranked = material.unranked_inputs(R::FORMAT);
     for info in signature.iter_mut().filter(|info| info.shape.len() == info.containers.len()) {
         info.is_of_any_rank |= unranked.contains(&info.name);
@@ -105,9 +111,10 @@ pub(super) fn probe<R: Runtime>(
             found = find_smallest(&mut trials, given).or(found);
         }
     }
-    // Sizes or data of the user's that do not run are a mistake to hear of at once.
-    let is_ours =
-        given.is_empty() && (material.data.sets.is_empty() || material.data.is_test_data());
+    // Sizes or data of the user's that do not run are a mistake to hear of at once. A compiled
+    // module has no shapes but the user's.
+    let has_no_data = material.data.sets.is_empty() || material.data.is_test_data();
+    let is_ours = given.is_empty() && has_no_data && R::FORMAT != Format::SharedLibrary;
     let is_free = match found {
         Err(why) if is_ours => return Ok(whole(Feed { failure: Some(why), ..trials.feed })),
         found => found?,
