@@ -5,6 +5,7 @@
 
 use std::process::Command;
 
+use leakproof::inference::{HostTensor, OpenVino, Runtime};
 use serde_json::Value;
 
 use crate::bad_input::assert_refused;
@@ -126,7 +127,6 @@ fn a_wrong_option_or_model_is_refused() {
         &[
             (&format!("{check} --option CACHE_ENCRYPTION_CALLBACKS=1"), "cannot be given as"),
             (&format!("{check} custom_op.onnx"), "my.Foo"),
-            (&format!("{check} strings.onnx"), "`x`: strings"),
             (&format!("{check} sum.xml"), "it does not load as a model"),
         ],
     );
@@ -180,4 +180,24 @@ fn a_models_state_is_reset_for_each_run_and_its_beam_is_valid() {
     folder.write("runs.trace", trace);
     let results = folder.results(&format!("replay runs.trace stateful.xml {REPLAY}"), 0);
     assert_eq!(results[0]["coverage"]["held"], serde_json::json!(["beam_idx=0"]));
+}
+
+#[test]
+#[ignore = "needs OpenVINO, also 2023"]
+fn strings_of_any_length_go_through_a_run_but_not_in_2023() {
+    let tensor = |texts: &[&str]| {
+        HostTensor::from_strings(&[texts.len()], texts.iter().map(|it| (*it).into()).collect())
+            .unwrap()
+    };
+    let texts = ["", "é", "a text that is too long to lie within its std::string"];
+    let runtime = OpenVino::new();
+    let mut session = runtime.open(&runtime.load("models/strings.onnx".as_ref()).unwrap()).unwrap();
+    let outputs = runtime.run(&mut session, &[&runtime.tensor(&tensor(&texts)).unwrap()]).unwrap();
+    assert_eq!(runtime.copy_to_host(&outputs[0]).unwrap(), tensor(&texts.repeat(2)));
+    assert_eq!(runtime.copy_to_host(&runtime.tensor(&tensor(&[])).unwrap()).unwrap(), tensor(&[]));
+
+    let old = OpenVino::new().library(std::env::var("OPENVINO_2023_LIBRARY_PATH").unwrap());
+    assert!(old.tensor(&tensor(&texts)).unwrap_err().to_string().contains("2025.2 or later"));
+    let extended = format!("check mlp.onnx {OPENVINO} {} --extension mlp.onnx", old_library());
+    assert_refused(&Folder::new(), &[(&extended, "an extension needs OpenVINO 2025.2 or later")]);
 }
