@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Result;
 use super::trials::Trials;
-use crate::inference::Runtime;
-use crate::inference::feed::Dimension;
+use crate::inference::feed::{Dimension, Feed, Input};
+use crate::inference::{Container, Runtime};
 use crate::meter::process;
 use crate::render::bytes;
 use crate::schema::SizeRange;
@@ -23,6 +23,10 @@ const FIRST_STEP: usize = 16;
 
 /// The largest batch, for a model whose other dimensions give it shapes enough.
 const LARGEST_BATCH: usize = 32;
+
+/// A map holds the features of one row. Its length is seldom that of any tensor, and each entry costs
+/// allocations of its own.
+const LARGEST_MAP: usize = 128;
 
 /// A model that refuses no size is taken to have this many, however short the horizon is.
 const ENOUGH_SIZES: usize = 5120;
@@ -123,6 +127,7 @@ pub(super) fn find_high_ends<R: Runtime>(
             // Nobody serves thousands of rows at once where a few are dear.
             endless = endless.min(LARGEST_BATCH.max(range.high * 8));
         }
+        let most = most_for(&trials.feed, index, most);
         let is_enough = range.count() > 1 && range.high >= range.floor(most * range.step);
         let dimension = &mut trials.feed.dimensions[index];
         dimension.sizes.uncut =
@@ -130,6 +135,12 @@ pub(super) fn find_high_ends<R: Runtime>(
         dimension.is_dear = is_dear;
     }
     Ok(())
+}
+
+fn most_for(feed: &Feed, dimension: usize, most: usize) -> usize {
+    let is_map = |input: &&Input| matches!(input.containers.last(), Some(Container::Map(_)));
+    let mut lengths = feed.inputs.iter().filter(is_map).filter_map(|input| input.axes.last());
+    if lengths.any(|axis| axis.dimensions() == [&dimension]) { most.min(LARGEST_MAP) } else { most }
 }
 
 /// Doubles these dimensions in turn, up to `most` steps, with all others at their low ends. So each
@@ -146,6 +157,7 @@ fn grow_together<R: Runtime>(
     let (kept_before, mut cut) = (trials.kept, Vec::new());
     while let Some(index) = growing.pop_front() {
         let (mut larger, range) = (sizes.clone(), trials.feed.dimensions[index].sizes);
+        let most = most_for(&trials.feed, index, most);
         let mut most = range.floor(most.saturating_mul(range.step));
         let doubled = (sizes[index] * 2).max(FIRST_STEP).max(sizes[index] + range.step);
         larger[index] = range.floor(doubled).min(most);
