@@ -144,7 +144,10 @@ def loop_strings(seed: int) -> None:
 
 
 def map_input(seed: int) -> None:
-    assert check(MODELS / "awkward/containers/maps.onnx", seed)["outcome"] == "clean"
+    result = check(MODELS / "awkward/containers/maps.onnx", seed)
+    # ONNX Runtime keeps a little of some damaged copies of this model, in a plain loop too.
+    assert result["outcome"] in ("clean", "findings") and not result["reasons"]
+    assert all("load_damaged" in it["trace"] and "run" not in it["trace"] for it in result["findings"])
 
 
 def two_signatures(seed: int) -> None:
