@@ -58,6 +58,13 @@ impl Data {
         self.sets.len() > 1 || self.file(0).is_some()
     }
 
+    /// The first name in the user's own data that is none of these inputs.
+    pub fn unknown_name(&self, signature: &[TensorInfo]) -> Option<&String> {
+        let sets = self.sets.iter().filter(|_| !self.is_test_data());
+        let mut names = sets.flatten().flat_map(|(name, _)| name);
+        names.find(|name| signature.iter().all(|info| info.name != **name))
+    }
+
     /// For each set, the position in it of each of the model's inputs.
     pub fn positions(&self, signature: &[TensorInfo]) -> Result<Vec<Vec<Option<usize>>>> {
         let of_set = |(index, set): (usize, &DataSet)| {

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use prost::Message;
 
+use super::source::DeclaredInput;
+
 // Each message has only the fields that are needed. The rest are passed over.
 
 #[derive(Message)]
@@ -135,27 +137,18 @@ pub(super) fn vet(bytes: &[u8], folder: &Path) -> Result<(), String> {
     }
 }
 
-fn inputs(bytes: &[u8]) -> impl Iterator<Item = Input> {
-    Model::decode(bytes).ok().and_then(|model| model.graph).into_iter().flat_map(|it| it.inputs)
+fn declared(input: &Input) -> DeclaredInput {
+    let of = input.of.as_ref();
+    DeclaredInput {
+        name: String::from_utf8_lossy(&input.name).into_owned(),
+        is_container: of.is_some_and(|it| it.tensor.is_none()),
+        is_unranked: of.and_then(Type::innermost).is_some_and(|it| it.shape.is_none()),
+    }
 }
 
-pub(super) fn unranked_inputs(bytes: &[u8]) -> Vec<String> {
-    let unranked = inputs(bytes).filter_map(|input| {
-        let is_unranked = input.of?.innermost()?.shape.is_none();
-        is_unranked.then(|| String::from_utf8_lossy(&input.name).into_owned())
-    });
-    unranked.collect()
-}
-
-/// Also those that have a default.
-pub(super) fn input_names(bytes: &[u8]) -> Vec<String> {
-    inputs(bytes).map(|input| String::from_utf8_lossy(&input.name).into_owned()).collect()
-}
-
-/// The name of the first input that is a map, a sequence or optional.
-pub(super) fn input_that_is_no_tensor(bytes: &[u8]) -> Option<String> {
-    let found = inputs(bytes).find(|input| input.of.as_ref().is_some_and(|it| it.tensor.is_none()));
-    Some(String::from_utf8_lossy(&found?.name).into_owned())
+pub(super) fn inputs(bytes: &[u8]) -> Vec<DeclaredInput> {
+    let graph = Model::decode(bytes).ok().and_then(|model| model.graph);
+    graph.iter().flat_map(|graph| &graph.inputs).map(declared).collect()
 }
 
 /// The length of each axis of each weight.

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
+use super::Format;
 use super::data::Data;
-use super::{Format, TensorInfo};
 use crate::worker;
 
 /// A GGUF file is mapped by its runtime, and may be larger than memory. Up to this size it is also
@@ -30,37 +30,24 @@ pub(super) struct Material {
     pub nameless: Option<File>,
 }
 
+/// An input as the model's file has it, with what a runtime may not tell of it.
+#[cfg_attr(not(feature = "_onnx"), allow(dead_code))]
+pub(super) struct DeclaredInput {
+    pub name: String,
+    /// Whether it is a map, a sequence or optional.
+    pub is_container: bool,
+    /// Whether it has no shape, which a runtime may not tell from that of a scalar.
+    pub is_unranked: bool,
+}
+
 impl Material {
-    /// The inputs that the file gives no shape for. A runtime may not tell those from scalars.
-    pub fn unranked_inputs(&self, format: Format) -> Vec<String> {
+    /// Also those that have a default. There are none unless the format is one that is read here.
+    pub fn declared_inputs(&self, format: Format) -> Vec<DeclaredInput> {
         match (format.of_file(&self.path), &self.bytes) {
             #[cfg(feature = "_onnx")]
-            (Format::Onnx, Some(bytes)) => super::onnx::unranked_inputs(bytes),
+            (Format::Onnx, Some(bytes)) => super::onnx::inputs(bytes),
             _ => Vec::new(),
         }
-    }
-
-    /// The first input that is a map, a sequence or optional. A runtime that has none of those may
-    /// not tell.
-    pub fn input_that_is_no_tensor(&self, format: Format) -> Option<String> {
-        match (format.of_file(&self.path), &self.bytes) {
-            #[cfg(feature = "_onnx")]
-            (Format::Onnx, Some(bytes)) => super::onnx::input_that_is_no_tensor(bytes),
-            _ => None,
-        }
-    }
-
-    /// The first input that the user has data for, and that only the file has: one with a default.
-    pub fn overridden_input(&self, format: Format, signature: &[TensorInfo]) -> Option<&String> {
-        let names = self.data.sets.iter().flatten().flat_map(|(name, _)| name);
-        let mut unknown = names.filter(|name| signature.iter().all(|info| info.name != **name));
-        let name = unknown.next().filter(|_| !self.data.is_test_data())?;
-        let in_the_file: Vec<String> = match (format.of_file(&self.path), &self.bytes) {
-            #[cfg(feature = "_onnx")]
-            (Format::Onnx, Some(bytes)) => super::onnx::input_names(bytes),
-            _ => Vec::new(),
-        };
-        in_the_file.contains(name).then_some(name)
     }
 
     /// The lengths of the weights' axes, where the format is one that is read here.
@@ -120,10 +107,11 @@ fn read_onnx(material: &mut Material, wants_test_data: bool) -> Result<(), Strin
     let bytes = material.bytes.as_deref().unwrap_or_default();
     let folder = material.path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     super::onnx::vet(bytes, folder)?;
+    let folders = if wants_test_data { super::test_data::folders(folder) } else { Vec::new() };
     // The test data of a sequence or a map is in a format of its own, so those are made up.
-    if wants_test_data && super::onnx::input_that_is_no_tensor(bytes).is_none() {
-        material.data =
-            Data { sets: super::test_data::read(folder)?, origin: super::data::Origin::TestData };
+    if !folders.is_empty() && !super::onnx::inputs(bytes).iter().any(|input| input.is_container) {
+        let sets = super::test_data::read(&folders, folder)?;
+        material.data = Data { sets, origin: super::data::Origin::TestData };
     }
     Ok(())
 }

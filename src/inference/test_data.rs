@@ -46,14 +46,23 @@ fn numbered(folder: &Path, prefix: &str, suffix: &str) -> Vec<PathBuf> {
     found.into_iter().map(|(_, path)| path).collect()
 }
 
-/// The inputs in each `test_data_set_N` in a folder, with the names that the tensors have.
-pub(super) fn read(folder: &Path) -> std::result::Result<Vec<DataSet>, String> {
+pub(super) fn folders(models_folder: &Path) -> Vec<PathBuf> {
+    numbered(models_folder, "test_data_set_", "")
+}
+
+/// The inputs in each of those folders, with the names that the tensors have.
+pub(super) fn read(
+    folders: &[PathBuf],
+    models_folder: &Path,
+) -> std::result::Result<Vec<DataSet>, String> {
     let read = |path: PathBuf| {
-        read_tensor(&path, folder)
+        read_tensor(&path, models_folder)
             .map_err(|why| format!("its test data {} cannot be used: {why}", path.display()))
     };
-    let sets = numbered(folder, "test_data_set_", "").into_iter();
-    sets.map(|set| numbered(&set, "input_", ".pb").into_iter().map(read).collect()).collect()
+    folders
+        .iter()
+        .map(|set| numbered(set, "input_", ".pb").into_iter().map(read).collect())
+        .collect()
 }
 
 fn read_tensor(path: &Path, models_folder: &Path) -> Result<(Option<String>, HostTensor)> {

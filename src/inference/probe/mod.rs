@@ -15,7 +15,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::feed::Feed;
-use super::source::Material;
+use super::source::{DeclaredInput, Material};
 use super::{Dim, Format, Outline, Runtime, TensorInfo, explain};
 use crate::meter::{self, rust_heap};
 use crate::schema::sanitise_name;
@@ -34,8 +34,9 @@ fn failure(what: &'static str) -> impl Fn(Box<dyn std::error::Error>) -> String 
 }
 
 fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<TensorInfo>)> {
+    let declared = material.declared_inputs(R::FORMAT);
     if !R::TAKES_CONTAINERS
-        && let Some(name) = material.input_that_is_no_tensor(R::FORMAT)
+        && let Some(DeclaredInput { name, .. }) = declared.iter().find(|it| it.is_container)
     {
         return Err(format!(
             "its input `{name}` is a map, a sequence or optional, and this runtime is given only \
@@ -44,15 +45,15 @@ fn load<R: Runtime>(runtime: &R, material: &Material) -> Result<(R::Model, Vec<T
     }
     let model = runtime.load(&material.path).map_err(failure("it does not load as a model"))?;
     let mut signature = runtime.inputs(&model).map_err(failure("its inputs cannot be made"))?;
-    if let Some(name) = material.overridden_input(R::FORMAT, &signature) {
+    let is_declared = |name: &&String| declared.iter().any(|it| it.name == **name);
+    if let Some(name) = material.data.unknown_name(&signature).filter(is_declared) {
         let advice = if R::TAKES_CONTAINERS { "" } else { ", or pass `--runtime onnxruntime`" };
         return Err(format!(
             "this runtime takes `{name}`, which has a default, for a constant: leave its data out{advice}"
         ));
     }
-    let unranked = material.unranked_inputs(R::FORMAT);
     for info in signature.iter_mut().filter(|info| info.shape.len() == info.containers.len()) {
-        info.is_of_any_rank |= unranked.contains(&info.name);
+        info.is_of_any_rank |= declared.iter().any(|it| it.is_unranked && it.name == info.name);
     }
     Ok((model, signature))
 }
