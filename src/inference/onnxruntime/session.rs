@@ -187,7 +187,10 @@ impl Session {
 
     fn run_with(&self, inputs: &[&Value], given: Vec<Option<Value>>) -> Result<Vec<Value>> {
         let Shared { library, object, .. } = &*self.0;
-        let (names, inputs): (Vec<_>, Vec<Object>) = self.present(inputs).unzip();
+        // With room for all, neither list grows in steps, which a profile of a run would count.
+        let mut present = (Vec::with_capacity(inputs.len()), Vec::with_capacity(inputs.len()));
+        present.extend(self.present(inputs));
+        let (names, inputs) = present;
         let wanted: Vec<_> = self.0.outputs.iter().map(|name| name.as_ptr()).collect();
         let mut outputs: Vec<Object> =
             given.iter().map(|output| output.as_ref().map_or(null_mut(), |y| y.object.0)).collect();
