@@ -155,13 +155,10 @@ fn a_missing_or_wrong_library_is_named() {
 fn an_old_onnxruntime_is_named_with_the_version_that_is_needed() {
     let folder = Folder::new();
     // This is how every release answers a request for a later API than its own.
-    let source = "static void *table(unsigned wanted) { return 0; }
+    let source = "static void *table(unsigned wanted) { (void)wanted; return 0; }
         static const char *version(void) { return \"1.12.1\"; }
         void *OrtGetApiBase(void) { static void *base[] = {table, version}; return base; }";
-    folder.write("old.c", source);
-    let mut compiler = std::process::Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "old.c", "-o", "old.so"]).current_dir(&folder.0);
-    assert!(compiler.status().unwrap().success());
+    folder.build("old.so", source);
     let cause = "is ONNX Runtime 1.12.1, and 1.15 or later is needed";
     assert_refused(&folder, &[("check --runtime onnxruntime --library old.so", cause)]);
 }

@@ -1,17 +1,11 @@
 //! Operators from outside the runtime.
 
-use std::process::Command;
-
 use crate::bad_input::assert_refused;
 use crate::native::assert_repro_shows_it;
 use crate::{Folder, SHORTEST, model};
 
-fn build(folder: &Folder, library: &str, source: &str, lost: usize) {
-    folder.write("source.c", source);
-    let mut compiler = Command::new("cc");
-    compiler.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "source.c", "-o", library]);
-    compiler.arg(format!("-DLOST={lost}"));
-    assert!(compiler.current_dir(&folder.0).status().unwrap().success());
+fn foo_operator(lost: usize) -> String {
+    format!("#define LOST {lost}\n{}", include_str!("foo_operator.c"))
 }
 
 #[test]
@@ -20,8 +14,8 @@ fn onnxruntime_runs_the_operator_of_an_extension_and_its_leak_is_found() {
     let folder = Folder::new();
     let check =
         format!("check custom_op.onnx --runtime onnxruntime {SHORTEST} --only run --dim n=1");
-    build(&folder, "sound.so", include_str!("foo_operator.c"), 0);
-    build(&folder, "leaky.so", include_str!("foo_operator.c"), 48);
+    folder.build("sound.so", &foo_operator(0));
+    folder.build("leaky.so", &foo_operator(48));
     folder.run(&format!("{check} --extension sound.so"), 0);
 
     folder.write("leakproof.toml", "[defaults]\nextension = ['leaky.so']\n");
@@ -39,8 +33,8 @@ fn onnxruntime_runs_the_operator_of_an_extension_and_its_leak_is_found() {
 #[ignore = "needs ONNX Runtime"]
 fn onnxruntime_says_why_an_extension_does_not_load() {
     let (folder, check) = (Folder::new(), "check custom_op.onnx --runtime onnxruntime");
-    build(&folder, "other.so", "int other;", 0);
-    build(&folder, "module.so", "extern int PyList_Type; int *type = &PyList_Type;", 0);
+    folder.build("other.so", "int other;");
+    folder.build("module.so", "extern int PyList_Type; int *type = &PyList_Type;");
     assert_refused(
         &folder,
         &[

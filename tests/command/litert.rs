@@ -1,7 +1,5 @@
 //! LiteRT, from ai-edge-litert 2.4.1. `LITERT_LIBRARY_PATH` must lead to it.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::bad_input::assert_refused;
@@ -85,10 +83,7 @@ fn a_library_of_another_version_is_refused() {
         ("void LiteRtCreateEnvironment(void) { __builtin_trap(); }", "is an older LiteRT: use "),
         (newer, "is LiteRT with ABI 1.70.0, not 1.7.x: use "),
     ] {
-        folder.write("mock.c", source);
-        let mut compile = Command::new("cc");
-        compile.args(["-shared", "-fPIC", "mock.c", "-o", "mock.so"]).current_dir(&folder.0);
-        assert!(compile.status().unwrap().success());
+        folder.build("mock.so", source);
         assert_refused(&folder, &[(&format!("check {DENSE} --library ./mock.so"), cause)]);
     }
 }

@@ -47,11 +47,7 @@ fn with_model() -> Folder {
 /// Builds a library from `source`. Each of `aborting` is a function that must never be called.
 fn build_mock(folder: &Folder, name: &str, source: &str, aborting: &[&str]) {
     let functions = aborting.iter().map(|name| format!("void {name}(void) {{ abort(); }}\n"));
-    folder
-        .write("mock.c", format!("#include <stdlib.h>\n{source}{}", String::from_iter(functions)));
-    let mut compiler = Command::new("cc");
-    compiler.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "mock.c", "-o", name]);
-    assert!(compiler.current_dir(&folder.0).status().unwrap().success());
+    folder.build(name, &format!("#include <stdlib.h>\n{source}{}", String::from_iter(functions)));
 }
 
 #[test]

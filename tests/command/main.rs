@@ -82,6 +82,23 @@ impl Folder {
         fs::write(path, text).unwrap();
     }
 
+    /// Compiles C into a shared library of this name.
+    fn build(&self, library: &str, source: &str) {
+        self.write("library.c", source);
+        let mut compiler = Command::new("cc");
+        compiler.args([
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-shared",
+            "-fPIC",
+            "library.c",
+            "-o",
+            library,
+        ]);
+        assert!(compiler.current_dir(&self.0).status().unwrap().success());
+    }
+
     fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }

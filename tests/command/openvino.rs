@@ -3,8 +3,6 @@
 //!
 //! OpenVINO takes tens of milliseconds to compile even a tiny model, so most tests replay a trace.
 
-use std::process::Command;
-
 use leakproof::inference::{HostTensor, OpenVino, Runtime};
 use serde_json::Value;
 
@@ -151,7 +149,7 @@ fn a_library_of_another_kind_or_version_is_refused() {
     let of_version = |version: &str| {
         format!(
             "int ov_get_openvino_version(const char **out) {{ *out = \"{version}-1\"; return 0; }}
-             void ov_version_free(void *version) {{}}"
+             void ov_version_free(void *version) {{ (void)version; }}"
         )
     };
     for (source, cause) in [
@@ -160,10 +158,7 @@ fn a_library_of_another_kind_or_version_is_refused() {
         (of_version("2027.0.0"), "is OpenVINO 2027.0.0, and a release"),
         (of_version("2026.0.0"), "ov_free"),
     ] {
-        folder.write("mock.c", source);
-        let mut compiler = Command::new("cc");
-        compiler.args(["-shared", "-fPIC", "mock.c", "-o", "mock.so"]).current_dir(&folder.0);
-        assert!(compiler.status().unwrap().success());
+        folder.build("mock.so", &source);
         assert_refused(&folder, &[(&format!("check {OPENVINO} --library ./mock.so"), cause)]);
     }
 }

@@ -33,13 +33,10 @@ fn onnxruntime_is_never_loaded_with_its_telemetry_on() {
     let source = "#include <stdlib.h>
         static const char *seen;
         __attribute__((constructor)) static void look(void) { seen = getenv(\"ORT_DISABLE_TELEMETRY\"); }
-        static void *table(unsigned wanted) { return 0; }
+        static void *table(unsigned wanted) { (void)wanted; return 0; }
         static const char *version(void) { return seen ? seen : \"unset\"; }
         void *OrtGetApiBase(void) { static void *base[] = {table, version}; return base; }";
-    folder.write("spy.c", source);
-    let mut compiler = std::process::Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "spy.c", "-o", "spy.so"]).current_dir(&folder.0);
-    assert!(compiler.status().unwrap().success());
+    folder.build("spy.so", source);
     for arguments in ["--version", "check --runtime onnxruntime"] {
         for given in [None, Some(""), Some("0")] {
             let mut command = folder.command(arguments);
