@@ -160,7 +160,7 @@ def tokenizer(seed: int) -> None:
     def leaks_in_runs(release: str) -> list[Any]:
         extension = RUNTIMES / f"openvino-tokenizers-{release}/openvino_tokenizers/lib/libopenvino_tokenizers.so"
         result = check(EXPORTS / "tokenizer.xml", seed, f"openvino-{release}", ["--extension", extension])
-        # Both releases lose what the extension's statics hold when a core unloads it.
+        # 2026.2.1 loses memory for each core that loads it, and both queue the runs after a failed one.
         return [it for it in growth(result) if "new_core" not in it["trace"] and "run_missing_input" not in it["trace"]]
 
     assert any("BPETokenizer" in str(it["stack"]) for it in leaks_in_runs("2026.1.0"))
