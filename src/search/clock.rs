@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use crate::readings::ClockStep;
 use crate::subject::Run;
-use crate::verdict::{FEWEST_LAPS, FIRST_MOVED_LAP, Pace, Rise, Trend, has_vanished, rate};
+use crate::verdict::{
+    Calls, FIRST_MOVED_LAP, Pace, Rise, Trend, has_vanished, have_broken, judged_from, rate,
+};
 use crate::worker::Tally;
 
 /// Whether a run in which nothing rises should now have its clock moved, to set its timers off. Only
@@ -60,13 +62,9 @@ impl SubjectsClock {
 
     pub fn observe(&mut self, trend: Trend, laps: u32) {
         self.was_steady |= trend == Trend::Steady;
-        let is_level = self.was_steady && trend == Trend::Level && laps >= self.judged_from();
+        let is_judged = self.moving.as_ref().is_some_and(|it| laps >= judged_from(it.since));
+        let is_level = self.was_steady && trend == Trend::Level && is_judged;
         self.levelled_off_at = is_level.then_some(laps);
-    }
-
-    /// The first lap at which a run has had two whole windows on the moved clock.
-    fn judged_from(&self) -> u32 {
-        self.moving.as_ref().map_or(u32::MAX, |it| it.since.saturating_mul(4))
     }
 
     /// It does nothing for a subject that reads no clock, or in the first laps.
@@ -89,31 +87,29 @@ impl SubjectsClock {
         let Some(Moving { before, latest, .. }) = &mut self.moving else { return false };
         let latest = std::mem::replace(latest, run.tallies.clone());
         before.iter().zip(latest).zip(&run.tallies).any(|((before, latest), now)| {
-            let (calls, successes) = (now.calls - latest.calls, now.successes - latest.successes);
-            // A call that always failed now and then has to fail far more often.
-            before.successes * 2 > before.calls
-                && calls >= FEWEST_LAPS.into()
-                && successes * before.calls * 2 < calls * before.successes
+            let (made, succeeded) = (now.calls - latest.calls, now.successes - latest.successes);
+            have_broken(
+                Calls { made: before.calls, succeeded: before.successes },
+                Calls { made, succeeded },
+            )
         })
     }
 
-    /// Whether something that was rising has not just levelled off by lap `laps`, but is gone.
-    /// Unless the run `is_ending`, it first gets some windows in which to build up again.
-    pub fn has_hidden_growth(&self, run: &Run<'_>, laps: u32, is_ending: bool) -> bool {
-        self.moving.as_ref().is_some_and(|Moving { since, rising, .. }| {
-            let readings = &run.readings;
-            let is_gone = |id: &u32| {
-                let (site, mut sites) = (readings.site(*id), vec![*id]);
-                if rate(readings.series(*id), *since).blocks <= 0.0 {
-                    // A buffer that is freed may be made anew at another site.
-                    sites = readings.select(|it| {
-                        (it.actor, it.resource, it.early) == (site.actor, site.resource, false)
-                    });
-                    sites.retain(|other| other == id || !rising.contains(other));
-                }
-                has_vanished(&readings.sum(&sites), *since, laps, self.pace)
-            };
-            laps >= self.judged_from() / if is_ending { 2 } else { 1 } && rising.iter().any(is_gone)
-        })
+    /// The last lap on the real clock, if something that was rising then has not just levelled off
+    /// by lap `laps`, but is gone.
+    pub fn vanished_since(&self, run: &Run<'_>, laps: u32) -> Option<u32> {
+        let (Moving { since, rising, .. }, readings) = (self.moving.as_ref()?, &run.readings);
+        let is_gone = |id: &u32| {
+            let (site, mut sites) = (readings.site(*id), vec![*id]);
+            if rate(readings.series(*id), *since).blocks <= 0.0 {
+                // A buffer that is freed may be made anew at another site.
+                sites = readings.select(|it| {
+                    (it.actor, it.resource, it.early) == (site.actor, site.resource, false)
+                });
+                sites.retain(|other| other == id || !rising.contains(other));
+            }
+            has_vanished(&readings.sum(&sites), *since, laps, self.pace)
+        };
+        rising.iter().any(is_gone).then_some(*since)
     }
 }

@@ -6,9 +6,9 @@ use super::saved::Saved;
 use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
 use crate::render::count;
-use crate::report::{self, Finding, Outcome, Report};
+use crate::report::{self, Finding, Report};
 use crate::subject::Leg;
-use crate::verdict::SCREEN_LAPS;
+use crate::verdict::{SCREEN_LAPS, outcome};
 use crate::worker::{Job, Purpose};
 
 /// How the search came to its end.
@@ -72,12 +72,7 @@ pub(super) fn report(
             reasons.extend(gaps(lab, &coverage, ran_out_of_time));
         }
     }
-    let outcome = match () {
-        () if !findings.is_empty() => Outcome::Findings,
-        () if error.is_some() => Outcome::Error,
-        () if !reasons.is_empty() => Outcome::Inconclusive,
-        () => Outcome::Clean,
-    };
+    let outcome = outcome(!findings.is_empty(), error.is_some(), !reasons.is_empty());
     let curve = std::mem::take(&mut notes.longest.1);
     Report {
         outcome,

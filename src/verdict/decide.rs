@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{FEWEST_LAPS, SCREEN_LAPS, Trend};
+use super::{FEWEST_LAPS, SCREEN_LAPS, Trend, judged_from};
 use crate::readings::Limit;
 
 /// Blocks that are lost in lap after lap need no horizon. They may still be a fixed number, so the
@@ -49,8 +49,21 @@ pub(crate) struct Question {
 /// Why a run can go no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
+    /// It has spent what the search allows a trace in which nothing rises.
+    Allowance,
+    /// It has had its share of the time until the deadline.
     Time,
     Limit(Limit),
+}
+
+/// What a scan says of the blocks that grow, or else of the late ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blocks {
+    Held,
+    /// One block is held, but perhaps only by a stale copy of its address. If it is the first of
+    /// a rare leak, more laps will lose a second one.
+    MaybeLost,
+    Lost,
 }
 
 /// A run as it stands at a checkpoint.
@@ -62,6 +75,8 @@ pub(crate) struct Sight {
     /// The same at the checkpoint before, after half as many laps.
     pub earlier_own_time: Duration,
     pub end: Option<End>,
+    /// Whether there is time for as many laps again.
+    pub can_double: bool,
     /// The steepest trend among the sites that no finding accounts for.
     pub trend: Trend,
     /// Whether that trend is steady only in that it was so at the horizon, and still rises.
@@ -70,14 +85,41 @@ pub(crate) struct Sight {
     pub has_late_blocks: bool,
     /// Whether the trace has no `any`, or one with new values for as many laps again.
     pub has_new_values: bool,
-    /// Whether the blocks that grow, or else the late ones, are lost. `None` before a scan.
-    pub is_lost: Option<bool>,
+    /// `None` before a scan.
+    pub blocks: Option<Blocks>,
+    /// If something that was rising has all but gone since the clock began to move, the last lap
+    /// on the real clock.
+    pub vanished_since: Option<u32>,
+    /// Whether something grew steadily until a shortened range of sizes ran out, and is still there.
+    pub grew_until_the_last_size: bool,
+    /// Whether blocks were being lost at the horizon, where the wall clock stops being moved.
+    pub lost_by_the_wall_clock: bool,
 }
 
 impl Sight {
+    /// Whether anything rises or is being lost. Such a run is not held to the search's allowance.
+    pub fn is_eventful(&self) -> bool {
+        self.trend != Trend::Level || self.is_lost() == Some(true)
+    }
+
+    /// The limit that ended the run, if one did.
+    pub fn limit(&self) -> Option<Limit> {
+        if let Some(End::Limit(limit)) = self.end { Some(limit) } else { None }
+    }
+
+    /// A block that may be lost is taken for lost only while further laps can settle it.
+    fn is_lost(&self) -> Option<bool> {
+        let has_time = self.can_double && matches!(self.end, None | Some(End::Allowance));
+        self.blocks.map(|it| it == Blocks::Lost || it == Blocks::MaybeLost && has_time)
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        matches!(self.end, Some(End::Allowance | End::Time))
+    }
+
     /// How many times as long the run will have taken after twice the laps. A call that walks
     /// through all that has piled up makes that four, and not two.
-    pub fn cost_of_doubling(&self) -> u32 {
+    fn cost_of_doubling(&self) -> u32 {
         if self.laps > SCREEN_LAPS && self.own_time > self.earlier_own_time * 3 { 4 } else { 2 }
     }
 }
@@ -85,17 +127,50 @@ impl Sight {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
     GoOn(u32),
-    /// Scan memory, and ask again with [`Sight::is_lost`] set.
+    /// Go on to the checkpoint that the run was aiming for, whatever the search's allowance.
+    Resume,
+    /// Scan memory, and ask again with [`Sight::blocks`] set.
     Scan,
+    /// The moved clock has upset the subject. Make the run again at a gentler pace.
+    StartAgain,
     Clear,
     /// It ended before it showed enough for any verdict.
     Undecided,
+    /// The same, but any of its late blocks that are lost are a suspect.
+    SuspectLateBlocks,
+    /// It levelled off, but only for want of sizes. What grew until then is a suspect.
+    SuspectSizes,
+    /// Its losses stopped, but so had the wall clock. They are a suspect.
+    SuspectWallClock,
     /// It grows steadily, but has not been followed far enough to be a finding.
     Suspect,
     /// What is lost is a finding. What is reachable has not been followed far enough.
     Lost,
     /// All that grows steadily is a finding.
     Finding,
+}
+
+/// What became of one group of growing sites when its run was torn down.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fate {
+    /// Whether its blocks were lost before the teardown, and after it.
+    pub was_lost: bool,
+    pub is_lost: bool,
+    /// Whether they only took the place of older blocks, as in a ring that was full from the start.
+    pub only_replaces: bool,
+}
+
+impl Decision {
+    /// Whether a decision to report growth holds for a group with this fate.
+    pub fn covers(self, fate: Fate) -> bool {
+        fate.was_lost || self != Self::Lost && (fate.is_lost || !fate.only_replaces)
+    }
+
+    /// Whether what it reports falls short of a finding.
+    pub fn is_suspicion(self) -> bool {
+        use Decision::*;
+        matches!(self, Suspect | SuspectLateBlocks | SuspectSizes | SuspectWallClock)
+    }
 }
 
 /// The laps at which a run is judged: the horizon and its halves, then its doubles.
@@ -105,6 +180,50 @@ pub(crate) fn checkpoints(horizon: u32) -> impl Iterator<Item = u32> {
 }
 
 pub(crate) fn decide(question: &Question, sight: &Sight) -> Decision {
+    let decision = by_trend(question, &in_effect(question, sight));
+    let is_hidden =
+        |since| sight.laps >= judged_from(since) / if decision == Decision::Clear { 2 } else { 1 };
+    match decision {
+        Decision::Scan => Decision::Scan,
+        // A run that goes on first gets some windows in which to build its growth up again.
+        _ if sight.vanished_since.is_some_and(is_hidden) => Decision::StartAgain,
+        Decision::Clear if sight.grew_until_the_last_size => Decision::SuspectSizes,
+        Decision::Clear if sight.lost_by_the_wall_clock => Decision::SuspectWallClock,
+        Decision::Undecided if sight.end == Some(End::Allowance) => Decision::Resume,
+        Decision::Undecided if sight.limit().is_none() && sight.has_late_blocks => {
+            Decision::SuspectLateBlocks
+        }
+        decision => decision,
+    }
+}
+
+/// For a run that was to be reported, but whose growth all belongs to other findings. Growth of its
+/// own may still begin before the horizon.
+pub(crate) fn decide_without_own_growth(question: &Question, sight: &Sight) -> Decision {
+    let can_go_on = in_effect(question, sight).end.is_none() && sight.laps < question.horizon;
+    let next = checkpoints(question.horizon).find(|next| *next > sight.laps);
+    next.filter(|_| can_go_on).map_or(Decision::Clear, Decision::GoOn)
+}
+
+/// For a run whose calls have begun to fail on the moved clock. It shows nothing, unless it is a
+/// last run whose growth had levelled off by then, which is all that it was to find out.
+pub(crate) fn decide_after_broken_calls(question: &Question, has_levelled_off: bool) -> Decision {
+    match question.stage {
+        Stage::Last if has_levelled_off => Decision::Clear,
+        _ => Decision::StartAgain,
+    }
+}
+
+/// Steady growth with no time for its next window is out of time already. That window is as long as
+/// all before it, and half of one decides nothing.
+fn in_effect(question: &Question, sight: &Sight) -> Sight {
+    let is_cut = sight.trend == Trend::Steady
+        && !sight.can_double
+        && matches!(by_trend(question, sight), Decision::GoOn(_));
+    Sight { end: if is_cut { Some(End::Time) } else { sight.end }, ..*sight }
+}
+
+fn by_trend(question: &Question, sight: &Sight) -> Decision {
     let Question { horizon, seen_at, wanted, .. } = *question;
     let Sight { laps, end, .. } = *sight;
     if matches!(end, Some(End::Limit(_))) && laps < FEWEST_LAPS {
@@ -115,12 +234,12 @@ pub(crate) fn decide(question: &Question, sight: &Sight) -> Decision {
     match sight.trend {
         Trend::Steady => steady(question, sight, further),
         Trend::Rising => further.map_or_else(|| unsettled(horizon, sight), Decision::GoOn),
-        Trend::Level if end == Some(End::Time) && laps < seen_at => Decision::Undecided,
+        Trend::Level if sight.is_out_of_time() && laps < seen_at => Decision::Undecided,
         Trend::Level => match go_on.filter(|_| laps < seen_at.max(wanted.min(horizon))) {
             Some(next) => Decision::GoOn(next),
             None if !sight.has_late_blocks => Decision::Clear,
             // A block that is lost after the warm-up may be the first of a rare leak.
-            None => match sight.is_lost {
+            None => match sight.is_lost() {
                 None => Decision::Scan,
                 Some(false) => Decision::Clear,
                 Some(true) => further.map_or_else(|| unsettled(horizon, sight), Decision::GoOn),
@@ -134,7 +253,7 @@ fn steady(question: &Question, sight: &Sight, further: Option<u32>) -> Decision 
     let is_far_enough = match end {
         Some(End::Limit(_)) => true,
         // On an idle machine it might have gone on, and levelled off.
-        Some(End::Time) => false,
+        Some(End::Allowance | End::Time) => false,
         None => laps >= question.horizon,
     };
     let patience = match question.stage {
@@ -143,7 +262,7 @@ fn steady(question: &Question, sight: &Sight, further: Option<u32>) -> Decision 
     };
     let lost_is_enough = is_far_enough || laps >= FEWEST_LAPS_LOST && own_time > patience;
     let hands_over = question.stage != Stage::Last && own_time > HAND_OVER;
-    match (further, sight.is_lost) {
+    match (further, sight.is_lost()) {
         (None, _) if is_far_enough => Decision::Finding,
         (_, None) if lost_is_enough => Decision::Scan,
         (_, Some(true)) if lost_is_enough => Decision::Lost,
@@ -155,7 +274,7 @@ fn steady(question: &Question, sight: &Sight, further: Option<u32>) -> Decision 
 /// The verdict on something that rises, but not steadily, when its run is at an end.
 fn unsettled(horizon: u32, sight: &Sight) -> Decision {
     match sight.end {
-        Some(End::Time) => Decision::Undecided,
+        Some(End::Allowance | End::Time) => Decision::Undecided,
         Some(End::Limit(Limit::Memory)) if sight.laps < horizon => Decision::Undecided,
         _ => Decision::Clear,
     }
@@ -175,87 +294,4 @@ fn is_worth_doubling(question: &Question, sight: &Sight) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::Decision::*;
-    use super::Stage::*;
-    use super::*;
-
-    fn sight(trend: Trend, laps: u32, milliseconds: u64) -> Sight {
-        Sight {
-            laps,
-            own_time: Duration::from_millis(milliseconds),
-            earlier_own_time: Duration::from_millis(milliseconds) / 2,
-            end: None,
-            trend,
-            is_fading: false,
-            has_late_blocks: false,
-            has_new_values: true,
-            is_lost: None,
-        }
-    }
-
-    #[test]
-    fn each_sight_has_its_decision() {
-        let [level, rising, steady] = [Trend::Level, Trend::Rising, Trend::Steady]
-            .map(|trend| move |laps, milliseconds| sight(trend, laps, milliseconds));
-        let lost = |sight| Sight { is_lost: Some(true), ..sight };
-        let held = |sight| Sight { is_lost: Some(false), ..sight };
-        let cut = |sight| Sight { end: Some(End::Time), ..sight };
-        let full = |sight| Sight { end: Some(End::Limit(Limit::Memory)), ..sight };
-        let late = |sight| Sight { has_late_blocks: true, ..sight };
-        let fading = |sight| Sight { is_fading: true, ..sight };
-        let spent = |sight| Sight { has_new_values: false, ..sight };
-        let slowing = |sight: Sight| Sight { earlier_own_time: sight.own_time / 4, ..sight };
-        for (name, stage, sight, expected) in [
-            ("level before the lap of the lead", First, level(32, 1), GoOn(64)),
-            ("level at the lap of the lead", First, level(64, 1), Clear),
-            ("cut before the lap of the lead", First, cut(level(32, 1)), Undecided),
-            ("cut after the lap of the lead", First, cut(level(64, 1)), Clear),
-            ("a limit before four windows", First, full(level(4, 1)), Undecided),
-            ("a late block", First, late(level(64, 1)), Scan),
-            ("a late block that is held", First, held(late(level(64, 1))), Clear),
-            ("a late block that is lost", First, lost(late(level(4096, 1))), GoOn(8192)),
-            ("a lost block, and no time", First, cut(lost(late(level(64, 1)))), Undecided),
-            ("rising at the horizon", First, rising(4096, 1), GoOn(8192)),
-            ("rising to the very end", First, rising(1 << 18, 1), Clear),
-            ("rising when time is up", First, cut(rising(512, 1)), Undecided),
-            ("rising when memory is full", First, full(rising(512, 1)), Undecided),
-            ("steady and cheap", First, steady(64, 10), GoOn(128)),
-            ("steady for a while", First, steady(64, 200), Scan),
-            ("lost for a while", First, lost(steady(64, 200)), Lost),
-            ("lost, after a false start", Wary, lost(steady(64, 200)), GoOn(128)),
-            ("lost in too few laps", Last, lost(steady(16, 9000)), GoOn(32)),
-            ("held and dear", First, held(steady(64, 1500)), Suspect),
-            ("too slow for a scan to settle", First, steady(8, 30_000), Suspect),
-            ("steady at the horizon", First, steady(4096, 50), Finding),
-            ("held at the horizon", Last, held(steady(4096, 50)), GoOn(8192)),
-            ("a cache of 8,000 at 1 ms", Last, held(steady(8192, 9000)), GoOn(16_384)),
-            ("a cache of 50,000", Last, held(steady(65_536, 900)), GoOn(131_072)),
-            ("steady to the very end", Last, steady(131_072, 1800), Finding),
-            ("fading at the very end", Last, held(fading(steady(131_072, 900))), GoOn(1 << 18)),
-            ("too dear to follow further", Last, steady(4096, 21_000), Finding),
-            ("just cheap enough", Last, held(steady(8192, 19_000)), GoOn(16_384)),
-            ("as dear, and ever slower", Last, slowing(steady(8192, 19_000)), Finding),
-            ("cheap, though ever slower", Last, held(slowing(steady(8192, 9000))), GoOn(16_384)),
-            ("about to run out of values", Last, spent(steady(4096, 50)), Finding),
-            ("steady until memory is full", Last, full(steady(64, 5)), Finding),
-            ("held when time is up", Last, cut(held(steady(512, 90_000))), Suspect),
-            ("cut beyond the horizon", Last, cut(held(steady(8192, 9000))), Suspect),
-            ("lost when time is up", Last, cut(lost(steady(512, 90_000))), Lost),
-            ("lost, but starved of time", Last, cut(lost(steady(64, 50))), Suspect),
-        ] {
-            let question = Question { stage, horizon: 4096, seen_at: 64, wanted: 16 };
-            assert_eq!(decide(&question, &sight), expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_run_that_time_ends_is_never_called_a_finding_for_what_is_held() {
-        for (stage, laps) in [First, Wary, Last].into_iter().zip([8, 4096, 1 << 17]) {
-            let question = Question { stage, horizon: 4096, seen_at: 8, wanted: 0 };
-            let sight = sight(Trend::Steady, laps, 60_000);
-            let sight = Sight { end: Some(End::Time), is_lost: Some(false), ..sight };
-            assert_eq!(decide(&question, &sight), Suspect);
-        }
-    }
-}
+mod tests;

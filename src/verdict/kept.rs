@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Rise, Trend, rate, rises, trend, whole_window};
+use super::{FEWEST_LAPS, Rise, Trend, rate, rises, trend, whole_window};
 use crate::readings::{Readings, Resource, Site};
 
 /// Less than this is not worth the time that it takes to try settings. It decides no verdict.
@@ -59,7 +59,7 @@ pub(crate) fn kept_after(readings: &Readings, laps: RangeInclusive<u32>) -> Vec<
 
 /// The bytes that a run has gained since its first lap: those that grow, and the rest, such as the
 /// few large steps of an arena.
-pub(crate) fn gains(readings: &Readings) -> (u64, u64) {
+fn gains(readings: &Readings) -> (u64, u64) {
     let (laps, judged) = (readings.laps, whole_window(readings.laps));
     let grows = |rise: &Rise| {
         let series = readings.sum(&rise.sites);
@@ -71,6 +71,13 @@ pub(crate) fn gains(readings: &Readings) -> (u64, u64) {
     let series = readings.sum(&Vec::from_iter(sites));
     let growth = (series.at(laps).amount - series.at(1).amount).max(0) as u64;
     (growth, live_bytes(readings, laps).saturating_sub(live_bytes(readings, 1) + growth))
+}
+
+/// For a run that has reached its memory `limit`: the bytes that are no growth, if it got there
+/// mostly by those. An arena's one large step should not end a run that has shown nothing yet.
+pub(crate) fn bytes_to_spare(readings: &Readings, limit: u64) -> Option<u64> {
+    let (growth, rest) = gains(readings);
+    (readings.laps >= FEWEST_LAPS && growth < limit / 2).then_some(rest)
 }
 
 /// Growth in bytes per lap.
@@ -173,6 +180,19 @@ mod tests {
         let growth = Growth::of(&run, Resource::CHeap, |site| site.actor == Actor::Operation(0));
         assert_eq!(growth, Growth { own: 100.0, total: 130.0 });
         assert_eq!(gains(&run), (31 * 130, 2 << 20));
+    }
+
+    #[test]
+    fn only_a_run_that_is_mostly_steps_goes_beyond_its_limit() {
+        let arena = |lap| if lap < 3 { (0, 0) } else { (9000, 1) };
+        for (name, laps, limit, spared) in [
+            ("a step, and a little growth", 32, 9000, Some(9000)),
+            ("growth of half the limit", 32, 6200, None),
+            ("too few laps to tell them apart", 4, 9000, None),
+        ] {
+            let run = readings(laps, &[|lap| (lap * 100, lap), arena]);
+            assert_eq!(bytes_to_spare(&run, limit), spared, "{name}");
+        }
     }
 
     #[test]

@@ -8,18 +8,24 @@ mod plateau;
 mod tests;
 mod trend;
 
-pub(crate) use decide::{Decision, End, Question, Sight, Stage, checkpoints, decide};
-pub(crate) use kept::{
-    FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, gains, has_settled, high_water_mark, is_a_saving,
-    kept_after, live_bytes, small_beside,
+pub(crate) use decide::{
+    Blocks, Decision, End, Fate, Question, Sight, Stage, checkpoints, decide,
+    decide_after_broken_calls, decide_without_own_growth,
 };
-pub(crate) use pace::{FIRST_MOVED_LAP, Pace, has_vanished};
+pub(crate) use kept::{
+    FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, bytes_to_spare, has_settled, high_water_mark,
+    is_a_saving, kept_after, live_bytes, small_beside,
+};
+pub(crate) use pace::{Calls, FIRST_MOVED_LAP, Pace, has_vanished, have_broken, judged_from};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
 use trend::ends_in_a_step;
 pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};
 
+use std::collections::HashSet;
+
 use crate::readings::{Level, Readings, Resource, Series, Site};
+use crate::report::Outcome;
 
 /// A short run, and the least that each operation must get for a clean verdict.
 pub(crate) const SCREEN_LAPS: u32 = 16;
@@ -34,6 +40,22 @@ pub(crate) fn whole_window(laps: u32) -> u32 {
 pub(crate) struct Rise {
     pub sites: Vec<u32>,
     pub trend: Trend,
+}
+
+/// The sites of one run that were steady at the horizon or beyond. A buffer that doubles may dip
+/// between two doublings, so they count as steady for as long as they rise at all.
+#[derive(Default)]
+pub(crate) struct SteadySites(HashSet<u32>);
+
+impl SteadySites {
+    /// Takes each rise of each checkpoint from the horizon on.
+    pub fn keep_steady(&mut self, rise: &mut Rise) {
+        if rise.trend == Trend::Steady {
+            self.0.extend(&rise.sites);
+        } else if rise.sites.iter().all(|site| self.0.contains(site)) {
+            rise.trend = Trend::Steady;
+        }
+    }
 }
 
 /// What is rising at lap `laps`, among the sites that `is_open` accepts.
@@ -108,4 +130,14 @@ pub(crate) fn replaces_older_blocks(readings: &Readings, sites: &[u32], laps: u3
     !falling.is_empty()
         && fall.amount * 2.0 >= rise.amount
         && (old_ones_are_gone || old_ones_stay == outlives_teardown(&new, laps))
+}
+
+/// The outcome of a whole check. A doubt is any reason why it cannot be clean, such as a suspect.
+pub(crate) fn outcome(has_findings: bool, has_error: bool, has_doubts: bool) -> Outcome {
+    match (has_findings, has_error, has_doubts) {
+        (true, ..) => Outcome::Findings,
+        (_, true, _) => Outcome::Error,
+        (.., true) => Outcome::Inconclusive,
+        _ => Outcome::Clean,
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Trend, rate, trend};
+use super::{FEWEST_LAPS, Trend, rate, trend};
 use crate::readings::{ClockStep, MOST_WALL_CLOCK_OFFSET, Series, Span};
 
 /// The clock is left alone for these laps, since most rises are a warm-up.
@@ -49,6 +49,26 @@ impl Pace {
     }
 }
 
+/// The first lap at which a run has had two whole windows on a clock that began to move at `since`.
+pub(crate) fn judged_from(since: u32) -> u32 {
+    since.saturating_mul(4)
+}
+
+/// How one operation fared in some laps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Calls {
+    pub made: u64,
+    pub succeeded: u64,
+}
+
+/// Whether calls that mostly worked on the `real` clock succeed less than half as often on the
+/// `moved` one, as when a lease expires.
+pub(crate) fn have_broken(real: Calls, moved: Calls) -> bool {
+    real.succeeded * 2 > real.made
+        && moved.made >= FEWEST_LAPS.into()
+        && moved.succeeded * real.made * 2 < moved.made * real.succeeded
+}
+
 /// Whether a site that was rising at lap `since`, where the clock began to move, holds next
 /// to nothing in the window that ends at `laps`. A subject that tidies up when it is idle looks
 /// like that: to it, each step of the clock is a pause between requests.
@@ -84,6 +104,20 @@ mod tests {
                 paces.map_while(|it| it.step(horizon, 32, Duration::from_secs(9))).collect();
             assert_eq!(steps.iter().map(|it| it.gentleness).collect::<Vec<_>>(), gentleness);
             assert!(steps.iter().all(|it| it.per_lap.wall * horizon <= MOST_WALL_CLOCK_OFFSET));
+        }
+    }
+
+    #[test]
+    fn calls_have_broken_only_if_they_fail_far_more_often() {
+        for (name, real, moved, expected) in [
+            ("a lease that expired", (32, 32), (32, 0), true),
+            ("half as many", (32, 32), (32, 16), false),
+            ("too few calls to tell", (32, 32), (4, 0), false),
+            ("an error path", (32, 0), (32, 0), false),
+            ("one that always failed now and then", (32, 20), (32, 12), false),
+        ] {
+            let [real, moved] = [real, moved].map(|(made, succeeded)| Calls { made, succeeded });
+            assert_eq!(have_broken(real, moved), expected, "{name}");
         }
     }
 

@@ -184,3 +184,30 @@ fn a_block_is_late_after_the_first_quarter_of_a_run() {
         assert_eq!(has_late_blocks(&series, laps), is_late, "{made_in} of {laps}");
     }
 }
+
+#[test]
+fn sites_that_were_steady_stay_so_while_they_rise() {
+    let mut steady = SteadySites::default();
+    for (sites, trend, expected) in [
+        (vec![1], Trend::Rising, Trend::Rising),
+        (vec![1, 2], Trend::Steady, Trend::Steady),
+        (vec![1], Trend::Rising, Trend::Steady),
+        (vec![2, 3], Trend::Rising, Trend::Rising),
+    ] {
+        let mut rise = Rise { sites, trend };
+        steady.keep_steady(&mut rise);
+        assert_eq!(rise.trend, expected, "{rise:?}");
+    }
+}
+
+#[test]
+fn a_check_is_clean_only_with_nothing_against_it() {
+    for (findings, error, doubts, expected) in [
+        (true, true, true, Outcome::Findings),
+        (false, true, true, Outcome::Error),
+        (false, false, true, Outcome::Inconclusive),
+        (false, false, false, Outcome::Clean),
+    ] {
+        assert_eq!(outcome(findings, error, doubts), expected);
+    }
+}

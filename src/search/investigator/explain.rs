@@ -1,6 +1,7 @@
 //! From evidence to a finding, with the few more runs that its explanation needs.
 
-use super::confirm::{DEAREST_WITH_STACKS, Evidence};
+use super::confirm::DEAREST_WITH_STACKS;
+use super::evidence::Evidence;
 use super::minimise::{Shrunk, releasers};
 use super::shapes;
 use crate::allow::{self, Culprit};

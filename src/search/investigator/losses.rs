@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::rising::Rising;
 use crate::readings::SiteScan;
 use crate::subject::{Halt, Run};
-use crate::verdict::{Rise, Trend};
+use crate::verdict::{Blocks, Rise, Trend};
 
 /// The sites that had lost blocks after the warm-up, by some lap of a run.
 pub(super) struct Losses {
@@ -21,7 +21,7 @@ impl Losses {
     }
 
     /// How many blocks are lost. Once one surely is, those that may be count too.
-    pub fn blocks(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         let lost = self.scans.values().filter(|scan| scan.is_lost_but_for_one());
         let hidden = self.scans.values().filter(|scan| scan.may_be_held_by_a_stale_word());
         match lost.map(|scan| scan.lost_blocks).sum() {
@@ -30,8 +30,14 @@ impl Losses {
         }
     }
 
-    pub fn may_be_hidden(&self) -> bool {
-        self.scans.values().any(SiteScan::may_be_held_by_a_stale_word)
+    pub fn blocks(&self) -> Blocks {
+        if self.count() > 0 {
+            Blocks::Lost
+        } else if self.scans.values().any(SiteScan::may_be_held_by_a_stale_word) {
+            Blocks::MaybeLost
+        } else {
+            Blocks::Held
+        }
     }
 
     /// `rising`, with the losses in place of what grows steadily, and their scans. `None` if there

@@ -6,6 +6,7 @@
 //! deadline, and if the last one runs out of it, the evidence of the first is reported.
 
 mod confirm;
+mod evidence;
 mod explain;
 mod faults;
 mod losses;
@@ -23,7 +24,8 @@ use crate::identity::{Group, Leak};
 use crate::readings::{Cause, Fault, Limit};
 use crate::trace::Trace;
 use crate::verdict::{FEWEST_LAPS, rate};
-use confirm::{Confirmation, Evidence, Verdict};
+use confirm::{Confirmation, Verdict};
+use evidence::Evidence;
 pub(super) use faults::{not_seen_again, only_on_the_moved_clock};
 use minimise::{Shrunk, minimise};
 use small_cache::with_every_axis;

@@ -7,9 +7,10 @@ use crate::readings::{Readings, Site, SiteScan};
 use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
 use crate::search::{Findings, Lab};
 use crate::subject::{Halt, Run};
-use crate::verdict::{Rise, Trend, late_sites, rises};
+use crate::verdict::{Rise, SteadySites, Trend, late_sites, rises};
 
 /// What rises at one checkpoint.
+#[derive(Clone)]
 pub(super) struct Rising {
     pub laps: u32,
     /// What this run is about.
@@ -39,10 +40,9 @@ impl Rising {
 /// What the earlier checkpoints of one run showed.
 #[derive(Default)]
 pub(super) struct History {
-    /// Sites that have risen at some checkpoint, and those that were steady at the horizon or
-    /// beyond. An amortised buffer may dip afterwards.
+    /// The sites that have risen at some checkpoint.
     have_risen: HashSet<u32>,
-    were_steady: HashSet<u32>,
+    were_steady: SteadySites,
     /// For sites with the origin of a known cache, whether a scan found their blocks reachable.
     is_held: HashMap<u32, bool>,
 }
@@ -77,11 +77,7 @@ impl History {
         open.extend(all.iter().filter(is_with_it).cloned());
         let is_fading = open.iter().all(|rise| rise.trend != Trend::Steady);
         for rise in all.iter_mut().chain(&mut open).filter(|_| laps >= lab.horizon()) {
-            if rise.trend == Trend::Steady {
-                self.were_steady.extend(&rise.sites);
-            } else if rise.sites.iter().all(|site| self.were_steady.contains(site)) {
-                rise.trend = Trend::Steady;
-            }
+            self.were_steady.keep_steady(rise);
         }
         let late = late_sites(readings, is_open);
         Ok(Rising { laps, open, all, late, bounded, is_fading })
