@@ -1,6 +1,6 @@
 //! Turns what the search found, and what it did not get to, into a report.
 
-use super::findings::Found;
+use super::findings::{Found, Harvest};
 use super::merge::{merge_caches, merge_routes};
 use super::saved::Saved;
 use super::{Coverage, Findings, Lab, Store};
@@ -24,7 +24,8 @@ pub(super) fn report(
     store: &Store,
     Ending { error, ran_out_of_time }: Ending,
 ) -> Report {
-    let Findings { found, used_allowances, mut notes, marks, doubts, mut warnings, .. } = findings;
+    let Harvest { found, used_allowances, mut notes, memory, doubts, mut warnings } =
+        findings.harvest();
     let allowances = lab.settings.allowances.iter().enumerate();
     for (_, unused) in allowances.filter(|(at, _)| !used_allowances.contains(at)) {
         warnings.push(format!("the allowance for {unused} matched nothing"));
@@ -83,7 +84,7 @@ pub(super) fn report(
         reasons,
         notes: notes.report(lab.schema, |actor| explained.contains(&actor)),
         warnings,
-        memory: marks.memory,
+        memory,
         coverage: report::Coverage { curve, ..summarise(lab, coverage) },
         is_model: lab.settings.is_model(),
         ..Report::of_error(String::new(), Some(lab.seed), String::new())

@@ -1,11 +1,13 @@
 //! What the search has found and learnt so far.
 
+use std::collections::HashSet;
+
 use super::Lab;
-use super::memory::Marks;
-use super::notes::Notes;
-use crate::identity::{Bounds, Known, Place, faults};
-use crate::readings::Fault;
-use crate::report::Finding;
+use super::memory::{Marks, Patient};
+use super::notes::{Notes, PerShape};
+use crate::identity::{Bounds, Group, Known, Origin, Place, faults};
+use crate::readings::{Fault, Readings, Site};
+use crate::report::{Cure, Finding, Memory};
 use crate::subject::Run;
 use crate::trace::Trace;
 
@@ -39,27 +41,96 @@ impl Found {
 
 #[derive(Default)]
 pub(super) struct Findings {
+    found: Vec<Found>,
+    known: Known,
+    bounds: Bounds,
+    was_misled: bool,
+    lessons: usize,
+    used_allowances: Vec<usize>,
+    notes: Notes,
+    marks: Marks,
+    doubts: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// What a search leaves for its report.
+pub(super) struct Harvest {
     pub found: Vec<Found>,
-    /// The sites of what has been found.
-    pub known: Known,
-    pub bounds: Bounds,
-    /// Whether blocks have looked lost in lap after lap, and then turned out to be a fixed number.
-    pub was_misled: bool,
-    /// How many things have been learnt that could change what a screen sees.
-    pub lessons: usize,
-    /// The positions of the allowances that have matched something.
+    /// The positions of the allowances that matched something.
     pub used_allowances: Vec<usize>,
     pub notes: Notes,
-    pub marks: Marks,
+    pub memory: Option<Memory>,
     /// Reasons why the outcome cannot be clean.
     pub doubts: Vec<String>,
     pub warnings: Vec<String>,
 }
 
+/// What happened.
 impl Findings {
     pub fn add(&mut self, found: Found) {
         self.lessons += 1;
         self.found.push(found);
+    }
+
+    /// A leak has been traced to these sites, so later runs look past them. They do not if their
+    /// loop calls one of the `releasers`, which ought to have stopped the growth.
+    pub fn leak_was_placed(
+        &mut self,
+        roots: HashSet<Site>,
+        members: HashSet<Site>,
+        releasers: Vec<usize>,
+    ) {
+        self.known.add(roots, members, releasers);
+    }
+
+    /// Takes a group into a known leak, if that leak holds it, and says whether it did.
+    pub fn absorb(&mut self, readings: &Readings, group: &Group) -> bool {
+        self.known.absorb(readings, group)
+    }
+
+    /// Blocks looked lost in lap after lap, and then turned out to be a fixed number.
+    pub fn losses_were_bounded(&mut self) {
+        self.lessons += usize::from(!self.was_misled);
+        self.was_misled = true;
+    }
+
+    pub fn cache_levelled_off(&mut self, origin: Origin, peak_bytes: i64) {
+        self.lessons += usize::from(self.bounds.raise(origin, peak_bytes));
+    }
+
+    /// A cache of shapes will stay within these bytes for each origin, whatever shapes it gets.
+    pub fn cache_stays_small(
+        &mut self,
+        bounds: impl Iterator<Item = (Origin, i64)>,
+        note: PerShape,
+    ) {
+        bounds.for_each(|(origin, bytes)| _ = self.bounds.raise(origin, bytes));
+        self.lessons += 1;
+        self.notes.add_per_shape(note);
+    }
+
+    pub fn allowances_matched(&mut self, positions: impl Iterator<Item = usize>) {
+        self.used_allowances.extend(positions);
+    }
+
+    /// These settings lower what is kept between calls.
+    pub fn retention_was_cured(&mut self, cures: &[Cure]) {
+        for found in self.found.iter_mut().filter(|found| found.finding.retention.is_some()) {
+            found.finding.cures = cures.to_vec();
+        }
+    }
+
+    /// The outcome cannot be clean, for this reason.
+    pub fn doubt(&mut self, reason: String) {
+        if self.doubts.len() < MOST_DOUBTS && !self.doubts.contains(&reason) {
+            self.doubts.push(reason);
+        }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     /// Takes what a run kept, once it is known that nothing new grew in it.
@@ -73,7 +144,69 @@ impl Findings {
         if !trace.has_few_shapes {
             self.notes.record(run, trace, &self.known, clock_was_moved);
         }
+        self.record_mark(lab, run, trace);
+    }
+
+    /// Takes only the most that a run kept.
+    pub fn record_mark(&mut self, lab: &Lab<'_>, run: &Run<'_>, trace: &Trace) {
         self.marks.record(lab, run, trace, &self.known);
+    }
+
+    /// Only `memory` can change what these hold.
+    pub fn marks_mut(&mut self) -> &mut Marks {
+        &mut self.marks
+    }
+
+    /// Each finding, suspect and note that grows in memory, to try settings on.
+    pub fn patients(&mut self) -> Vec<Patient<'_>> {
+        let found = self.found.iter_mut().filter_map(|found| match &found.identity {
+            Identity::Growth(place) if place.resource.is_memory() => Some(Patient {
+                trace: &found.trace,
+                resource: place.resource,
+                sites: Some(&place.roots),
+                per_lap: found.finding.per_lap()?,
+                laps: found.finding.growth.as_ref()?.laps,
+                cures: &mut found.finding.cures,
+            }),
+            _ => None,
+        });
+        found.chain(self.notes.patients()).collect()
+    }
+
+    pub fn harvest(self) -> Harvest {
+        let Self { found, used_allowances, notes, marks, doubts, warnings, .. } = self;
+        Harvest { found, used_allowances, notes, memory: marks.into_memory(), doubts, warnings }
+    }
+}
+
+/// What is known.
+impl Findings {
+    pub fn found(&self) -> &[Found] {
+        &self.found
+    }
+
+    /// The sites of what has been found.
+    pub fn known(&self) -> &Known {
+        &self.known
+    }
+
+    /// The sizes at which caches have levelled off.
+    pub fn bounds(&self) -> &Bounds {
+        &self.bounds
+    }
+
+    pub fn marks(&self) -> &Marks {
+        &self.marks
+    }
+
+    /// Whether losses have once turned out to be bounded.
+    pub fn was_misled(&self) -> bool {
+        self.was_misled
+    }
+
+    /// A number that rises whenever something is learnt that could change what a screen sees.
+    pub fn lessons(&self) -> usize {
+        self.lessons
     }
 
     /// Once a model is known to keep something for each new shape, every way to run it would show
@@ -102,18 +235,6 @@ impl Findings {
 
     pub fn has_a_fault(&self) -> bool {
         self.found.iter().any(|found| matches!(found.identity, Identity::Fault(_)))
-    }
-
-    pub fn doubt(&mut self, reason: String) {
-        if self.doubts.len() < MOST_DOUBTS && !self.doubts.contains(&reason) {
-            self.doubts.push(reason);
-        }
-    }
-
-    pub fn warn_once(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
     }
 
     pub fn accounts_for(&self, fault: &Fault, trace: &Trace) -> bool {

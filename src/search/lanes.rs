@@ -38,13 +38,13 @@ pub(super) fn run<'a>(
         if let Some(mut screen) = screens.pop_front_if(|screen| !screen.is_running()) {
             scheduler.observe(&screen.task, screen.was_stopped);
             coverage.record(&screen.run, &screen.task.trace);
-            let (outcome, lessons) = (screen.take_outcome(), findings.lessons);
+            let (outcome, lessons) = (screen.take_outcome(), findings.lessons());
             match screen.earlier_fault.as_ref().filter(|_| !matches!(outcome, Outcome::Fault(_))) {
                 Some(EarlierFault::Once(fault)) => {
                     findings.doubt(not_seen_again(lab, &screen.task.trace, fault))
                 }
                 Some(EarlierFault::OfTheClock(fault)) => {
-                    findings.warn_once(only_on_the_moved_clock(lab, fault))
+                    findings.warn(only_on_the_moved_clock(lab, fault))
                 }
                 None => {}
             }
@@ -52,7 +52,7 @@ pub(super) fn run<'a>(
                 findings.record_cleared(lab, &screen.run, &screen.task.trace, false);
             }
             finish(lab, &screen.task, outcome, budget, coverage, findings)?;
-            while let Some(screen) = screens.pop_back_if(|_| findings.lessons != lessons) {
+            while let Some(screen) = screens.pop_back_if(|_| findings.lessons() != lessons) {
                 again.push_front(screen.task);
             }
         } else if has_room
@@ -88,14 +88,14 @@ fn finish(
     coverage.random_cases += u32::from(task.is_random);
     lab.random_cases.set(coverage.random_cases);
     if !matches!(outcome, Outcome::Clear) {
-        let (began, found) = (lab.timer.work(), findings.found.len());
+        let (began, found) = (lab.timer.work(), findings.found().len());
         let mut investigator = Investigator { lab, coverage, findings };
         match outcome {
             Outcome::Lead(lead) => investigator.follow(&task.trace, lead)?,
             Outcome::Fault(fault) => investigator.follow_fault(&task.trace, fault, task.seed)?,
             Outcome::Clear => {}
         }
-        budget.account_for(lab.timer.work().saturating_sub(began), findings.found.len() > found);
+        budget.account_for(lab.timer.work().saturating_sub(began), findings.found().len() > found);
     }
     lab.announce(task.activity);
     Ok(())

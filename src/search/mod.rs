@@ -59,7 +59,9 @@ pub(crate) fn search<'a>(
         (Findings::default(), Coverage::new(lab.schema, lab.main_operation()));
     let (mut soaked, mut ran_out_of_time) = (None, false);
     let mut search = || {
-        let (saved, replayed) = given_traces(lab, store, &mut findings.warnings)?;
+        let mut warnings = Vec::new();
+        let (saved, replayed) = given_traces(lab, store, &mut warnings)?;
+        warnings.into_iter().for_each(|warning| findings.warn(warning));
         let (retaining, saved): (Vec<_>, Vec<_>) = saved.into_iter().partition(|it| it.is_retained);
         let traces = |all: Vec<Saved>| all.into_iter().map(|it| it.trace).collect::<Vec<_>>();
         memory::begin(lab, &mut findings, replayed.as_ref(), &traces(retaining))?;

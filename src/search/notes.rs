@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::memory::Patient;
 use crate::identity::Known;
 use crate::readings::{Actor, Resource};
 use crate::report::{Cure, Curve, Note, RanOut};
@@ -131,17 +132,25 @@ impl Notes {
         self.grown.retain(|key, it| !is_noted(*key, it.kept.bytes as u64));
     }
 
-    /// Each growth that levelled off: its trace, resource and rate, the laps for which it grew, and its cures.
-    pub fn growth(&mut self) -> impl Iterator<Item = (&Trace, Resource, f64, u32, &mut Vec<Cure>)> {
+    /// Each growth that levelled off.
+    pub fn patients(&mut self) -> impl Iterator<Item = Patient<'_>> {
         self.forget_what_is_noted();
-        let grown = self.grown.iter_mut();
-        let grown =
-            grown.map(|(key, it)| (&it.trace, key.1, it.per_lap, it.kept.peak_lap, &mut it.cures));
-        grown.chain(
-            self.per_shape
-                .iter_mut()
-                .map(|it| (&it.trace, it.key.1, it.per_lap, it.laps, &mut it.cures)),
-        )
+        let patient = |trace, (_, resource), per_lap, laps, cures| Patient {
+            trace,
+            resource,
+            sites: None,
+            per_lap,
+            laps,
+            cures,
+        };
+        let grown = self.grown.iter_mut().map(move |(key, it)| {
+            patient(&it.trace, *key, it.per_lap, it.kept.peak_lap, &mut it.cures)
+        });
+        let per_shape = self
+            .per_shape
+            .iter_mut()
+            .map(move |it| patient(&it.trace, it.key, it.per_lap, it.laps, &mut it.cures));
+        grown.chain(per_shape)
     }
 
     /// The largest first. `is_explained` accepts the operations that have a finding.

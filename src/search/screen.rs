@@ -62,7 +62,7 @@ impl<'a> Screen<'a> {
 
     fn start_at(pace: Pace, lab: &Lab<'a>, findings: &Findings, task: Task) -> Result<Self> {
         // Stacks are what tells a leak that is already known from a new one.
-        let stacks = if findings.known.is_empty() { Stacks::None } else { Stacks::Survivors };
+        let stacks = if findings.known().is_empty() { Stacks::None } else { Stacks::Survivors };
         let job = lab.job(&task.trace, Detail { stacks, for_scan: false });
         let run = lab.runs.start(&job, task.seed, lab.patience())?;
         let first = checkpoints(lab.horizon()).next().map_or(task.laps, |first| {
@@ -161,12 +161,12 @@ impl<'a> Screen<'a> {
         };
 
         let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
-        let rising = rises(readings, judged, findings.known.filter(readings));
+        let rising = rises(readings, judged, findings.known().filter(readings));
         if is_unjudged || !rising.is_empty() {
             // It would level off only because a range of sizes was cut short.
             let is_steady = rising.iter().any(|rise| rise.trend == Trend::Steady);
             let next = next.filter(|next| !(is_steady && self.run.draws.are_cut_short_by(*next)));
-            let benefit = match findings.bounds.is_empty() {
+            let benefit = match findings.bounds().is_empty() {
                 true => BENEFIT_OF_THE_DOUBT,
                 false => BENEFIT_WITH_A_KNOWN_CACHE,
             };
@@ -180,7 +180,7 @@ impl<'a> Screen<'a> {
             }
             Stage::Laps(next)
         } else if self.task.is_long
-            && !late_sites(readings, findings.known.filter(readings)).is_empty()
+            && !late_sites(readings, findings.known().filter(readings)).is_empty()
         {
             // Only a scan can tell whether they are lost.
             lead(readings.laps)

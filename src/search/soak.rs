@@ -131,11 +131,11 @@ pub(super) fn soak(
         Err(_) if interrupts::has_come() => {
             findings.doubt("an interrupt came before what the soak saw could be shrunk".into());
         }
-        Ok(()) if findings.found.is_empty() && !sites.is_empty() => findings.doubt(format!(
+        Ok(()) if findings.found().is_empty() && !sites.is_empty() => findings.doubt(format!(
             "memory was still growing after {laps} laps of the soak, though not at the horizon \
              in a fresh process; raise `time`, or `laps`"
         )),
-        Ok(()) if findings.found.is_empty() => findings.record_cleared(lab, &run, &trace, false),
+        Ok(()) if findings.found().is_empty() => findings.record_cleared(lab, &run, &trace, false),
         other => other?,
     }
     let resident = soaked.samples.last().map_or(0.0, |sample| sample.resident_bytes as f64);
@@ -150,7 +150,7 @@ pub(super) fn soak(
 
 /// The bytes that the findings can come to, if each grows only for new values.
 fn most_growth(findings: &Findings) -> Option<f64> {
-    let growths = findings.found.iter().filter_map(|found| found.finding.growth.as_ref());
+    let growths = findings.found().iter().filter_map(|found| found.finding.growth.as_ref());
     growths.map(|it| Some(it.per_lap * it.values? as f64)).reduce(|a, b| Some(a? + b?))?
 }
 

@@ -143,7 +143,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
 
     fn new(examiner: Examiner<'a, 'b>, run: Run<'a>, lead: Lead, pace: Pace) -> Self {
         let Examiner { lab, leak, .. } = examiner;
-        let stage = match (leak, examiner.findings.was_misled) {
+        let stage = match (leak, examiner.findings.was_misled()) {
             (Some(_), _) => Stage::Last,
             (None, true) => Stage::Wary,
             (None, false) => Stage::First,

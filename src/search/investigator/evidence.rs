@@ -97,15 +97,15 @@ impl Examiner<'_, '_> {
         let is_allowed = |site: &Site, symbols: &mut _| explain::is_allowed(lab, symbols, site);
         let mut groups =
             groups(readings, rising.laps, &rising.all, scans, &mut lab.symbols(), is_allowed);
-        let known = &mut self.findings.known;
+        let findings = &mut *self.findings;
         let is_open = |known: &Known, group: &Group| {
             let (is_unknown, mut roots) =
                 (known.filter(readings), group.roots.iter().map(|id| readings.site(*id)));
             roots.any(|site| is_unknown(site) && !rising.bounded.contains(site))
         };
         groups.retain(|group| match self.leak {
-            Some(leak) => leak.covers_part_of(group, readings) || is_open(known, group),
-            None => !known.absorb(readings, group) && is_open(known, group),
+            Some(leak) => leak.covers_part_of(group, readings) || is_open(findings.known(), group),
+            None => !findings.absorb(readings, group) && is_open(findings.known(), group),
         });
         groups
     }

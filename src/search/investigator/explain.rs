@@ -130,9 +130,9 @@ pub(super) fn growth(
         cures: cures.iter().copied().map(as_actor).collect(),
         is_per_shape: shapes::is_per_shape(lab, coverage, trace, &evidence.leak(lab, group))?,
     };
-    cures.retain(|_| findings.known.cures_of(&roots).is_empty());
+    cures.retain(|_| findings.known().cures_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));
-    findings.known.add(roots, members, cures);
+    findings.leak_was_placed(roots, members, cures);
 
     let finding = Finding {
         allowance: allowance(lab, findings, trace, [root, readings.site(largest)], &growth),
@@ -200,9 +200,9 @@ fn allowance(
         let mut culprit =
             Culprit { per_lap: growth.per_lap, ..culprit(lab, &mut lab.symbols(), site) };
         culprit.operations.extend(last.clone());
-        findings
-            .used_allowances
-            .extend((0..allowances.len()).filter(|at| allowances[*at].matches(&culprit)));
+        findings.allowances_matched(
+            (0..allowances.len()).filter(|at| allowances[*at].matches(&culprit)),
+        );
         allow::judge(allowances, &culprit)
     });
     of_largest.filter(|it| it.exceeded).or(of_root)

@@ -70,7 +70,7 @@ impl Investigator<'_, '_> {
             self.findings.look_past_shapes(self.lab, trace);
             self.lab.announce("confirming a lead");
             let (began, lessons, found) =
-                (self.lab.timer.work(), self.findings.lessons, self.findings.found.len());
+                (self.lab.timer.work(), self.findings.lessons(), self.findings.found().len());
             let first = match self.confirm(trace, lead, None)? {
                 Verdict::Growing(evidence) => evidence,
                 other => return self.leave(trace, other),
@@ -82,11 +82,11 @@ impl Investigator<'_, '_> {
                 }
             }
             // A run that ended early for one leak has not cleared the rest of the trace.
-            if !self.findings.found[found..].iter().any(|found| !found.is_suspect) {
+            if !self.findings.found()[found..].iter().any(|found| !found.is_suspect) {
                 lead.allowance =
                     lead.allowance.saturating_sub(self.lab.timer.work().saturating_sub(began));
             }
-            if self.findings.lessons == lessons || lead.allowance.is_zero() {
+            if self.findings.lessons() == lessons || lead.allowance.is_zero() {
                 return Ok(());
             }
         }
@@ -120,7 +120,7 @@ impl Investigator<'_, '_> {
 
     /// Whether neither a finding nor a known cache has come to account for a group since its run.
     fn is_new(&self, evidence: &Evidence, group: &Group) -> bool {
-        let is_open = self.findings.known.filter(&evidence.readings);
+        let is_open = self.findings.known().filter(&evidence.readings);
         let within =
             rising::within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
         let is_bounded = |id: &u32| !group.is_lost && within.contains(id);
@@ -154,7 +154,7 @@ impl Investigator<'_, '_> {
         last_runs: &mut Vec<Shown>,
     ) -> Result<()> {
         let mut leak = first.leak(self.lab, group);
-        leak.despite = self.findings.known.cures_of(&leak.roots);
+        leak.despite = self.findings.known().cures_of(&leak.roots);
         let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
         // One call on varied shapes is plain enough, and a slow model has no time for shrinking.
         let is_plain =
@@ -186,10 +186,7 @@ impl Investigator<'_, '_> {
                 self.record(trace, shrunk.clone(), &evidence, &leak)?;
                 last_runs.push(Shown { shrunk, evidence });
             }
-            Verdict::Cleared(_) if group.is_lost && !self.findings.was_misled => {
-                (self.findings.was_misled, self.findings.lessons) =
-                    (true, self.findings.lessons + 1);
-            }
+            Verdict::Cleared(_) if group.is_lost => self.findings.losses_were_bounded(),
             Verdict::Undecided(_, None) | Verdict::Fault(Fault { cause: Cause::Hang, .. }, _) => {
                 // The last run did not get far enough, and what the first one saw must not be lost.
                 let is_suspect =

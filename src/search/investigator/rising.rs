@@ -64,7 +64,7 @@ impl History {
         if !bounded.is_empty() {
             all = rises(readings, laps, |site| !bounded.contains(site));
         }
-        let is_unknown = findings.known.filter(readings);
+        let is_unknown = findings.known().filter(readings);
         let is_open = |site: &Site| {
             !bounded.contains(site)
                 && leak.map_or_else(|| is_unknown(site), |leak| leak.is_root(site))
@@ -92,7 +92,8 @@ impl History {
         run: &mut Run<'_>,
         must_end: bool,
     ) -> Result<HashSet<Site>, Halt> {
-        if findings.bounds.is_empty() || !must_end && run.effort.own < BENEFIT_WITH_A_KNOWN_CACHE {
+        if findings.bounds().is_empty() || !must_end && run.effort.own < BENEFIT_WITH_A_KNOWN_CACHE
+        {
             return Ok(HashSet::new());
         }
         let risen: Vec<u32> = self.have_risen.iter().copied().collect();
@@ -120,7 +121,7 @@ impl History {
         let levelled: Vec<u32> =
             self.have_risen.iter().copied().filter(|id| !still_rising.contains(id)).collect();
         for (origin, (_, peak)) in by_origin(lab, readings, &levelled) {
-            findings.lessons += usize::from(findings.bounds.raise(origin, peak));
+            findings.cache_levelled_off(origin, peak);
         }
     }
 }
@@ -152,12 +153,12 @@ pub(super) fn within_bounds(
     readings: &Readings,
     ids: &[u32],
 ) -> Vec<u32> {
-    if findings.bounds.is_empty() {
+    if findings.bounds().is_empty() {
         return Vec::new();
     }
     let origins = by_origin(lab, readings, ids).into_iter();
     origins
-        .filter(|(origin, (_, peak))| findings.bounds.holds(origin, *peak))
+        .filter(|(origin, (_, peak))| findings.bounds().holds(origin, *peak))
         .flat_map(|(_, (ids, _))| ids)
         .collect()
 }

@@ -101,7 +101,7 @@ fn are_few(lab: &Lab<'_>, shapes: usize) -> bool {
 
 /// The bytes below which a cache is small. `None` if the subject is no model.
 fn room(findings: &Findings) -> Option<f64> {
-    findings.marks.memory.as_ref().map(|memory| small_beside(memory.loaded_bytes))
+    findings.marks().loaded_bytes().map(small_beside)
 }
 
 /// For growth that stopped when the `draws` ran out. An axis that they hold fixed may add entries too.
@@ -151,7 +151,7 @@ impl Investigator<'_, '_> {
         }
         // The runtime may have several such tables, and it is their sum that must be small. The
         // same object may also hold an arena, whose steps are larger than all the entries.
-        let (is_open, entries) = (findings.known.filter(&readings), twice.gains(&steady)[0]);
+        let (is_open, entries) = (findings.known().filter(&readings), twice.gains(&steady)[0]);
         let mut sites = readings.select(|site| site.resource.is_memory());
         sites.retain(|id| {
             let site = readings.site(*id);
@@ -170,13 +170,12 @@ impl Investigator<'_, '_> {
 
         // A table that has just doubled holds twice its share.
         let scale = 2.0 * bytes / sum.at(laps).amount.max(1) as f64;
-        for (origin, (_, peak)) in by_origin(lab, &readings, &sites) {
-            findings.bounds.raise(origin, (peak as f64 * scale) as i64);
-        }
-        findings.lessons += 1;
+        let peaks = by_origin(lab, &readings, &sites).into_iter();
+        let bounds = peaks.map(|(origin, (_, peak))| (origin, (peak as f64 * scale) as i64));
         let (key, trace, bytes) = ((head.actor, head.resource), trace.clone(), bytes as u64);
         let note = PerShape { key, trace, per_lap, laps, shapes, bytes, cures: Vec::new() };
-        findings.notes.add_per_shape(note);
+        drop(is_open);
+        findings.cache_stays_small(bounds, note);
         Ok(true)
     }
 }

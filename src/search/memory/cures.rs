@@ -9,7 +9,6 @@ use crate::meter::{Detail, Stacks};
 use crate::readings::{Resource, Site};
 use crate::report::{Cure, Measured, Rung};
 use crate::schema::Setting;
-use crate::search::findings::Identity;
 use crate::search::{Coverage, Findings, Lab};
 use crate::trace::Trace;
 use crate::verdict::{FEWEST_RUNS, Growth, WORTH_A_CURE, is_a_saving};
@@ -133,15 +132,15 @@ pub(in crate::search) fn for_resident(lab: &Lab<'_>, trace: &Trace, laps: u32) -
 }
 
 /// Something that grows, and where its cures go.
-struct Patient<'a> {
-    trace: &'a Trace,
-    resource: Resource,
+pub(in crate::search) struct Patient<'a> {
+    pub trace: &'a Trace,
+    pub resource: Resource,
     /// Its sites, where they are known.
-    sites: Option<&'a HashSet<Site>>,
+    pub sites: Option<&'a HashSet<Site>>,
     /// How fast it was seen to grow, and for how many laps.
-    per_lap: f64,
-    laps: u32,
-    cures: &'a mut Vec<Cure>,
+    pub per_lap: f64,
+    pub laps: u32,
+    pub cures: &'a mut Vec<Cure>,
 }
 
 /// For each finding, suspect and note that grows in memory.
@@ -149,26 +148,7 @@ pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut 
     if lab.schema.settings.is_empty() {
         return;
     }
-    let found = findings.found.iter_mut().filter_map(|found| match &found.identity {
-        Identity::Growth(place) if place.resource.is_memory() => Some(Patient {
-            trace: &found.trace,
-            resource: place.resource,
-            sites: Some(&place.roots),
-            per_lap: found.finding.per_lap()?,
-            laps: found.finding.growth.as_ref()?.laps,
-            cures: &mut found.finding.cures,
-        }),
-        _ => None,
-    });
-    let noted = findings.notes.growth().map(|(trace, resource, per_lap, laps, cures)| Patient {
-        trace,
-        resource,
-        sites: None,
-        per_lap,
-        laps,
-        cures,
-    });
-    let mut patients: Vec<Patient<'_>> = found.chain(noted).collect();
+    let mut patients = findings.patients();
     while let Some(trace) = patients.first().map(|first| first.trace) {
         let same: Vec<_> = patients.extract_if(.., |other| other.trace == trace).collect();
         let until = lab.timer.after(if patients.is_empty() { 1.0 } else { 0.7 });

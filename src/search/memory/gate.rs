@@ -16,7 +16,7 @@ use crate::worker::Job;
 const SHARE: f64 = 0.3;
 
 pub(super) fn has_failed(findings: &Findings) -> bool {
-    findings.found.iter().any(|found| found.finding.retention.is_some())
+    findings.found().iter().any(|found| found.finding.retention.is_some())
 }
 
 /// Runs a trace that once kept too much, until it does so again or has had its share of the time.
@@ -31,10 +31,10 @@ pub(super) fn run_saved(lab: &Lab<'_>, findings: &mut Findings, trace: &Trace) -
         let has_settled = has_settled(&kept_after(&run.readings, 1..=run.readings.laps));
         let allowance = if has_settled || to > SCREEN_LAPS { allowance } else { FOREVER };
         let halt = run.advance(Leg { allowance, ..Leg::to(to).until(until) }).err();
-        findings.marks.record(lab, &run, trace, &findings.known);
+        findings.record_mark(lab, &run, trace);
         match halt {
             Some(Halt::Error(error)) => return Err(error),
-            None if findings.marks.highest.as_ref().is_none_or(|mark| mark.bytes <= limit) => {}
+            None if findings.marks().highest.as_ref().is_none_or(|mark| mark.bytes <= limit) => {}
             _ => break,
         }
     }

@@ -12,7 +12,7 @@ mod trial;
 
 use std::collections::HashSet;
 
-pub(super) use cures::{for_resident, time_needed};
+pub(super) use cures::{Patient, for_resident, time_needed};
 pub(super) use survey::largest_run;
 
 use super::{Coverage, Findings, Lab, Result};
@@ -41,10 +41,19 @@ pub(super) struct Marks {
     /// The bytes of the last one that was.
     explained: Option<u64>,
     /// For a model.
-    pub memory: Option<Memory>,
+    memory: Option<Memory>,
 }
 
 impl Marks {
+    /// The bytes that are live after the setup, if there was a survey.
+    pub fn loaded_bytes(&self) -> Option<u64> {
+        self.memory.as_ref().map(|memory| memory.loaded_bytes)
+    }
+
+    pub fn into_memory(self) -> Option<Memory> {
+        self.memory
+    }
+
     /// Takes a run in which nothing new grew. The sites of known findings do not count.
     pub fn record(&mut self, lab: &Lab<'_>, run: &Run<'_>, trace: &Trace, known: &Known) {
         if lab.settings.max_retained.is_none() && self.memory.is_none() || !counts(lab, trace) {
@@ -116,19 +125,19 @@ pub(super) fn finish(
 /// Holds the highest mark against the limit, and tries cures for it. A mark that is not much above
 /// the last one would only be explained in the same way again.
 fn explain(lab: &Lab<'_>, findings: &mut Findings) -> Result<()> {
-    let Some(mark) = findings.marks.highest.take() else { return Ok(()) };
+    let Some(mark) = findings.marks_mut().highest.take() else { return Ok(()) };
     let limit = lab.settings.max_retained.filter(|limit| mark.bytes > *limit);
-    let is_news = findings.marks.explained.is_none_or(|before| {
-        mark.bytes > WORTH_A_CURE && mark.bytes / 2 > before && findings.marks.memory.is_some()
+    let is_news = findings.marks().explained.is_none_or(|before| {
+        mark.bytes > WORTH_A_CURE && mark.bytes / 2 > before && findings.marks().memory.is_some()
     });
     if gate::has_failed(findings) || limit.is_none() && !is_news {
         return Ok(());
     }
-    let is_first = findings.marks.explained.replace(mark.bytes).is_none();
+    let is_first = findings.marks_mut().explained.replace(mark.bytes).is_none();
     let mut shown = None;
     if let Some(limit) = limit {
         shown = gate::report(lab, findings, &mark, limit)?;
-    } else if findings.marks.memory.is_some() && mark.bytes > WORTH_A_CURE {
+    } else if findings.marks().memory.is_some() && mark.bytes > WORTH_A_CURE {
         // The survey's mark is that of its largest shape, if somewhat higher for those before it.
         shown = match is_first {
             true => {
@@ -138,16 +147,15 @@ fn explain(lab: &Lab<'_>, findings: &mut Findings) -> Result<()> {
             false => gate::plainest(lab, &mark, mark.bytes / 2)?,
         };
     }
-    let (Some(memory), Some((trace, without))) = (&mut findings.marks.memory, shown) else {
+    let (Some(memory), Some((trace, without))) = (&mut findings.marks_mut().memory, shown) else {
         return Ok(());
     };
     (memory.trace, memory.shape) = (trace.print(lab.schema), shape_of(lab, &trace));
     // Those for free pages are about other memory, and still hold.
     memory.cures.retain(|cure| cure.with.retained_bytes.is_none());
     memory.cures.splice(..0, cures::for_retention(lab, &trace, &without));
-    for found in findings.found.iter_mut().filter(|found| found.finding.retention.is_some()) {
-        found.finding.cures.clone_from(&memory.cures);
-    }
+    let cures = memory.cures.clone();
+    findings.retention_was_cured(&cures);
     Ok(())
 }
 

@@ -69,7 +69,8 @@ pub(super) fn survey(
             if whole.rungs.len() == 1 { single.clone() } else { trace.unrolled(&shapes) };
         memory.cures = cures::for_free_pages(lab, &single, rung);
         let (bytes, seed) = (memory.retained_bytes, lab.seed);
-        findings.marks.highest = Some(Mark { bytes, trace: whole_trace, laps: 1, single, seed });
+        findings.marks_mut().highest =
+            Some(Mark { bytes, trace: whole_trace, laps: 1, single, seed });
     }
 
     let rising: Vec<usize> = (0..ranges.len()).filter(|at| ranges[*at].count() > 1).collect();
@@ -84,7 +85,7 @@ pub(super) fn survey(
         let allowance = lab.settings.search_time() / 10 / rising.len() as u32;
         memory.ladders.push(ladder(&[axis], climb(lab, &trace, &alone, true, allowance)?));
     }
-    findings.marks.memory = Some(memory);
+    findings.marks_mut().memory = Some(memory);
     Ok(())
 }
 

@@ -1,4 +1,3 @@
-
 use super::Decision::*;
 use super::Stage::*;
 use super::*;
