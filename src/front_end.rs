@@ -15,8 +15,6 @@ pub(crate) struct FrontEnd {
     pub thread: String,
     /// The command that a user would type to make the same check again.
     pub repeat: Vec<String>,
-    /// How an error path is marked in this language.
-    pub may_fail: String,
     /// Set from another thread to end the check at once.
     pub is_cancelled: Arc<AtomicBool>,
 }

@@ -86,6 +86,7 @@ mod identity;
 pub mod inference;
 mod install;
 mod meter;
+mod plan;
 mod profile;
 mod random;
 mod readings;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 #[rustfmt::skip]
 const ORDER: &[&str] = &[
     "random", "text_file", "readings", "schema", "trace", "report",
-    "verdict", "identity", "allow", "render", "front_end", "settings",
+    "verdict", "identity", "allow", "render", "front_end", "settings", "plan",
     "meter", "worker", "subject", "explain",
     "search", "api", "check", "profile", "bench", "inference", "ffi", "command", "private", "install",
 ];

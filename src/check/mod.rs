@@ -1,23 +1,28 @@
 //! The ways to start a check.
 
+mod client;
 mod progress;
 
 use std::fmt;
 use std::panic::Location;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use client::Client;
+#[cfg(feature = "cli")]
+pub(crate) use client::Invocation;
+
 use crate::allow::Allowance;
 use crate::api::Api;
+use crate::plan::{Goal, Plan};
 use crate::report::Report;
 use crate::schema::Schema;
-use crate::search::{Store, search};
-use crate::settings::{Invocation, Settings};
-use crate::subject::{Caller, ParentTurn, Processes, Runs, SystemClock, Timer, Turn, take_turn};
+use crate::search::search;
+use crate::settings::{ProfileSettings, Settings};
+use crate::subject::{ParentTurn, Processes, Runs, SystemClock, Timer, Turn, take_turn};
 use crate::worker::Declaration;
 
 /// Checks the API that `declare` describes, with the default settings.
@@ -73,6 +78,9 @@ pub fn assert_no_leaks(code: impl Fn() + Send + Sync + 'static) {
 #[must_use = "a check does nothing until it is run"]
 pub struct Check {
     pub(crate) settings: Settings,
+    pub(crate) profile_settings: ProfileSettings,
+    pub(crate) plan: Plan,
+    pub(crate) client: Client,
 }
 
 impl fmt::Debug for Check {
@@ -166,21 +174,21 @@ impl Check {
     /// The subject's name, in the report and for saved traces. By default the test's name, or
     /// else the program's.
     pub fn name(mut self, name: &str) -> Self {
-        self.settings.name = Some(name.to_owned());
+        self.client.name = Some(name.to_owned());
         self
     }
 
     /// The full name of the running test, such as `engine::does_not_leak`. It is needed only if
     /// the check runs on a thread other than the test's own.
     pub fn test_name(mut self, name: &str) -> Self {
-        self.settings.test_name = Some(name.to_owned());
+        self.client.test_name = Some(name.to_owned());
         self
     }
 
     /// Runs this one trace to a verdict in place of a search. It is the text of a saved trace, or
     /// a trace as a report prints it.
     pub fn replay(mut self, trace: &str) -> Self {
-        self.settings.replay = Some(trace.to_owned());
+        self.plan.goal = Goal::Replay(trace.to_owned());
         self
     }
 
@@ -193,27 +201,6 @@ impl Check {
     /// Reads allowances from a TOML file, or from a LeakSanitizer suppression file.
     pub fn allow_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.settings.allow_files.push(path.into());
-        self
-    }
-
-    /// For the command's progress bar; no part of the public API.
-    #[doc(hidden)]
-    pub fn on_progress(mut self, show: impl Fn(&str, u32, u32) + Send + Sync + 'static) -> Self {
-        self.settings.progress = Some(Arc::new(show));
-        self
-    }
-
-    /// For the command; no part of the public API.
-    #[doc(hidden)]
-    pub fn as_command(mut self, invocation: Invocation) -> Self {
-        self.settings.command = Some(invocation);
-        self
-    }
-
-    /// For the command's `soak`; no part of the public API.
-    #[doc(hidden)]
-    pub fn soak(mut self, resident_limit: Option<u64>) -> Self {
-        self.settings.soak = Some(resident_limit);
         self
     }
 
@@ -236,30 +223,21 @@ impl Check {
         finish: &dyn Fn(&mut Report),
     ) -> Report {
         let in_parent = |turn: &ParentTurn, settings: Settings| {
-            let subject = self.subject(turn.test());
-            let stem = match (&self.settings.name, turn.position()) {
-                // A front end's own name for a check is unique, and may have slashes in it.
-                (None, _) if settings.front_end.is_some() => subject.clone(),
-                (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
-                _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
-            };
-            let provenance = settings.provenance.clone();
-            let store = match (&self.settings.name, turn.test()) {
-                (None, Some(_)) => Store::of_test(&program_name(), &stem, provenance),
-                _ => Store::new(&stem, provenance),
-            };
-            let timer = Timer::new(clock, settings.deadline());
+            let (client, timer) = (&self.client, Timer::new(clock, settings.deadline()));
+            let (subject, store) = (client.subject(turn.test()), client.store(turn));
             let schema =
                 Schema { stays_on_its_thread: !settings.new_threads, ..api.schema.clone() };
-            let workers = turn.workers().of(settings.front_end.clone());
+            let workers = turn.workers().of(client.front_end.clone());
             let runs = Runs::new(&schema, Processes::new(workers), timer);
-            let mut report = progress::shown(settings.clone(), &subject, |settings| {
-                search(&runs, settings, subject.clone(), &store)
-            });
-            report.repeat = Some(settings.line_to_repeat(report.seed, turn.test()));
-            report.replay_flags = settings.flags_to_replay(report.seed);
-            if settings.front_end.is_some() {
-                report.replay_without_rust(settings.command.is_some());
+            let mut report =
+                progress::shown(self.plan.clone(), settings.deadline(), &subject, |plan| {
+                    search(&runs, &settings, plan, &store)
+                });
+            report.subject = subject;
+            report.repeat = Some(client.line_to_repeat(report.seed, turn.test()));
+            report.replay_flags = client.flags_to_replay(report.seed);
+            if client.front_end.is_some() {
+                report.replay_without_rust(client.command.is_some());
             }
             finish(&mut report);
             report
@@ -276,42 +254,30 @@ impl Check {
         in_parent: impl FnOnce(&ParentTurn, Settings) -> T,
         of_error: impl FnOnce(String, String) -> T,
     ) -> T {
-        let caller = match &self.settings.front_end {
-            Some(front_end) => Ok(Caller { test: None, thread: Some(front_end.thread.clone()) }),
-            None => Caller::in_rust(self.settings.test_name.as_deref()),
-        };
+        let caller = self.client.caller();
         match caller.and_then(|caller| take_turn(caller, call_site, api.schema.fingerprint())) {
             Ok(Turn::Earlier(result)) => result,
             Ok(Turn::Worker(turn)) => turn.serve(api),
             Ok(Turn::Parent(turn)) => {
-                let result =
-                    match api.schema.validate().and_then(|()| self.settings.clone().resolve()) {
-                        Ok(settings) => in_parent(&turn, settings),
-                        Err(error) => of_error(self.subject(turn.test()), error),
-                    };
+                let result = match api.schema.validate().and_then(|()| self.resolved_settings()) {
+                    Ok(settings) => in_parent(&turn, settings),
+                    Err(error) => of_error(self.client.subject(turn.test()), error),
+                };
                 turn.finish(result)
             }
-            Err(error) => of_error(self.subject(None), error),
+            Err(error) => of_error(self.client.subject(None), error),
         }
     }
 
     pub(crate) fn error(&self, error: String) -> Report {
-        Report::of_error(self.subject(None), self.settings.seed, error)
+        Report::of_error(self.client.subject(None), self.settings.seed, error)
     }
 
-    pub(crate) fn subject(&self, test: Option<&str>) -> String {
-        let usual = self.settings.front_end.as_ref().map(|it| it.subject.as_str()).or(test);
-        self.settings.name.as_deref().or(usual).map_or_else(program_name, str::to_owned)
+    /// The command has flags in place of the environment's variables.
+    pub(crate) fn resolved_settings(&self) -> Result<Settings, String> {
+        match self.client.command {
+            Some(_) => self.settings.clone().resolve(),
+            None => self.settings.clone().with_environment()?.resolve(),
+        }
     }
-}
-
-fn program_name() -> String {
-    let path = crate::meter::process::executable::path();
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    // Cargo ends a test program's name with a hash that changes from build to build.
-    let is_hash = |end: &str| end.len() == 16 && end.chars().all(|c| c.is_ascii_hexdigit());
-    name.rsplit_once('-')
-        .filter(|(_, end)| is_hash(end))
-        .map_or(&*name, |(stem, _)| stem)
-        .to_owned()
 }

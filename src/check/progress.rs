@@ -5,25 +5,25 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use crate::plan::{Goal, Plan};
 use crate::render::printable;
 use crate::search::FOUND;
-use crate::settings::Settings;
 use crate::subject::{Clock, SystemClock};
 
-/// Runs `check`. Unless the settings have a way of their own to show progress, each finding is
+/// Runs `check`. Unless the plan has a way of its own to show progress, each finding is
 /// printed as it is confirmed, and what the search is doing is printed now and then.
 pub(super) fn shown<T>(
-    mut settings: Settings,
+    mut plan: Plan,
+    deadline: Duration,
     subject: &str,
-    check: impl FnOnce(&Settings) -> T,
+    check: impl FnOnce(&Plan) -> T,
 ) -> T {
-    if settings.progress.is_some() || settings.soak.is_some() {
-        return check(&settings);
+    if plan.progress.is_some() || matches!(plan.goal, Goal::Soak { .. }) {
+        return check(&plan);
     }
-    let interval =
-        (settings.deadline() / 12).clamp(Duration::from_secs(1), Duration::from_secs(60));
+    let interval = (deadline / 12).clamp(Duration::from_secs(1), Duration::from_secs(60));
     let (tell, activities) = mpsc::channel::<String>();
-    settings.progress = Some(Arc::new(move |activity, _, _| _ = tell.send(activity.to_owned())));
+    plan.progress = Some(Arc::new(move |activity, _, _| _ = tell.send(activity.to_owned())));
     let print = move || {
         let (clock, mut due, mut doing) = (SystemClock::start(), interval, "starting".to_owned());
         let line = |text: &str| printable(&format!("leakproof: {subject}: {text}\n"));
@@ -46,7 +46,7 @@ pub(super) fn shown<T>(
     std::thread::scope(|scope| {
         // Without the thread there is no progress to see, but the check is as good.
         _ = std::thread::Builder::new().spawn_scoped(scope, print);
-        // The settings hold the sender, so the thread ends when they are dropped.
-        check(&{ settings })
+        // The plan holds the sender, so the thread ends when it is dropped.
+        check(&{ plan })
     })
 }

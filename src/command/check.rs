@@ -8,9 +8,10 @@ use super::output::Output;
 use super::runtimes::Task;
 use super::values::Words;
 use super::{many, progress, python};
+use crate::check::Invocation;
 use crate::inference::{Model, Runtime};
+use crate::plan::{Goal, Share};
 use crate::report::{Results, Shard};
-use crate::settings::Invocation;
 use crate::text_file;
 use crate::trace::TraceFile;
 use crate::{Check, Report};
@@ -44,7 +45,11 @@ impl SearchOptions {
             subject: model.search(self).text(),
             shard: shard.map(|shard| (shard.index.into(), shard.of.into())),
         };
-        let mut check = Check::new().jobs(self.jobs()).as_command(invocation);
+        let mut check = Check::new().jobs(self.jobs());
+        if let Some((index, of)) = invocation.shard {
+            check.plan.goal = Goal::Check(Share { index: index - 1, of });
+        }
+        check.client.command = Some(invocation);
         check = self.allow.iter().fold(check, Check::allow_file);
         check = self.seed.or(shard.map(|_| SHARED_SEED)).into_iter().fold(check, Check::seed);
         check = self.cases.into_iter().fold(check, Check::cases);
@@ -110,16 +115,18 @@ pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, Str
     let output = open_output(options, path.into_iter().chain(trace))?;
     let model = Words::default().path(path).checked(options);
     let check = options.search.to_check(name, model, shard);
-    let check = options
+    let mut check = options
         .max_retained
         .iter()
         .map(|most| u64::from(*most) << 20)
         .fold(check, Check::max_retained);
-    let check = match verb {
-        Verb::Check(_) => check,
-        Verb::Replay(_, text) => check.replay(text),
-        Verb::Soak => check.soak(options.search.memory_limit()),
-    };
+    match verb {
+        Verb::Check(_) => {}
+        Verb::Replay(_, text) => check = check.replay(text),
+        Verb::Soak => {
+            check.plan.goal = Goal::Soak { resident_limit: options.search.memory_limit() }
+        }
+    }
     let report = match path.filter(|path| python::is_python(path)) {
         Some(file) => python::check(file, check, options)?,
         None => options.model.with_model(path, Run(check, options))?,

@@ -7,9 +7,9 @@ use super::destination::Destination;
 use super::output::Output;
 use super::runtimes::Task;
 use super::{BAD_INPUT, progress};
+use crate::check::Invocation;
 use crate::inference::{Model, Runtime};
 use crate::render::{Renderer, is_profile_page, profile_html};
-use crate::settings::Invocation;
 use crate::{Check, Profile, text_file};
 
 pub const JSON: Renderer<Profile> = Renderer {
@@ -33,7 +33,8 @@ impl Task for &ProfileOptions {
     type Output = Profile;
 
     fn run<R: Runtime>(self, model: Model<R>) -> Profile {
-        let mut check = Check::new().as_command(Invocation::default());
+        let mut check = Check::new();
+        check.client.command = Some(Invocation::default());
         check = self.time.into_iter().fold(check, Check::time);
         check = self.stacks.into_iter().fold(check, Check::top_stacks);
         check = self.along.as_deref().into_iter().fold(check, Check::along);

@@ -1,6 +1,7 @@
 //! The progress bar.
 
 use std::io::IsTerminal;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -12,7 +13,7 @@ use crate::render::printable;
 const FOUND: &str = "found ";
 
 /// Shows a bar on standard error while `run` lasts, if that is a terminal. A worker's never is.
-pub fn shown<T>(check: Check, run: impl FnOnce(Check) -> T) -> T {
+pub fn shown<T>(mut check: Check, run: impl FnOnce(Check) -> T) -> T {
     if !std::io::stderr().is_terminal() {
         return run(check);
     }
@@ -22,7 +23,7 @@ pub fn shown<T>(check: Check, run: impl FnOnce(Check) -> T) -> T {
         ProgressBar::new(0).with_style(style.expect("the template is valid").progress_chars("=> "));
     bar.enable_steady_tick(Duration::from_millis(100));
     let shared = bar.clone();
-    let report = run(check.on_progress(move |activity, done, total| {
+    check.plan.progress = Some(Arc::new(move |activity, done, total| {
         if activity.starts_with(FOUND) {
             return shared.println(printable(activity));
         }
@@ -30,6 +31,7 @@ pub fn shown<T>(check: Check, run: impl FnOnce(Check) -> T) -> T {
         shared.set_position(done.into());
         shared.set_message(printable(activity));
     }));
+    let report = run(check);
     bar.finish_and_clear();
     report
 }

@@ -28,7 +28,7 @@ pub fn check(path: &Path, check: Check, options: &CheckOptions) -> Result<Report
     // As in the package: Python code often depends on its thread.
     let mut check = check.new_threads(false);
     // A saved trace then says what to replay it on.
-    check.settings.provenance.model = Some(path.display().to_string());
+    check.client.provenance.model = Some(path.display().to_string());
     Ok(progress::shown(check, |check| spec.run(check, &api, Default::default())))
 }
 

@@ -129,7 +129,7 @@ impl Spec {
         api: &Declaration,
         is_cancelled: Arc<AtomicBool>,
     ) -> Report {
-        check.settings.front_end = Some(self.front_end(is_cancelled));
+        self.introduce(&mut check, is_cancelled);
         let write_repros = |report: &mut Report| {
             if let Some(repro) = &self.repro {
                 repro.write_all(
@@ -150,8 +150,15 @@ impl Spec {
         api: &Declaration,
         is_cancelled: Arc<AtomicBool>,
     ) -> crate::Profile {
-        check.settings.front_end = Some(self.front_end(is_cancelled));
+        self.introduce(&mut check, is_cancelled);
         check.profile_at(&self.call_site, api)
+    }
+
+    /// Tells a check what differs in this language.
+    fn introduce(&self, check: &mut Check, is_cancelled: Arc<AtomicBool>) {
+        check.plan.error_path_mark = Some(self.may_fail.clone());
+        check.plan.is_interpreted = true;
+        check.client.front_end = Some(self.front_end(is_cancelled));
     }
 
     fn front_end(&self, is_cancelled: Arc<AtomicBool>) -> FrontEnd {
@@ -168,7 +175,6 @@ impl Spec {
             subject: self.subject.clone(),
             thread: self.thread.clone(),
             repeat: self.repeat.clone(),
-            may_fail: self.may_fail.clone(),
             is_cancelled,
         }
     }

@@ -10,6 +10,7 @@ use super::data::Data;
 use super::operations::{self, Subject};
 use super::source::Source;
 use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, never_runs, partial, probe, repro};
+use crate::plan::{Goal, Survey};
 use crate::report::Dimension;
 use crate::schema::{Schema, Setting};
 use crate::subject::{SystemClock, compute_within};
@@ -126,7 +127,7 @@ impl Check {
         let clock = SystemClock::start();
         let (mut check, name, repro) =
             (self.named_after(&model), model.name.clone(), model.repro.take());
-        check.settings.has_given_sizes = !model.dims.is_empty() || !model.data.sets.is_empty();
+        let has_given_sizes = !model.dims.is_empty() || !model.data.sets.is_empty();
         let Prepared { subject, api, death } = match check.prepare(Location::caller(), model) {
             Ok(prepared) => prepared,
             Err(error) => return check.error(error),
@@ -135,11 +136,19 @@ impl Check {
             check.settings.jobs = check.settings.jobs.min(subject.feed.most_jobs(memory));
         }
         let model = subject.material.nameless.is_none().then(|| name.clone());
-        check.settings.provenance =
+        check.client.provenance =
             Provenance { model, runtime: Some(runtime_name::<R>()), is_retained: false };
-        check.settings.main_operation = subject.feed.failure.is_none().then_some("run");
-        check.settings.first_death = death;
+        check.plan.main_operation = subject.feed.failure.is_none().then_some("run");
+        let doubt_of_the_largest_sizes = death.map(|death| {
+            format!(
+                "a worker {death} while the model's sizes were being tried, so larger ones were \
+                 left out; it did not happen again"
+            )
+        });
+        check.plan.survey = Some(Survey { has_given_sizes, doubt_of_the_largest_sizes });
+        check.plan.error_path_mark = None;
         check.run_at(Location::caller(), &api, &clock, &|report| {
+            report.is_model = true;
             report.runtime = subject.feed.runtime.clone();
             let dimensions = subject.feed.dimensions.iter();
             report.coverage.dimensions =
@@ -166,7 +175,7 @@ impl Check {
         let check = self.named_after(&model);
         match check.prepare(Location::caller(), model).and_then(Prepared::if_it_runs) {
             Ok(prepared) => check.profile_at(Location::caller(), &prepared.api),
-            Err(error) => Profile::of_error(check.subject(None), error),
+            Err(error) => Profile::of_error(check.client.subject(None), error),
         }
     }
 
@@ -191,7 +200,7 @@ impl Check {
 
     fn named_after<R>(&self, model: &Model<R>) -> Self {
         let mut check = self.clone();
-        check.settings.name.get_or_insert_with(|| model.name.clone());
+        check.client.name.get_or_insert_with(|| model.name.clone());
         check
     }
 
@@ -201,13 +210,13 @@ impl Check {
         model: Model<R>,
     ) -> Result<Prepared<R>, String> {
         let Model { runtime, source, dims, data, only, .. } = model;
-        let settings = self.settings.clone().resolve()?;
+        let settings = self.resolved_settings()?;
         if R::MODEL_IS_SESSION && TypeId::of::<R::Model>() != TypeId::of::<R::Session>() {
             return Err("`MODEL_IS_SESSION` is set, but `Model` and `Session` are two types".into());
         }
         let wants_test_data = dims.is_empty() && data.sets.is_empty();
         let material = source.open(R::FORMAT, data, wants_test_data)?;
-        if let Some(progress) = &settings.progress {
+        if let Some(progress) = &self.plan.progress {
             progress("trying sizes", 0, settings.cases);
         }
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
@@ -217,7 +226,7 @@ impl Check {
         };
         let (feed, death) = compute_within(
             call_site,
-            settings.test_name.as_deref(),
+            self.client.test_name.as_deref(),
             settings.deadline(),
             find_inputs,
         )?;
@@ -229,8 +238,8 @@ impl Check {
         leave_out_all_but(&mut api.schema, &only)?;
         if let Some(why) = &subject.feed.failure {
             let left_out = never_runs::leave_out_what_needs_a_run(&mut api.schema);
-            if settings.soak.is_some() || only.iter().any(|it| left_out.contains(&it.trim().into()))
-            {
+            let is_soak = matches!(self.plan.goal, Goal::Soak { .. });
+            if is_soak || only.iter().any(|it| left_out.contains(&it.trim().into())) {
                 return Err(why.clone());
             }
         }

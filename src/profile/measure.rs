@@ -8,11 +8,12 @@ use proptest::strategy::{Strategy, ValueTree};
 use super::{BusyStack, Profile, Row, Statistics};
 use crate::explain::Symbols;
 use crate::meter::{Detail, Figures, Stacks, Usage};
+use crate::plan::Plan;
 use crate::random::Random;
 use crate::readings::{Actor, Resource, Site};
 use crate::render::{bytes, count, number};
 use crate::schema::{Budget, Domain, Schema};
-use crate::settings::Settings;
+use crate::settings::{ProfileSettings, Settings};
 use crate::subject::{
     FOREVER, Halt, Leg, Patience, Processes, Run, Runs, SystemClock, Timer, Workers,
 };
@@ -34,13 +35,15 @@ struct Profiler<'a> {
     schema: &'a Schema,
     recipes: &'a Recipes,
     settings: &'a Settings,
+    plan: &'a Plan,
     runs: &'a Runs<'a>,
     symbols: Symbols,
 }
 
 pub(super) fn measure(
     schema: &Schema,
-    settings: &Settings,
+    (settings, ProfileSettings { top_stacks, along }): (&Settings, &ProfileSettings),
+    plan: &Plan,
     mut workers: Workers,
 ) -> Result<Profile> {
     // An error's backtrace allocates, and whether one is taken depends on the environment.
@@ -49,34 +52,41 @@ pub(super) fn measure(
     // The laps are few, and each call has its time limit, so there is no deadline.
     let clock = SystemClock::start();
     let runs = &Runs::new(schema, Processes::new(workers), Timer::new(&clock, FOREVER));
-    let mut profiler = Profiler { schema, recipes, settings, runs, symbols: Symbols::default() };
-    let sizes = settings.along.as_deref().map(|name| sizes_along(schema, name)).transpose()?;
-    let mut plan = Vec::new();
+    let mut profiler =
+        Profiler { schema, recipes, settings, plan, runs, symbols: Symbols::default() };
+    let sizes = along.as_deref().map(|name| sizes_along(schema, name)).transpose()?;
+    let mut wanted = Vec::new();
     for operation in 0..schema.operations.len() {
         let trace = profiler.working_trace(operation)?;
-        plan.push((Actor::Operation(operation as u16), schema.operations[operation].budget, trace));
+        wanted.push((
+            Actor::Operation(operation as u16),
+            schema.operations[operation].budget,
+            trace,
+        ));
     }
     for kind in 0..schema.kinds.len() {
         if let Some(&creator) = recipes.creators(kind).first() {
-            plan.push((Actor::Destroy(kind as u16), Budget::default(), plan[creator].2.clone()));
+            wanted.push((
+                Actor::Destroy(kind as u16),
+                Budget::default(),
+                wanted[creator].2.clone(),
+            ));
         }
     }
-    let (mut rows, share) = (Vec::new(), settings.time / plan.len() as u32);
-    for (done, (actor, budget, trace)) in (0..).zip(&plan) {
-        if let Some(progress) = &settings.progress {
-            progress(&schema.actor_name(*actor).unwrap_or_default(), done, plan.len() as u32);
+    let (mut rows, share) = (Vec::new(), settings.time / wanted.len() as u32);
+    for (done, (actor, budget, trace)) in (0..).zip(&wanted) {
+        if let Some(progress) = &plan.progress {
+            progress(&schema.actor_name(*actor).unwrap_or_default(), done, wanted.len() as u32);
         }
         let Some(mut row) = profiler.row(*actor, trace, share)? else { continue };
         row.breach = breach(*budget, &row.both);
-        let stacks =
-            settings.top_stacks.max(if row.breach.is_some() { STACKS_OF_A_BREACH } else { 0 });
+        let stacks = (*top_stacks).max(if row.breach.is_some() { STACKS_OF_A_BREACH } else { 0 });
         if stacks > 0 && row.both.allocations.max > 0 {
             // A breach may come from one call in many, so it needs them all again.
             let laps = if row.breach.is_some() { row.samples as u32 } else { WARM_UP };
             row.stacks = profiler.busiest_stacks(*actor, trace, laps, stacks)?;
         }
-        for (name, size) in
-            settings.along.iter().flat_map(|n| sizes.iter().flatten().map(move |s| (n, *s)))
+        for (name, size) in along.iter().flat_map(|n| sizes.iter().flatten().map(move |s| (n, *s)))
         {
             let Some(sized) = with_argument(schema, trace, name, size) else { break };
             row.along
@@ -85,7 +95,7 @@ pub(super) fn measure(
         rows.push(row);
     }
     let has_c_heap = runs.ready().meters.contains(&Resource::CHeap);
-    Ok(Profile { has_c_heap, along: settings.along.clone(), rows, ..Profile::default() })
+    Ok(Profile { has_c_heap, along: along.clone(), rows, ..Profile::default() })
 }
 
 impl<'a> Profiler<'a> {
@@ -152,9 +162,9 @@ impl<'a> Profiler<'a> {
         match cases.take(1024).find(&mut works) {
             Some(trace) => Ok(shrink(schema, trace, &mut works)),
             None => Err(format!(
-                "`{}` never succeeded; if it is an error path, mark it `{}`",
+                "`{}` never succeeded{}",
                 signature.name,
-                self.settings.mark_of_an_error_path()
+                self.plan.advice_on_error_paths()
             )),
         }
     }

@@ -115,14 +115,14 @@ impl Profile {
 impl Check {
     /// For a profile: shows this many of the stacks that allocate most often in each operation.
     pub fn top_stacks(mut self, stacks: usize) -> Self {
-        self.settings.top_stacks = stacks;
+        self.profile_settings.top_stacks = stacks;
         self
     }
 
     /// For a profile: shows how the figures grow with a whole-number argument, or a model's free
     /// dimension.
     pub fn along(mut self, argument: &str) -> Self {
-        self.settings.along = Some(argument.to_owned());
+        self.profile_settings.along = Some(argument.to_owned());
         self
     }
 
@@ -138,11 +138,12 @@ impl Check {
         api: &crate::worker::Declaration,
     ) -> Profile {
         let in_parent = |turn: &ParentTurn, settings: crate::settings::Settings| {
-            let subject = self.subject(turn.test());
+            let subject = self.client.subject(turn.test());
             match measure::measure(
                 &api.schema,
-                &settings,
-                turn.workers().of(settings.front_end.clone()),
+                (&settings, &self.profile_settings),
+                &self.plan,
+                turn.workers().of(self.client.front_end.clone()),
             ) {
                 Ok(profile) => Profile { subject, ..profile },
                 Err(error) => Profile::of_error(subject, error),

@@ -439,3 +439,21 @@ fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {
         more => writeln!(out, "    and {}", count(more as f64, "more block")),
     }
 }
+
+/// Why a suspect is no finding, and what the user can do about that.
+pub(crate) fn why_undecided(suspect: &Finding) -> String {
+    if suspect.growth.as_ref().is_some_and(Accumulation::ran_out_of_wall_clock) {
+        return format!(
+            "the limit on moving the wall clock left a suspect undecided ({})",
+            suspect.headline()
+        );
+    }
+    if suspect.growth.as_ref().is_some_and(|growth| growth.ran_out_of_sizes) {
+        let headline = suspect.headline();
+        return format!(
+            "the sizes ran out while a suspect grew; give more with `--dim` ({headline})"
+        );
+    }
+    let laps = count(suspect.growth.as_ref().map_or(0, |growth| growth.laps), "lap");
+    format!("time ran out after {laps} of a suspect; raise `time` ({})", suspect.headline())
+}

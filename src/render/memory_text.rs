@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::units::{bytes, number};
-use crate::report::{Cure, Measured, Memory, Size};
+use crate::report::{Cure, Measured, Memory, Size, Stopped};
 use crate::verdict::WORTH_A_CURE;
 
 pub(super) const CURES: &str = "these settings were tried on the trace, and help";
@@ -11,6 +11,21 @@ pub(super) const CURES: &str = "these settings were tried on the trace, and help
 /// Such as `batch=8, length=512`.
 pub(super) fn shape(sizes: &[Size]) -> String {
     sizes.iter().map(|it| format!("{}={}", it.name, it.size)).collect::<Vec<_>>().join(", ")
+}
+
+impl fmt::Display for Stopped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooSlow => f.write_str("a larger run would take too long"),
+            Self::TooLarge => f.write_str("a larger run might not fit into this machine's memory"),
+            Self::Refused => f.write_str("the model refused them"),
+            Self::Fault(message) => {
+                write!(f, "a run failed: {}", message.lines().next().unwrap_or_default())
+            }
+            Self::Limit(limit) => write!(f, "a run reached {limit}"),
+            Self::Time => f.write_str("time ran out"),
+        }
+    }
 }
 
 impl Memory {

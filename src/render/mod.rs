@@ -37,7 +37,7 @@ mod toned;
 mod units;
 mod words;
 
-pub(crate) use finding_text::write_stack;
+pub(crate) use finding_text::{why_undecided, write_stack};
 #[cfg(feature = "cli")]
 pub(crate) use profile_html::{is_profile_page, profile_html};
 #[cfg(feature = "cli")]

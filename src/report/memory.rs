@@ -36,6 +36,18 @@ impl Memory {
     }
 }
 
+/// Why a survey did not reach the largest sizes.
+pub(crate) enum Stopped {
+    TooSlow,
+    TooLarge,
+    Refused,
+    /// With the fault's message.
+    Fault(String),
+    /// With the limit's name.
+    Limit(String),
+    Time,
+}
+
 /// The size of one free dimension.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route, TimeSeen, Written};
 pub use finding::{Finding, Kind, Reachability};
 pub use frame::Frame;
-pub(crate) use memory::{Cure, Ladder, Measured, Memory, Retention, Rung, Size};
+pub(crate) use memory::{Cure, Ladder, Measured, Memory, Retention, Rung, Size, Stopped};
 pub(crate) use profile::{ProfileRecord, RowRecord, Spread, StackRecord, Statistics};
 #[cfg(all(test, feature = "cli"))]
 pub(crate) use record::{FindingRecord, GrowthRecord};

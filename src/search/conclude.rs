@@ -5,14 +5,16 @@ use super::merge::{merge_caches, merge_routes};
 use super::saved::Saved;
 use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
-use crate::render::count;
-use crate::report::{self, Finding, Report};
+use crate::render::{count, why_undecided};
+use crate::report::{self, Report, Soak};
 use crate::subject::Leg;
 use crate::verdict::{SCREEN_LAPS, outcome};
 use crate::worker::{Job, Purpose};
 
 /// How the search came to its end.
+#[derive(Default)]
 pub(super) struct Ending {
+    pub soak: Option<Soak>,
     pub error: Option<String>,
     pub ran_out_of_time: bool,
 }
@@ -22,7 +24,7 @@ pub(super) fn report(
     findings: Findings,
     coverage: Coverage<'_>,
     store: &Store,
-    Ending { error, ran_out_of_time }: Ending,
+    Ending { soak, error, ran_out_of_time }: Ending,
 ) -> Report {
     let Harvest { found, used_allowances, mut notes, memory, doubts, mut warnings } =
         findings.harvest();
@@ -31,7 +33,7 @@ pub(super) fn report(
         warnings.push(format!("the allowance for {unused} matched nothing"));
     }
     // A Rust program starts in milliseconds, but an interpreter must import everything again.
-    if let (Some(_), Some(left)) = (&lab.settings.front_end, lab.runs.ready().obstacle_to_forks) {
+    if let Some(left) = lab.runs.ready().obstacle_to_forks.filter(|_| lab.plan.is_interpreted) {
         warnings.push(format!(
             "the code before the check left {left}, so the program was started anew for each run, \
              which is slow; do that inside an operation instead"
@@ -53,7 +55,7 @@ pub(super) fn report(
             allowed.push(finding);
             continue;
         }
-        if lab.settings.save && lab.settings.replay.is_none() {
+        if lab.settings.save && !lab.is_replay() {
             let saved = Saved { trace, is_retained: finding.retention.is_some() };
             match store.save(lab.schema, &saved, &finding.headline()) {
                 Ok(path) => finding.saved = Some(path),
@@ -64,7 +66,7 @@ pub(super) fn report(
         if is_suspect { &mut suspects } else { &mut findings }.push(finding);
     }
 
-    let mut reasons: Vec<String> = suspects.iter().map(still_growing).chain(doubts).collect();
+    let mut reasons: Vec<String> = suspects.iter().map(why_undecided).chain(doubts).collect();
     if error.is_none() {
         // A lone call with no inputs has no valid ones to miss, so it has not been tested at all.
         let is_lone = matches!(&lab.schema.operations[..], [only] if only.params.is_empty());
@@ -86,7 +88,7 @@ pub(super) fn report(
         warnings,
         memory,
         coverage: report::Coverage { curve, ..summarise(lab, coverage) },
-        is_model: lab.settings.is_model(),
+        soak,
         ..Report::of_error(String::new(), Some(lab.seed), String::new())
     }
 }
@@ -108,23 +110,6 @@ fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {
     }
 }
 
-fn still_growing(suspect: &Finding) -> String {
-    if suspect.growth.as_ref().is_some_and(report::Accumulation::ran_out_of_wall_clock) {
-        return format!(
-            "the limit on moving the wall clock left a suspect undecided ({})",
-            suspect.headline()
-        );
-    }
-    if suspect.growth.as_ref().is_some_and(|growth| growth.ran_out_of_sizes) {
-        let headline = suspect.headline();
-        return format!(
-            "the sizes ran out while a suspect grew; give more with `--dim` ({headline})"
-        );
-    }
-    let laps = count(suspect.growth.as_ref().map_or(0, |growth| growth.laps), "lap");
-    format!("time ran out after {laps} of a suspect; raise `time` ({})", suspect.headline())
-}
-
 fn seldom_succeeded(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Vec<String> {
     let warning = |(operation, successes, calls): (usize, u64, u64)| {
         let (name, calls) = (&lab.schema.operations[operation].name, count(calls as f64, "call"));
@@ -140,11 +125,7 @@ fn seldom_succeeded(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Vec<String> {
 fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<String> {
     let name = |operation: usize| &lab.schema.operations[operation].name;
     let (failing, mut gaps) = (coverage.never_succeeded(), Vec::new());
-    let mark = lab.settings.mark_of_an_error_path();
-    let advice = match lab.settings.is_model() {
-        true => String::new(),
-        false => format!("; if it is an error path, mark it `{mark}`"),
-    };
+    let advice = lab.plan.advice_on_error_paths();
     for &operation in &failing {
         let (error, traceback) = quote_error(lab, operation);
         gaps.push(format!("`{}` never succeeded ({error}){advice}{traceback}", name(operation)));
@@ -191,6 +172,6 @@ fn quote_error(lab: &Lab<'_>, operation: usize) -> (String, String) {
     };
     let mut lines = error.lines();
     let first = lines.next().unwrap_or_default().to_owned();
-    let traceback = lines.filter(|_| lab.settings.front_end.is_some());
+    let traceback = lines.filter(|_| lab.plan.is_interpreted);
     (first, traceback.map(|line| format!("\n    {line}")).collect())
 }

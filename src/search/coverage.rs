@@ -22,7 +22,7 @@ struct Covered {
 
 pub(super) struct Coverage<'a> {
     schema: &'a Schema,
-    /// The operation that runs a model, and the sizes of the inputs on which it has succeeded.
+    /// The main operation, and the sizes of the inputs on which it has succeeded.
     main_operation: Option<usize>,
     pub sizes_tried: Vec<Dimension>,
     operations: Vec<Covered>,

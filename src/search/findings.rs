@@ -209,7 +209,7 @@ impl Findings {
         self.lessons
     }
 
-    /// Once a model is known to keep something for each new shape, every way to run it would show
+    /// Once the main operation is known to keep something for each new shape, every way to run it would show
     /// that again, at other sites, and each would be followed to its end. So the traces that run it
     /// keep to a few shapes. If that finding is allowed they do not, as the check may yet be clean.
     pub fn look_past_shapes(&self, lab: &Lab<'_>, trace: &mut Trace) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Result;
 use crate::explain::Symbols;
 use crate::meter::Detail;
+use crate::plan::{Goal, Plan};
 use crate::random::Random;
 use crate::readings::Limit;
 use crate::render::bytes;
@@ -18,6 +19,7 @@ use crate::worker::{Job, Purpose};
 pub(super) struct Lab<'a> {
     pub schema: &'a Schema,
     pub settings: &'a Settings,
+    pub plan: &'a Plan,
     pub runs: &'a Runs<'a>,
     pub timer: &'a Timer<'a>,
     pub seed: u64,
@@ -28,18 +30,19 @@ pub(super) struct Lab<'a> {
     /// How long a call may take. It is lowered once a hang has been found, so that the search need
     /// not sit out the whole limit for each case that has it too.
     pub call_limit: Cell<Duration>,
-    /// What a model was measured to keep for its largest shapes. That is no growth.
+    /// What the survey saw kept for the largest shapes. That is no growth.
     pub arena_bytes: Cell<u64>,
     /// For the progress bar.
     pub random_cases: Cell<u32>,
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(runs: &'a Runs<'a>, settings: &'a Settings) -> Self {
+    pub fn new(runs: &'a Runs<'a>, settings: &'a Settings, plan: &'a Plan) -> Self {
         let seed = settings.seed.unwrap_or_else(Random::fresh_seed);
         Self {
             schema: runs.schema,
             settings,
+            plan,
             runs,
             timer: &runs.timer,
             seed,
@@ -61,8 +64,12 @@ impl<'a> Lab<'a> {
     }
 
     pub fn main_operation(&self) -> Option<usize> {
-        let name = self.settings.main_operation?;
+        let name = self.plan.main_operation?;
         self.schema.operations.iter().position(|operation| operation.name == name)
+    }
+
+    pub fn is_replay(&self) -> bool {
+        matches!(self.plan.goal, Goal::Replay(_))
     }
 
     pub fn symbols(&self) -> RefMut<'_, Symbols> {
@@ -104,7 +111,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn announce(&self, activity: &str) {
-        if let Some(progress) = &self.settings.progress {
+        if let Some(progress) = &self.plan.progress {
             progress(activity, self.random_cases.get(), self.settings.cases);
         }
     }

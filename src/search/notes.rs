@@ -42,7 +42,7 @@ impl Grown {
     }
 }
 
-/// Growth for each new shape, which stays small over all the shapes that the model may take.
+/// Growth for each new shape, which stays small over all the shapes that are accepted.
 pub(super) struct PerShape {
     pub key: (Actor, Resource),
     pub trace: Trace,

@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use crate::plan::Share;
 use crate::schema::Schema;
 use crate::trace::{Call, Provenance, Trace, TraceFile};
 
@@ -65,20 +66,37 @@ impl Store {
         numbers.into_iter().filter_map(read).collect()
     }
 
-    /// `None` if it is another model's, or needs the operations of another runtime.
+    /// `None` if it was found with another file, or needs the operations of another runtime.
     fn read(&self, number: u32, schema: &Schema) -> Result<Option<Saved>, String> {
         let text = crate::text_file::read(&self.root.join(self.path(number)))?;
         let file = TraceFile::read(&text)?;
-        // Many models are named `model.onnx`. A trace whose model has moved is still run.
-        let real = |model: &Option<String>| fs::canonicalize(model.as_ref()?).ok();
         let saved = |trace| Saved { trace, is_retained: file.provenance.is_retained };
-        match (real(&self.provenance.model), real(&file.provenance.model)) {
-            (Some(ours), Some(theirs)) if ours != theirs => Ok(None),
-            _ if file.other_runtime(&self.provenance).is_some() => {
-                Ok(file.trace(schema).ok().map(saved))
-            }
-            _ => file.trace(schema).map(saved).map(Some),
+        if file.is_of_another_file(&self.provenance) {
+            Ok(None)
+        } else if file.other_runtime(&self.provenance).is_some() {
+            Ok(file.trace(schema).ok().map(saved))
+        } else {
+            file.trace(schema).map(saved).map(Some)
         }
+    }
+
+    /// Reads a trace that the user asked for, wherever it is from.
+    pub(super) fn read_replay(
+        &self,
+        schema: &Schema,
+        text: &str,
+        warn: &mut dyn FnMut(String),
+    ) -> Result<Trace, String> {
+        let refuse = |why| format!("the trace cannot be replayed: {why}");
+        let file = TraceFile::read(text).map_err(refuse)?;
+        let other = file.other_runtime(&self.provenance);
+        let other = other.map(|name| format!("it was found on another runtime, {name}"));
+        let trace = file.trace(schema).map_err(|why| match &other {
+            Some(other) => refuse(format!("{other} ({why})")),
+            None => refuse(why),
+        })?;
+        other.into_iter().for_each(warn);
+        Ok(trace)
     }
 
     /// One share of the traces. A trace that no longer fits the API is named in a warning, and
@@ -86,21 +104,21 @@ impl Store {
     pub(super) fn load(
         &self,
         schema: &Schema,
-        (index, shards): (usize, usize),
-        warnings: &mut Vec<String>,
+        share: Share,
+        warn: &mut dyn FnMut(String),
     ) -> Vec<Saved> {
-        let shared = self.shared.iter().flat_map(|it| it.load(schema, (index, shards), warnings));
+        let shared = self.shared.iter().flat_map(|it| it.load(schema, share, warn));
         let mut traces: Vec<Saved> = shared.collect();
         let is_left_out = |call: &Call| schema.operations[call.operation].is_left_out;
         for (number, trace) in self.read_all(schema) {
             // A file's number, unlike its position, stays the same when another shard saves one.
-            if number.saturating_sub(1) as usize % shards != index {
+            if number.saturating_sub(1) as usize % share.of != share.index {
                 continue;
             }
             match trace {
                 Ok(saved) if saved.trace.calls().any(is_left_out) => {}
                 Ok(saved) => traces.push(saved),
-                Err(why) => warnings.push(format!(
+                Err(why) => warn(format!(
                     "the saved trace {} was not run: {why}",
                     self.path(number).display()
                 )),

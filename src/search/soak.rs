@@ -90,7 +90,7 @@ pub(super) fn soak(
         }
         let now = lab.timer.now();
         record.add(&mut run, (now - began).as_secs_f64());
-        if let (Some(progress), Some(last)) = (&lab.settings.progress, record.samples.last()) {
+        if let (Some(progress), Some(last)) = (&lab.plan.progress, record.samples.last()) {
             let live = format!("{} live", bytes(last.live_bytes as f64));
             progress(&live, last.seconds as u32, time.as_secs() as u32);
         }

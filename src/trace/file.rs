@@ -73,6 +73,13 @@ impl<'a> TraceFile<'a> {
         Ok(Self { provenance: Provenance { model, runtime, is_retained }, body: lines.collect() })
     }
 
+    /// Many models are named `model.onnx`, so the whole paths are compared. A trace whose model has
+    /// moved may still be this one's.
+    pub fn is_of_another_file(&self, ours: &Provenance) -> bool {
+        let real = |it: &Provenance| std::fs::canonicalize(it.model.as_ref()?).ok();
+        real(ours).zip(real(&self.provenance)).is_some_and(|(ours, theirs)| ours != theirs)
+    }
+
     /// The runtime that it was found on, if that is known not to be this one.
     pub fn other_runtime(&self, ours: &Provenance) -> Option<&str> {
         self.provenance

@@ -281,7 +281,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         self.before_the_last_size.clone()?.that_stayed(&self.run.readings)
     }
 
-    /// Whether it would be a small cache, if it went on at this rate for all the model's sizes.
+    /// Whether it would be a small cache, if it went on at this rate for every size there is.
     fn stays_small(&self, rising: &Rising) -> bool {
         let sites: BTreeSet<u32> = rising.open.iter().flat_map(|it| &it.sites).copied().collect();
         let per_lap = rate(&self.run.readings.sum(&Vec::from_iter(sites)), rising.laps).amount;

@@ -33,7 +33,7 @@ fn finding(lab: &Lab<'_>, kind: Kind, original: &Trace, shrunk: &Shrunk) -> Find
 pub(super) fn place_of(lab: &Lab<'_>, fault: &Fault) -> String {
     match fault.actor.map(|actor| (actor, lab.schema.actor_name(actor))) {
         Some((_, Some(name))) => format!("in {name}"),
-        Some((Actor::Background, _)) if lab.settings.is_interpreted() => {
+        Some((Actor::Background, _)) if lab.plan.is_interpreted => {
             "in a collection of garbage, or as a lap's thread ended".into()
         }
         Some((Actor::Background, _)) => "as a lap's thread ended".into(),

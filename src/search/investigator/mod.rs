@@ -156,7 +156,7 @@ impl Investigator<'_, '_> {
         let mut leak = first.leak(self.lab, group);
         leak.despite = self.findings.known().cures_of(&leak.roots);
         let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
-        // One call on varied shapes is plain enough, and a slow model has no time for shrinking.
+        // One call on varied shapes is plain enough, and a slow subject has no time to shrink it.
         let is_plain =
             trace.is_one_call(self.lab.schema) && with_every_axis(self.lab, trace) == *trace;
         if is_plain && self.note_if_small(trace, &leak, per_lap)? {

@@ -136,7 +136,7 @@ pub(super) fn by_origin(
     for (id, site) in ids.iter().map(|id| (*id, readings.site(*id))).filter(|(_, site)| !site.early)
     {
         let stack = lab.symbols().stack(&site.stack);
-        if let Some(origin) = Origin::new(site, &stack, lab.settings.is_interpreted()) {
+        if let Some(origin) = Origin::new(site, &stack, lab.plan.is_interpreted) {
             origins.entry(origin).or_default().0.push(id);
         }
     }

@@ -1,4 +1,4 @@
-//! Tells growth that only new shapes of a model's inputs add to, by running the same shapes twice.
+//! Tells growth that only new shapes of the inputs add to, by running the same shapes twice.
 
 use std::time::Duration;
 

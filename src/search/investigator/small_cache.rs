@@ -1,6 +1,6 @@
-//! A cache of shapes is a note if all the shapes that the model may take keep it small beside the
-//! model, or are fewer than the horizon. One process shows that, since a slow model has no time to
-//! be loaded again and again, or to run every shape.
+//! A cache of shapes is a note if all the shapes that the subject may take keep it small beside what
+//! was loaded, or are fewer than the horizon. One process shows that, since a slow subject has no
+//! time to be loaded again and again, or to run every shape.
 
 use super::Investigator;
 use super::rising::by_origin;
@@ -12,7 +12,7 @@ use crate::search::{Findings, Lab, Result};
 use crate::trace::{Draws, Input, Step, Trace};
 use crate::verdict::{rate, small_beside, steadily_growing};
 
-/// The model is asked whether it refuses a size up to this many times its range's end. A run that
+/// The subject is asked whether it refuses a size up to this many times its range's end. A run that
 /// it accepts there is very dear.
 const FURTHEST: usize = 8;
 
@@ -73,7 +73,7 @@ fn extent(
     for at in varying() {
         let (axis, mut count) = (axes[at], axes[at].whole().count());
         if count as f64 * each >= room && !are_few(lab, count) {
-            // A model's limit is most often a power of two.
+            // A limit on a size is most often a power of two.
             count = 1 << ((room / each) as usize).max(1).ilog2();
             let beyond = alone(axes, at, axis.nth(count));
             if count > axis.count() * FURTHEST || twice.then(&beyond, sites)? != Lap::Refused {
@@ -99,7 +99,7 @@ fn are_few(lab: &Lab<'_>, shapes: usize) -> bool {
     shapes < lab.horizon() as usize
 }
 
-/// The bytes below which a cache is small. `None` if the subject is no model.
+/// The bytes below which a cache is small. `None` without a survey.
 fn room(findings: &Findings) -> Option<f64> {
     findings.marks().loaded_bytes().map(small_beside)
 }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::trial::{Plan, Trial};
+use super::trial::{Conditions, Trial};
 use crate::meter::{Detail, Stacks};
 use crate::readings::{Resource, Site};
 use crate::report::{Cure, Measured, Rung};
@@ -54,8 +54,8 @@ pub(crate) fn of_the_allocator() -> Vec<(Variant, Setting)> {
     vec![(Variant::Trim, setting(trim)), (Variant::OneArena, setting(one_arena))]
 }
 
-fn run(lab: &Lab<'_>, trace: &Trace, plan: Plan, until: Duration) -> Option<Trial> {
-    Trial::run(lab, trace, plan, until).ok().flatten()
+fn run(lab: &Lab<'_>, trace: &Trace, conditions: Conditions, until: Duration) -> Option<Trial> {
+    Trial::run(lab, trace, conditions, until).ok().flatten()
 }
 
 /// Runs the trace under each setting. One that makes calls fail saves memory too, but is no cure.
@@ -67,7 +67,10 @@ fn try_each(
 ) -> Vec<(Setting, Trial)> {
     lab.announce("trying settings");
     let tried = settings.into_iter().filter_map(|(variant, setting)| {
-        Some((setting, run(lab, trace, Plan { variant: Some(variant), ..without.plan }, until)?))
+        Some((
+            setting,
+            run(lab, trace, Conditions { variant: Some(variant), ..without.conditions }, until)?,
+        ))
     });
     tried.filter(|(_, with)| with.failures <= without.failures).collect()
 }
@@ -76,10 +79,10 @@ fn try_each(
 /// unless the laps are so slow that it does not matter.
 fn lap_time(lab: &Lab<'_>, trace: &Trace, trial: &Trial, until: Duration) -> Duration {
     let laps = (TIMED.div_duration_f64(trial.lap_time) as u32).min(GROWTH_LAPS[0]);
-    let has_stacks = trial.plan.detail.is_some_and(|it| it.stacks != Stacks::None);
+    let has_stacks = trial.conditions.detail.is_some_and(|it| it.stacks != Stacks::None);
     // With other laps, `any` would give each setting other shapes.
-    let laps = if has_stacks { trial.plan.laps } else { laps };
-    let timed = || run(lab, trace, Plan { laps, detail: None, ..trial.plan }, until);
+    let laps = if has_stacks { trial.conditions.laps } else { laps };
+    let timed = || run(lab, trace, Conditions { laps, detail: None, ..trial.conditions }, until);
     (laps >= FEWEST_RUNS).then(timed).flatten().map_or(trial.lap_time, |it| it.lap_time)
 }
 
@@ -115,9 +118,9 @@ pub(super) fn for_free_pages(lab: &Lab<'_>, trace: &Trace, rung: &Rung) -> Vec<C
 
 /// For resident memory that grows while live bytes do not.
 pub(in crate::search) fn for_resident(lab: &Lab<'_>, trace: &Trace, laps: u32) -> Vec<Cure> {
-    let (plan, until) =
-        (Plan { detail: None, ..Plan::new(laps, lab.seed) }, lab.timer.after(SHARE));
-    let Some(without) = run(lab, trace, plan, until) else { return Vec::new() };
+    let (conditions, until) =
+        (Conditions { detail: None, ..Conditions::new(laps, lab.seed) }, lab.timer.after(SHARE));
+    let Some(without) = run(lab, trace, conditions, until) else { return Vec::new() };
     let mut tried = try_each(lab, (trace, &without), of_the_allocator(), until);
     tried.retain(|(_, it)| is_a_saving(without.resident_bytes as f64, it.resident_bytes as f64));
     let measure = |trial: &Trial| Measured {
@@ -165,7 +168,9 @@ fn treat(lab: &Lab<'_>, coverage: &Coverage<'_>, patients: Vec<Patient<'_>>, unt
     let fits = |laps: &u32| *laps <= seen && coverage.estimate(trace, *laps) < each.min(TIMED * 8);
     let laps = GROWTH_LAPS.into_iter().find(fits).unwrap_or(GROWTH_LAPS[3]);
     let detail = Some(Detail { stacks: Stacks::Survivors, for_scan: false });
-    let Some(without) = run(lab, trace, Plan { detail, ..Plan::new(laps, lab.seed) }, until) else {
+    let Some(without) =
+        run(lab, trace, Conditions { detail, ..Conditions::new(laps, lab.seed) }, until)
+    else {
         return;
     };
     let growth = |patient: &Patient<'_>, trial: &Trial| {

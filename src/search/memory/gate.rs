@@ -1,7 +1,7 @@
 //! From a mark to the plainest trace that sets it, and to a finding if it is over the limit.
 
 use super::Mark;
-use super::trial::{Plan, Trial};
+use super::trial::{Conditions, Trial};
 use crate::meter::{Detail, Stacks};
 use crate::render::bytes;
 use crate::report::{Finding, Frame, Kind, Retention};
@@ -44,12 +44,13 @@ pub(super) fn run_saved(lab: &Lab<'_>, findings: &mut Findings, trace: &Trace) -
 /// The plainest form of the mark's trace that keeps more than `least` in a fresh process.
 pub(super) fn plainest(lab: &Lab<'_>, mark: &Mark, least: u64) -> Result<Option<(Trace, Trial)>> {
     let until = lab.step_ends(SHARE);
-    let (settling, as_it_was) = (Plan::until_settled(mark.seed), Plan::new(mark.laps, mark.seed));
+    let (settling, as_it_was) =
+        (Conditions::until_settled(mark.seed), Conditions::new(mark.laps, mark.seed));
     let mut forms = vec![(&mark.single, settling)];
     forms.extend((mark.laps > FEWEST_RUNS).then_some((&mark.single, as_it_was)));
     forms.extend((mark.trace != mark.single).then_some((&mark.trace, as_it_was)));
-    for (trace, plan) in forms {
-        let trial = Trial::run(lab, trace, plan, until)?;
+    for (trace, conditions) in forms {
+        let trial = Trial::run(lab, trace, conditions, until)?;
         if let Some(trial) = trial.filter(|trial| trial.retained_bytes() > least) {
             return Ok(Some((trace.clone(), trial)));
         }
@@ -121,9 +122,9 @@ fn minimise(
     let mut keeps_too_much = |candidate: &Trace| {
         let is_plausible = values(candidate).iter().all(|call| given.contains(call))
             && main.is_none_or(|main| candidate.lap_calls().any(|call| call.operation == main))
-            // A model's request is made anew for each run, and is no part of what was loaded.
+            // A request is made anew for each call, and is no part of what was loaded.
             && (main.is_none() || candidate.setup_len == start.setup_len);
-        let trial = || Trial::run(lab, candidate, best.plan, until);
+        let trial = || Trial::run(lab, candidate, best.conditions, until);
         match (is_plausible && error.is_none()).then(trial) {
             Some(Ok(Some(trial))) if trial.retained_bytes() > limit => {
                 best = trial;
@@ -140,13 +141,15 @@ fn minimise(
 
 /// The stack that allocates most of what is kept, if there is time to take stacks.
 fn largest_site(lab: &Lab<'_>, trace: &Trace, plain: &Trial) -> Result<Vec<Frame>> {
-    // A model's setup makes too many blocks to take a stack for each.
-    let stacks = if lab.settings.is_model() { Stacks::Survivors } else { Stacks::Early };
-    if lab.settings.is_model() && plain.plan.laps <= FEWEST_RUNS {
+    // A subject that is surveyed makes too many blocks in its setup to take a stack for each.
+    let stacks = if lab.plan.survey.is_some() { Stacks::Survivors } else { Stacks::Early };
+    if stacks == Stacks::Survivors && plain.conditions.laps <= FEWEST_RUNS {
         return Ok(Vec::new());
     }
-    let plan = Plan { detail: Some(Detail { stacks, for_scan: false }), ..plain.plan };
-    let Some(Trial { readings, .. }) = Trial::run(lab, trace, plan, lab.step_ends(SHARE))? else {
+    let conditions =
+        Conditions { detail: Some(Detail { stacks, for_scan: false }), ..plain.conditions };
+    let Some(Trial { readings, .. }) = Trial::run(lab, trace, conditions, lab.step_ends(SHARE))?
+    else {
         return Ok(Vec::new());
     };
     let sites = readings.sites.values();

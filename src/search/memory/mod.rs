@@ -1,8 +1,8 @@
 //! Memory that is kept between calls. It is no leak, since it is bounded, but it is what fills a
 //! container.
 //!
-//! The most that a run has kept is its *mark*. A model's marks come from a [`survey`] on rising
-//! shapes, and from the runs of the search. With `max_retained` a mark above it is a finding
+//! The most that a run has kept is its *mark*. Marks come from the runs of the search, and from
+//! a [`survey`] on rising shapes. With `max_retained` a mark above it is a finding
 //! ([`gate`]). Settings are then tried on whatever is kept, and on whatever grows ([`cures`]).
 
 pub(super) mod cures;
@@ -40,7 +40,7 @@ pub(super) struct Marks {
     highest: Option<Mark>,
     /// The bytes of the last one that was.
     explained: Option<u64>,
-    /// For a model.
+    /// `None` without a survey.
     memory: Option<Memory>,
 }
 
@@ -72,12 +72,12 @@ impl Marks {
 }
 
 /// Any limit can be passed by piling up handles, so a trace counts only if it makes one call again
-/// and again, or has one handle of each kind. For a model, that call is its run.
+/// and again, or has one handle of each kind. If there is a main operation, it is that call.
 fn counts(lab: &Lab<'_>, trace: &Trace) -> bool {
     let is_one_call = || trace.is_one_call(lab.schema);
     let mut kinds = HashSet::new();
     match lab.main_operation() {
-        _ if lab.settings.replay.is_some() => true,
+        _ if lab.is_replay() => true,
         Some(main) => {
             !trace.setup().is_empty()
                 && trace.lap_calls().last().is_some_and(|call| call.operation == main)
@@ -87,7 +87,7 @@ fn counts(lab: &Lab<'_>, trace: &Trace) -> bool {
     }
 }
 
-/// Measures a model before its search, or in a replay the trace that is replayed. `saved` are the
+/// Makes the survey if the plan has one, of the replayed trace if there is one. `saved` are the
 /// traces that once kept too much.
 pub(super) fn begin(
     lab: &Lab<'_>,
@@ -95,9 +95,9 @@ pub(super) fn begin(
     replayed: Option<&Trace>,
     saved: &[Trace],
 ) -> Result<()> {
-    if lab.settings.is_model() {
+    if let Some(survey) = &lab.plan.survey {
         lab.announce("measuring memory");
-        survey::survey(lab, findings, replayed)?;
+        survey::survey(lab, survey, findings, replayed)?;
         explain(lab, findings)?;
     }
     for trace in saved {

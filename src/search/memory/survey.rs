@@ -1,4 +1,4 @@
-//! Measures a model's memory on rising shapes.
+//! Measures what the main operation keeps, on rising shapes.
 //!
 //! An arena's size depends on the order of the shapes that it has served. Rising ones make it
 //! largest, since what it has is never enough for the next. So this is the figure to size a
@@ -9,7 +9,8 @@ use std::time::Duration;
 use super::trial::settle;
 use super::{Mark, cures, shape_of};
 use crate::meter::{Detail, process};
-use crate::report::{Ladder, Memory, Rung};
+use crate::plan::Survey;
+use crate::report::{Ladder, Memory, Rung, Stopped};
 use crate::schema::SizeRange;
 use crate::search::{Findings, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
@@ -28,21 +29,22 @@ struct Climb {
     rungs: Vec<(Vec<usize>, Rung)>,
     /// The shape of each run, as far as it changed what was kept.
     runs: Vec<Vec<usize>>,
-    stopped_by: Option<String>,
+    stopped_by: Option<Stopped>,
     /// What was kept at the end, less what each run adds.
     lasting_steps: u64,
 }
 
-/// Sets the model's memory, and its first mark.
+/// Sets the report's figures for memory, and the first mark.
 pub(super) fn survey(
     lab: &Lab<'_>,
+    survey: &Survey,
     findings: &mut Findings,
     replayed: Option<&Trace>,
 ) -> Result<()> {
     let Some(trace) = replayed.cloned().or_else(|| served(lab)) else { return Ok(()) };
     let (names, ranges) = if replayed.is_some() { Default::default() } else { sizes(lab, &trace) };
     // Sizes that the user gave, or set a limit for, are worth more time than those found by trying.
-    let allowance = match lab.settings.has_given_sizes || lab.settings.max_retained.is_some() {
+    let allowance = match survey.has_given_sizes || lab.settings.max_retained.is_some() {
         true => lab.settings.deadline() / 3,
         false => lab.settings.search_time() / 5,
     };
@@ -57,7 +59,7 @@ pub(super) fn survey(
         loaded_bytes: whole.loaded_bytes,
         retained_bytes: retained.unwrap_or(0),
         peak_bytes: peak.unwrap_or(whole.loaded_bytes),
-        stopped_by: whole.stopped_by.clone(),
+        stopped_by: whole.stopped_by.as_ref().map(Stopped::to_string),
         ..Memory::default()
     };
     if let Some(top) = whole.rungs.iter().position(|(_, rung)| Some(rung.peak_bytes) == peak) {
@@ -131,7 +133,7 @@ fn climb(
         stopped_by: None,
         lasting_steps: 0,
     };
-    let mut go = || -> std::result::Result<Option<&str>, Halt> {
+    let mut go = || -> std::result::Result<Option<Stopped>, Halt> {
         run.advance(Leg::to(0).until(until))?;
         found.loaded_bytes = live_bytes(&run.readings, 0);
         let (resident, began) = (run.resident_bytes()?.unwrap_or(0), run.effort.own);
@@ -141,9 +143,9 @@ fn climb(
             if before - began + one_run * FEWEST_RUNS * 2 > allowance
                 || one_run * GROWTH > lab.settings.call_timeout
             {
-                return Ok(Some("a larger run would take too long"));
+                return Ok(Some(Stopped::TooSlow));
             } else if last_peak * u64::from(GROWTH) > room {
-                return Ok(Some("a larger run might not fit into this machine's memory"));
+                return Ok(Some(Stopped::TooLarge));
             }
             let first = run.readings.laps + 1;
             settle(&mut run, first, |run, leg| match sets_sizes {
@@ -154,7 +156,7 @@ fn climb(
                 (kept_after(&run.readings, first..=run.readings.laps), peak(&run));
             one_run = (run.effort.own - before) / kept.len() as u32;
             last_peak = peak_bytes - found.loaded_bytes;
-            // A model may refuse some of the sizes in its range.
+            // The subject may refuse some of the sizes in its range.
             if run.failures() == failed || !sets_sizes {
                 if let [.., before, last] = kept[..] {
                     let leaked = last.saturating_sub(before) * u64::from(run.readings.laps);
@@ -173,16 +175,14 @@ fn climb(
         }
         let top = ranges.iter().map(|range| &range.high);
         let has_reached = found.rungs.last().is_some_and(|(sizes, _)| sizes.iter().eq(top));
-        Ok((!has_reached).then_some("the model refused them"))
+        Ok((!has_reached).then_some(Stopped::Refused))
     };
     found.stopped_by = match go() {
-        Ok(why) => why.map(str::to_owned),
+        Ok(why) => why,
         Err(Halt::Error(error)) => return Err(error),
-        Err(Halt::Fault(fault)) => {
-            Some(format!("a run failed: {}", fault.message.lines().next().unwrap_or_default()))
-        }
-        Err(Halt::Limit(limit)) => Some(format!("a run reached {}", lab.describe_limit(limit))),
-        Err(Halt::Spent | Halt::Cut) => Some("time ran out".into()),
+        Err(Halt::Fault(fault)) => Some(Stopped::Fault(fault.message)),
+        Err(Halt::Limit(limit)) => Some(Stopped::Limit(lab.describe_limit(limit))),
+        Err(Halt::Spent | Halt::Cut) => Some(Stopped::Time),
     };
     Ok(found)
 }

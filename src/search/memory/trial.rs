@@ -10,9 +10,9 @@ use crate::trace::Trace;
 use crate::verdict::{FEWEST_RUNS, MOST_RUNS, has_settled, high_water_mark, kept_after};
 use crate::worker::{Job, Purpose, Variant};
 
-/// How to run a trace. Trials with the same plan get the same values of `any`.
+/// How to run a trace. Trials with the same conditions get the same values of `any`.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
+pub(super) struct Conditions {
     pub laps: u32,
     /// Whether it goes on after those laps until what it keeps has settled.
     pub settles: bool,
@@ -22,7 +22,7 @@ pub(super) struct Plan {
     pub variant: Option<Variant>,
 }
 
-impl Plan {
+impl Conditions {
     pub fn new(laps: u32, seed: u64) -> Self {
         Self { laps, settles: false, seed, detail: Some(Detail::PLAIN), variant: None }
     }
@@ -54,7 +54,7 @@ pub(super) fn settle<'a>(
 }
 
 pub(super) struct Trial {
-    pub plan: Plan,
+    pub conditions: Conditions,
     pub readings: Readings,
     /// The calls that failed in each lap, error paths aside.
     pub failures: f64,
@@ -66,25 +66,30 @@ pub(super) struct Trial {
 
 impl Trial {
     /// `None` if the run did not get through its laps by `until`, for whatever reason.
-    pub fn run(lab: &Lab<'_>, trace: &Trace, plan: Plan, until: Duration) -> Result<Option<Self>> {
+    pub fn run(
+        lab: &Lab<'_>,
+        trace: &Trace,
+        conditions: Conditions,
+        until: Duration,
+    ) -> Result<Option<Self>> {
         if lab.timer.now() >= until {
             return Ok(None);
         }
         let job = Job {
             memory_limit: u64::MAX,
-            purpose: if plan.detail.is_some() { Purpose::Readings } else { Purpose::Timing },
-            variant: plan.variant,
-            ..lab.job(trace, plan.detail.unwrap_or(Detail::PLAIN))
+            purpose: if conditions.detail.is_some() { Purpose::Readings } else { Purpose::Timing },
+            variant: conditions.variant,
+            ..lab.job(trace, conditions.detail.unwrap_or(Detail::PLAIN))
         };
-        let mut run = lab.runs.start(&job, plan.seed, lab.patience())?;
+        let mut run = lab.runs.start(&job, conditions.seed, lab.patience())?;
         let mut measure = || {
             run.advance(Leg::to(0).until(until))?;
             let loaded = run.resident_bytes()?.unwrap_or(0);
-            run.advance(Leg::to(plan.laps / 2).until(until))?;
+            run.advance(Leg::to(conditions.laps / 2).until(until))?;
             let halfway = run.effort.own;
-            run.advance(Leg::to(plan.laps).until(until))?;
-            let lap_time = (run.effort.own - halfway) / plan.laps.div_ceil(2);
-            if plan.settles && plan.detail.is_some() {
+            run.advance(Leg::to(conditions.laps).until(until))?;
+            let lap_time = (run.effort.own - halfway) / conditions.laps.div_ceil(2);
+            if conditions.settles && conditions.detail.is_some() {
                 settle(&mut run, 1, |run, leg| run.advance(leg.until(until)))?;
             }
             Ok((lap_time, run.resident_bytes()?.unwrap_or(0).saturating_sub(loaded)))
@@ -99,7 +104,7 @@ impl Trial {
             tallies.filter(|(_, it)| !it.may_fail).map(|(it, _)| it.calls - it.successes);
         let failures = failures.sum::<u64>() as f64 / f64::from(run.readings.laps.max(1));
         let readings = std::mem::take(&mut run.readings);
-        Ok(Some(Self { plan, readings, failures, lap_time, resident_bytes }))
+        Ok(Some(Self { conditions, readings, failures, lap_time, resident_bytes }))
     }
 
     pub fn retained_bytes(&self) -> u64 {
@@ -109,7 +114,7 @@ impl Trial {
     /// What a process that goes on like this keeps. The first runs of a shape may differ.
     pub fn lasting_bytes(&self) -> u64 {
         let laps = self.readings.laps;
-        match self.plan.settles {
+        match self.conditions.settles {
             true => kept_after(&self.readings, laps / 2 + 1..=laps).into_iter().fold(0, u64::max),
             false => self.retained_bytes(),
         }

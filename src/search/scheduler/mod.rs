@@ -1,15 +1,16 @@
 //! What runs next, and for how long.
 //!
-//! A search is a list of *phases*, in [`plan`]. Each has its traces, and a [`Policy`] that gives
+//! A search is a list of *phases*, in [`phases`]. Each has its traces, and a [`Policy`] that gives
 //! every one of them its laps and its allowance of time. A quick subject gets through them all.
 
-mod plan;
+mod phases;
 mod slow;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::{Budget, Coverage, Lab};
+use crate::plan::Share;
 use crate::random::Random;
 use crate::trace::Trace;
 use crate::verdict::SCREEN_LAPS;
@@ -105,8 +106,9 @@ enum Allotment {
 
 pub(super) struct Scheduler<'a> {
     lab: &'a Lab<'a>,
+    share: Share,
     phase: Phase<'a>,
-    later_phases: std::slice::Iter<'static, plan::Step>,
+    later_phases: std::slice::Iter<'static, phases::Step>,
     random_cases: Box<dyn Iterator<Item = Trace> + 'a>,
     seeds: Random,
     is_slow: bool,
@@ -116,21 +118,27 @@ pub(super) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     /// A whole search, which begins with the saved traces.
-    pub fn search(lab: &'a Lab<'a>, saved: Vec<Trace>) -> Self {
-        Self::new(lab, Phase::new("saved traces", saved, Policy::Long(0.4)), plan::PHASES)
+    pub fn search(lab: &'a Lab<'a>, share: Share, saved: Vec<Trace>) -> Self {
+        Self::new(lab, share, Phase::new("saved traces", saved, Policy::Long(0.4)), phases::PHASES)
     }
 
     pub fn replay(lab: &'a Lab<'a>, trace: Trace) -> Self {
-        Self::new(lab, Phase::new("replaying", [trace], Policy::Long(1.0)), &[])
+        Self::new(lab, Share::WHOLE, Phase::new("replaying", [trace], Policy::Long(1.0)), &[])
     }
 
-    fn new(lab: &'a Lab<'a>, phase: Phase<'a>, later: &'static [plan::Step]) -> Self {
+    fn new(
+        lab: &'a Lab<'a>,
+        share: Share,
+        phase: Phase<'a>,
+        later: &'static [phases::Step],
+    ) -> Self {
         lab.announce(phase.activity);
         Self {
             lab,
+            share,
             phase,
             later_phases: later.iter(),
-            random_cases: plan::random_cases(lab),
+            random_cases: phases::random_cases(lab, share),
             seeds: Random::branch(lab.seed, 3),
             is_slow: false,
             first_laps_took: None,

@@ -1,6 +1,6 @@
 //! The first laps of a slow subject. A quick one has nothing to do in these phases.
 //!
-//! Running each operation alone would spend all the time on loading a model again and again. So the
+//! Running each operation alone would spend all the time on a dear load, again and again. So the
 //! time goes first where a user's goes, to one load and many runs. The cheap operations then share
 //! one load, and the dear ones come last.
 
@@ -60,7 +60,10 @@ pub(super) fn main_operation<'a>(
 }
 
 /// A few laps of the operations whose cost is still unknown, on one load.
-pub(super) fn survey<'a>(scheduler: &mut Scheduler<'a>, situation: &Situation<'_>) -> Phase<'a> {
+pub(super) fn unknown_operations<'a>(
+    scheduler: &mut Scheduler<'a>,
+    situation: &Situation<'_>,
+) -> Phase<'a> {
     let (api, mut unknown) = (scheduler.lab.systematic(), owed(scheduler, situation));
     unknown.retain(|operation| {
         let signature = &api.schema.operations[*operation];

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{Store, search};
 use crate::api::Api;
+use crate::plan::Plan;
 use crate::report::{Outcome, Report};
 use crate::settings::Settings;
 use crate::subject::{Runs, Timer};
@@ -25,11 +26,11 @@ struct Checked {
 /// Checks a runtime whose `load` and `run` play these parts, on a machine with this load.
 fn check_with(settings: Settings, load: Part, run: Part, machines_load: u32) -> Checked {
     let declared = Api::declare(|api| {
-        let (model, tensor) = (api.handle::<()>("model"), api.handle::<()>("tensor"));
-        api.create("load", model, (), |()| ());
-        api.call("describe", model.read(), |_| ());
+        let (graph, tensor) = (api.handle::<()>("graph"), api.handle::<()>("tensor"));
+        api.create("load", graph, (), |()| ());
+        api.call("describe", graph.read(), |_| ());
         api.create("zeros", tensor, crate::arg("len", 1..100u32), |_| ());
-        api.call("run", (model.read(), tensor.read()), |_| ());
+        api.call("run", (graph.read(), tensor.read()), |_| ());
     });
     let (stage, cheap) = (Rc::<Stage>::default(), Part::taking(0.001));
     let parts = vec![load, cheap, cheap, run];
@@ -38,10 +39,10 @@ fn check_with(settings: Settings, load: Part, run: Part, machines_load: u32) -> 
     let log = Arc::clone(&announced);
     let progress =
         Some(Arc::new(move |it: &str, _, _| log.lock().unwrap().push(it.to_owned())) as _);
-    let settings = Settings { seed: Some(1), save: false, cases: 16, progress, ..settings };
+    let settings = Settings { seed: Some(1), save: false, cases: 16, ..settings };
+    let plan = Plan { progress, ..Plan::default() };
     let runs = Runs::new(&declared.schema, script, Timer::new(&*stage, settings.deadline()));
-    let report =
-        search(&runs, &settings, "script".into(), &Store::new("script", Default::default()));
+    let report = search(&runs, &settings, &plan, &Store::new("script", Default::default()));
     assert!(report.coverage.seconds <= settings.deadline().as_secs_f64(), "{report}");
     let announced = announced.lock().unwrap().clone();
     Checked { report, slow_calls: stage.slow_calls.take(), announced }
@@ -68,7 +69,7 @@ fn one_load_and_many_runs_comes_first() {
     let Checked { report, announced, .. } =
         check_with(Settings::default(), Part::taking(5000.0), run, 1);
     let [found] = report.findings() else { panic!("{report}") };
-    assert!(found.trace().ends_with("repeat {\n    run(model0, tensor0)\n}\n"), "{report}");
+    assert!(found.trace().ends_with("repeat {\n    run(graph0, tensor0)\n}\n"), "{report}");
     let position = |text: &str| announced.iter().position(|it| it.starts_with(text));
     assert!(position("found leak: ").unwrap() < position("values").unwrap(), "{announced:?}");
 }
@@ -88,7 +89,7 @@ fn growth_that_time_cuts_short_is_a_suspect_with_its_trace() {
     let report = check(quick(), Part::taking(500.0).keeping(|calls| calls));
     let ([], [suspect]) = (report.findings(), report.suspects()) else { panic!("{report}") };
     assert_eq!((report.outcome, suspect.per_lap()), (Outcome::Inconclusive, Some(100.0)));
-    assert!(suspect.trace().contains("run(model0, tensor0)"), "{report}");
+    assert!(suspect.trace().contains("run(graph0, tensor0)"), "{report}");
 }
 
 #[test]

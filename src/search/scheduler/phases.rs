@@ -5,6 +5,7 @@ use std::time::Duration;
 use proptest::strategy::{Strategy, ValueTree};
 
 use super::{Phase, Policy, Scheduler, Situation, Traces, slow};
+use crate::plan::Share;
 use crate::random::Random;
 use crate::search::Lab;
 use crate::trace::{Trace, systematic, traces};
@@ -19,7 +20,7 @@ pub(super) const PHASES: &[Step] = &[
     each_operation,
     slow::main_operation,
     main_on_new_threads,
-    slow::survey,
+    slow::unknown_operations,
     slow::cheap_operations,
     slow::dear_operations,
     |s, now| short(s, now, "values", 0.1, main_first(s.lab, fed_by_creators(s.lab))),
@@ -27,9 +28,9 @@ pub(super) const PHASES: &[Step] = &[
     |s, now| short(s, now, "values", 0.25, fed_by_setters(s.lab)),
     |s, now| short(s, now, "orders of calls", 0.3, systematic::orders(s.lab.systematic(), &mut Random::branch(s.lab.seed, 1))),
     |s, now| random(s.until(0.45, now)),
-    |s, now| sweep(s.until(0.85, now), own_share(s.lab, systematic::sweeps(s.lab.systematic()))),
+    |s, now| sweep(s.until(0.85, now), own_share(s.share, systematic::sweeps(s.lab.systematic()))),
     |s, now| sweep(s.until(0.85, now), now.coverage.traces_still_needed(s.lab.horizon())),
-    |s, now| sweep(s.until(0.9, now).min(now.budget.share_spent() + 0.1), own_share(s.lab, fed_by_setters(s.lab))),
+    |s, now| sweep(s.until(0.9, now).min(now.budget.share_spent() + 0.1), own_share(s.share, fed_by_setters(s.lab))),
     sequences,
     |s, now| random(s.until(0.95, now)),
 ];
@@ -48,7 +49,7 @@ fn short<'a>(
     traces: impl IntoIterator<Item = Trace> + 'a,
 ) -> Phase<'a> {
     let policy = Policy::Short(SCREEN_LAPS, scheduler.until(until, situation));
-    Phase { activity, traces: Traces::Lazy(Box::new(own_share(scheduler.lab, traces))), policy }
+    Phase { activity, traces: Traces::Lazy(Box::new(own_share(scheduler.share, traces))), policy }
 }
 
 fn random<'a>(until: f64) -> Phase<'a> {
@@ -74,16 +75,19 @@ fn sequences<'a>(scheduler: &mut Scheduler<'a>, situation: &Situation<'_>) -> Ph
     let traces = systematic::sequences(lab.systematic(), WORDS_PER_CASE * cases as usize, lab.seed);
     Phase {
         activity: "sequences of calls",
-        traces: Traces::Lazy(Box::new(own_share(lab, traces))),
+        traces: Traces::Lazy(Box::new(own_share(scheduler.share, traces))),
         policy: Policy::Short(FEWEST_LAPS, until),
     }
 }
 
-pub(super) fn random_cases<'a>(lab: &'a Lab<'a>) -> Box<dyn Iterator<Item = Trace> + 'a> {
+pub(super) fn random_cases<'a>(
+    lab: &'a Lab<'a>,
+    share: Share,
+) -> Box<dyn Iterator<Item = Trace> + 'a> {
     let strategy = traces(lab.schema, lab.systematic().recipes);
     let mut runner = Random::branch(lab.seed, 2).runner();
     let trees = (0..lab.settings.cases).map_while(move |_| strategy.new_tree(&mut runner).ok());
-    Box::new(own_share(lab, trees.map(|tree| tree.current())))
+    Box::new(own_share(share, trees.map(|tree| tree.current())))
 }
 
 fn fed_by_creators(lab: &Lab<'_>) -> Vec<Trace> {
@@ -96,7 +100,7 @@ fn fed_by_setters<'a>(lab: &'a Lab<'a>) -> impl Iterator<Item = Trace> + 'a {
     systematic::fed_by_setters(lab.systematic()).take(lab.settings.cases.max(64) as usize)
 }
 
-/// A slow model gets no further than its first laps, so this cannot wait for the sweeps. It needs
+/// A slow subject gets no further than its first laps, so this cannot wait for the sweeps. It needs
 /// handles that cross threads, or each lap would pay for a whole load.
 fn main_on_new_threads<'a>(scheduler: &mut Scheduler<'a>, _: &Situation<'_>) -> Phase<'a> {
     let (lab, api) = (scheduler.lab, scheduler.lab.systematic());
@@ -116,10 +120,6 @@ fn main_first(lab: &Lab<'_>, mut traces: Vec<Trace>) -> Vec<Trace> {
 }
 
 /// The traces that fall to this shard.
-fn own_share<I: IntoIterator<Item = Trace>>(
-    lab: &Lab<'_>,
-    traces: I,
-) -> impl Iterator<Item = Trace> + use<I> {
-    let (index, shards) = lab.settings.share();
-    traces.into_iter().skip(index).step_by(shards)
+fn own_share(share: Share, traces: impl IntoIterator<Item = Trace>) -> impl Iterator<Item = Trace> {
+    traces.into_iter().skip(share.index).step_by(share.of)
 }

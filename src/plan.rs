@@ -1,0 +1,82 @@
+//! What a front end asks of the search. It says what to do, and never what the subject is.
+
+use std::sync::Arc;
+
+/// Called with what the search is doing, the random cases done, and their total.
+pub(crate) type Progress = Arc<dyn Fn(&str, u32, u32) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub goal: Goal,
+    /// Whether to measure first what the subject keeps between calls.
+    pub survey: Option<Survey>,
+    /// The operation that does the subject's work, such as a model's `run`. A slow subject's time
+    /// goes to this one first, and a survey measures it.
+    pub main_operation: Option<&'static str>,
+    /// How the user would mark an operation that is meant to fail. `None` if the operations are not
+    /// of the user's declaring.
+    pub error_path_mark: Option<String>,
+    /// Whether the operations run in an interpreter. Its own frames then end every stack, its
+    /// errors have tracebacks, and it is slow to start.
+    pub is_interpreted: bool,
+    pub progress: Option<Progress>,
+}
+
+impl Default for Plan {
+    /// A whole check of operations in Rust.
+    fn default() -> Self {
+        Self {
+            goal: Goal::Check(Share::WHOLE),
+            survey: None,
+            main_operation: None,
+            error_path_mark: Some(".may_fail()".into()),
+            is_interpreted: false,
+            progress: None,
+        }
+    }
+}
+
+impl Plan {
+    /// The words to end a message about an operation that never succeeded.
+    pub fn advice_on_error_paths(&self) -> String {
+        let advice = |mark| format!("; if it is an error path, mark it `{mark}`");
+        self.error_path_mark.as_ref().map(advice).unwrap_or_default()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Goal {
+    /// The saved traces, and then a search.
+    Check(Share),
+    /// One trace, from its text, to a verdict.
+    Replay(String),
+    /// One trace with every operation, for the whole `time`.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command soaks"))]
+    Soak {
+        /// The resident bytes to project the growth to. By default, what the machine has.
+        resident_limit: Option<u64>,
+    },
+}
+
+/// The part of the cases that falls to one of several machines.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    /// From 0.
+    pub index: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { index: 0, of: 1 };
+}
+
+/// Runs of the main operation on rising sizes, before the goal. It suits a subject with a large
+/// setup that then serves requests, as a model does.
+#[derive(Clone)]
+pub(crate) struct Survey {
+    /// Whether the user chose the sizes, which makes them worth more time.
+    pub has_given_sizes: bool,
+    /// Set if the largest sizes are known to have killed a process. They are then run first, and if
+    /// no fault is found, this is the reason why the outcome is not clean.
+    pub doubt_of_the_largest_sizes: Option<String>,
+}
