@@ -9,7 +9,7 @@ const ORDER: &[&str] = &[
     "random", "text_file", "readings", "schema", "trace", "report",
     "verdict", "identity", "allow", "render", "front_end", "settings", "plan",
     "meter", "worker", "subject", "explain",
-    "search", "api", "check", "profile", "bench", "inference", "ffi", "command", "private", "install",
+    "search", "api", "check", "profile", "bench", "models", "runtimes", "inference", "ffi", "command", "private", "install",
 ];
 
 fn sources(path: &Path) -> Vec<PathBuf> {

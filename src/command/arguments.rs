@@ -9,7 +9,7 @@ use super::profile;
 use super::values::{
     parse_dim, parse_input, parse_mebibytes, parse_option, parse_percent, parse_shape, parse_shard,
 };
-use crate::inference::TensorInfo;
+use crate::models::TensorInfo;
 use crate::report::Shard;
 use crate::settings::parse_time;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};

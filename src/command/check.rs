@@ -9,7 +9,7 @@ use super::runtimes::Task;
 use super::values::Words;
 use super::{many, progress, python};
 use crate::check::Invocation;
-use crate::inference::{Model, Runtime};
+use crate::models::{Model, Runtime};
 use crate::plan::{Goal, Share};
 use crate::report::{Results, Shard};
 use crate::text_file;

@@ -14,7 +14,7 @@ use std::sync::{Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use super::requests;
-use crate::inference::{self, DataSet, Element, HostTensor};
+use crate::models::{self, DataSet, Element, HostTensor};
 use crate::subject::in_parent_only;
 use crate::worker::os;
 
@@ -79,7 +79,7 @@ fn write(path: &Path) -> Result<Copy, String> {
     Ok(Copy { descriptor: file.into_raw_fd(), index })
 }
 
-fn map(copy: &Copy) -> inference::Result<Vec<(String, DataSet)>> {
+fn map(copy: &Copy) -> models::Result<Vec<(String, DataSet)>> {
     let all = os::map_for_good(copy.descriptor, copy.index.end)?;
     let tensor = |Array { name, element, shape, strings, bytes }| {
         let tensor = match element {
@@ -89,7 +89,7 @@ fn map(copy: &Copy) -> inference::Result<Vec<(String, DataSet)>> {
         Ok((name, tensor?))
     };
     let request = |(file, arrays): (String, Vec<Array>)| {
-        Ok((file, arrays.into_iter().map(tensor).collect::<inference::Result<_>>()?))
+        Ok((file, arrays.into_iter().map(tensor).collect::<models::Result<_>>()?))
     };
     postcard::from_bytes::<Index>(&all[copy.index.clone()])?.into_iter().map(request).collect()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::arguments::RuntimeName;
-use crate::inference::has_extension;
+use crate::models::has_extension;
 
 /// What is looked for without `--runtime`. A shared library is not among these, since checking one
 /// runs it.

@@ -13,7 +13,7 @@ use super::folder::find_models;
 use super::python::is_python;
 use super::runtimes::Task;
 use crate::Check;
-use crate::inference::{Model, Outline, Runtime};
+use crate::models::{Model, Outline, Runtime};
 use crate::schema::sanitise_name;
 
 /// The flags that mean something to one runtime only. They do not outlast a change of runtime.

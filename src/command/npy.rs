@@ -4,7 +4,7 @@ use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
-use crate::inference::{Element, HostTensor};
+use crate::models::{Element, HostTensor};
 
 const MOST_BYTES: u64 = 4 << 30;
 const MOST_AXES: usize = 64;

@@ -8,7 +8,7 @@ use super::output::Output;
 use super::runtimes::Task;
 use super::{BAD_INPUT, progress};
 use crate::check::Invocation;
-use crate::inference::{Model, Runtime};
+use crate::models::{Model, Runtime};
 use crate::render::{Renderer, is_profile_page, profile_html};
 use crate::{Check, Profile, text_file};
 

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use super::arguments::CheckOptions;
 use super::{ERROR_PREFIX, progress};
 use crate::ffi::Spec;
-use crate::inference::{self, has_extension, leave_out_all_but};
+use crate::models::{has_extension, leave_out_all_but};
 use crate::render::printable;
 use crate::worker::Calls;
 use crate::worker::os::die_with_this_thread;
@@ -36,7 +36,7 @@ fn declaration(path: &Path, repros: Option<&Path>) -> Result<Spec, String> {
     let temporary =
         || NamedTempFile::new().map_err(|why| format!("a temporary file cannot be made: {why}"));
     // These are files, since a process that the import starts could keep a pipe open.
-    let (python, spec, errors) = (inference::python(), temporary()?, temporary()?);
+    let (python, spec, errors) = (crate::runtimes::python(), temporary()?, temporary()?);
     let mut command = Command::new(&python);
     command.args(["-m", "leakproof", "--spec"]).arg(spec.path());
     command

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use zip::ZipArchive;
 
 use super::npy;
-use crate::inference::{DataSet, has_extension};
+use crate::models::{DataSet, has_extension};
 
 /// They are all copied into a temporary file.
 const MOST_BYTES: u64 = 2 << 30;

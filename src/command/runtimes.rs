@@ -8,8 +8,9 @@ use clap::ValueEnum;
 use super::arguments::{Allocator, ModelOptions, RuntimeName};
 use super::{copies, npy};
 use crate::inference::{
-    Format, LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm, has_extension,
+    Format, LiteRt, LlamaCpp, Model, OnnxRuntime, OpenVino, Runtime, Tract, Tvm,
 };
+use crate::models::has_extension;
 
 const EMBEDDED_NAME: &str = "embedded-mlp.onnx";
 const EMBEDDED_MODEL: &[u8] = include_bytes!("../../models/mlp.onnx");

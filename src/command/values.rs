@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::arguments::{CheckOptions, ModelOptions, SearchOptions};
-use crate::inference::{Dim, Element, TensorInfo};
+use crate::models::{Dim, Element, TensorInfo};
 use crate::render::shell_word;
 use crate::report::Shard;
 use clap::ValueEnum;

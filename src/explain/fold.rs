@@ -132,7 +132,7 @@ mod tests {
             ("engine::run(std::vector<int, std::allocator<int> > const&)", Role::Subject),
             ("(anonymous namespace)::stage(int)", Role::Subject),
             ("leakproof::api::Api::create::{{closure}}", Role::Harness),
-            ("leakproof::inference::tract::run", Role::Subject),
+            ("leakproof::runtimes::tract::run", Role::Subject),
             ("posix_memalign", Role::Harness),
             ("malloc_tensor", Role::Subject),
         ] {

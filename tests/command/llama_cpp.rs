@@ -59,7 +59,7 @@ fn another_library_or_build_is_refused_before_it_is_used() {
         const char *ggml_version(void) { return "7.0.0"; }
         const char *ggml_commit(void) { return "abc1234"; }
     "#;
-    let declared = include_str!("../../src/inference/llama_cpp/ffi.rs").lines();
+    let declared = include_str!("../../src/runtimes/llama_cpp/ffi.rs").lines();
     let functions: Vec<&str> = declared
         .filter_map(|line| Some(line.trim().split_once('(')?.0))
         .filter(|name| name.starts_with("llama_") || name.starts_with("ggml_"))
