@@ -1,9 +1,34 @@
 //! What a front end asks of the search. It says what to do, and never what the subject is.
 
+use std::fmt;
 use std::sync::Arc;
 
-/// Called with what the search is doing, the random cases done, and their total.
-pub(crate) type Progress = Arc<dyn Fn(&str, u32, u32) + Send + Sync>;
+use crate::report::Finding;
+
+/// What a check tells whoever waits for it.
+#[derive(Clone, Copy)]
+pub(crate) enum News<'a> {
+    /// What it is doing now, and how far it has got, for a bar.
+    Doing {
+        activity: &'a str,
+        #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command has a bar"))]
+        steps: (u32, u32),
+    },
+    Finding(&'a Finding),
+    Suspect(&'a Finding),
+}
+
+impl fmt::Display for News<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Doing { activity, .. } => f.write_str(activity),
+            Self::Finding(finding) => write!(f, "found {}", finding.headline()),
+            Self::Suspect(suspect) => write!(f, "found a suspect: {}", suspect.headline()),
+        }
+    }
+}
+
+pub(crate) type Progress = Arc<dyn Fn(News<'_>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -37,6 +62,10 @@ impl Default for Plan {
 }
 
 impl Plan {
+    pub fn tell(&self, news: News<'_>) {
+        self.progress.iter().for_each(|progress| progress(news));
+    }
+
     /// The words to end a message about an operation that never succeeded.
     pub fn advice_on_error_paths(&self) -> String {
         let advice = |mark| format!("; if it is an error path, mark it `{mark}`");

@@ -5,10 +5,15 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use crate::plan::{Goal, Plan};
+use crate::plan::{Goal, News, Plan};
 use crate::render::printable;
-use crate::search::FOUND;
 use crate::subject::{Clock, SystemClock};
+
+/// What the thread that prints is sent.
+enum Line {
+    Doing(String),
+    Found(String),
+}
 
 /// Runs `check`. Unless the plan has a way of its own to show progress, each finding is
 /// printed as it is confirmed, and what the search is doing is printed now and then.
@@ -22,8 +27,11 @@ pub(super) fn shown<T>(
         return check(&plan);
     }
     let interval = (deadline / 12).clamp(Duration::from_secs(1), Duration::from_secs(60));
-    let (tell, activities) = mpsc::channel::<String>();
-    plan.progress = Some(Arc::new(move |activity, _, _| _ = tell.send(activity.to_owned())));
+    let (tell, activities) = mpsc::channel();
+    plan.progress = Some(Arc::new(move |news| {
+        let line = if let News::Doing { .. } = news { Line::Doing } else { Line::Found };
+        _ = tell.send(line(news.to_string()));
+    }));
     let print = move || {
         let (clock, mut due, mut doing) = (SystemClock::start(), interval, "starting".to_owned());
         let line = |text: &str| printable(&format!("leakproof: {subject}: {text}\n"));
@@ -31,9 +39,9 @@ pub(super) fn shown<T>(
         let say = |text: &str| _ = io::stderr().write_all(line(text).as_bytes());
         loop {
             match activities.recv_timeout(due.saturating_sub(clock.now())) {
-                Ok(news) if !news.starts_with(FOUND) => doing = news,
-                Ok(news) if due > interval => say(&news),
-                Ok(news) => eprint!("{}", line(&news)),
+                Ok(Line::Doing(news)) => doing = news,
+                Ok(Line::Found(news)) if due > interval => say(&news),
+                Ok(Line::Found(news)) => eprint!("{}", line(&news)),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }

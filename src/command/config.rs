@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use clap::{ArgMatches, FromArgMatches};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::arguments::Arguments;
-use super::values::parse_dim;
+use super::arguments::{Arguments, Command};
 use crate::render::RENDERERS;
 use crate::text_file;
 
@@ -41,20 +41,30 @@ pub struct Entry {
     pub flag: String,
     /// For the flags in [`KEYED`].
     pub key: Option<String>,
-    /// `None` for a switch, and empty for a switch that is turned off.
-    pub value: Option<String>,
-    /// Such as `leakproof.toml, line 3`.
+    pub value: Setting,
+    /// Such as `leakproof.toml, line 3`, to begin a message.
     pub place: String,
 }
 
+#[derive(Clone)]
+pub enum Setting {
+    Switch(bool),
+    /// What would follow the flag, or its key, on a command line.
+    Word(String),
+}
+
 impl Entry {
+    /// `None` for a switch.
+    pub fn text(&self) -> Option<&str> {
+        if let Setting::Word(text) = &self.value { Some(text) } else { None }
+    }
+
     /// As a word of a command line. A switch that is turned off has none.
     pub fn word(&self) -> Option<OsString> {
         let key = self.key.as_ref().map(|key| format!("{key}=")).unwrap_or_default();
-        match self.value.as_deref() {
-            Some("") if self.key.is_none() => None,
-            Some(value) => Some(format!("--{}={key}{value}", self.flag).into()),
-            None => Some(format!("--{}", self.flag).into()),
+        match &self.value {
+            Setting::Switch(is_on) => is_on.then(|| format!("--{}", self.flag).into()),
+            Setting::Word(value) => Some(format!("--{}={key}{value}", self.flag).into()),
         }
     }
 }
@@ -221,13 +231,13 @@ impl Reader<'_> {
                 _ => return Err(format!("{place}: expected one value for `{flag}`")),
             };
             let value = match (takes_a_value, text.as_str()) {
-                (false, "true") => None,
-                (false, "false") => Some(String::new()),
+                (false, "true") => Setting::Switch(true),
+                (false, "false") => Setting::Switch(false),
                 (false, _) => return Err(format!("{place}: `{flag}` is true or false")),
                 (true, path) if path != "-" && (is_report || PATHS.contains(&flag)) => {
-                    Some(self.resolve(path).display().to_string())
+                    Setting::Word(self.resolve(path).display().to_string())
                 }
-                (true, _) => Some(text),
+                (true, _) => Setting::Word(text),
             };
             entries.push(Entry { flag: flag.to_owned(), key: inner_key, value, place });
             self.judge(&entries)?;
@@ -245,7 +255,7 @@ impl Reader<'_> {
                 let lines = text.lines().map(str::trim).take_while(|line| !line.is_empty());
                 lines.collect::<Vec<_>>().join(" ").trim_start_matches("error: ").to_owned()
             }
-            Ok(_) if last.flag == "dim" && is_reversed(last) => "the range is reversed".into(),
+            Ok(matches) if has_a_reversed_range(&matches) => "the range is reversed".into(),
             Ok(_) => return Ok(()),
         };
         Err(format!("{}: {why}", last.place))
@@ -254,9 +264,10 @@ impl Reader<'_> {
 
 const SECTION: &str = "a model's section is [models.\"PATH\"], with the path in quotes";
 
-fn is_reversed(dim: &Entry) -> bool {
-    parse_dim(&format!("n={}", dim.value.as_deref().unwrap_or_default()))
-        .is_ok_and(|it| it.1.is_empty())
+fn has_a_reversed_range(matches: &ArgMatches) -> bool {
+    let mut command = Arguments::from_arg_matches(matches).ok().and_then(|it| it.command);
+    let options = command.as_mut().and_then(Command::model_options);
+    options.is_some_and(|it| it.dims.iter().any(|(_, range)| range.is_empty()))
 }
 
 fn in_order<'a, 'i>(table: &'a DeTable<'i>) -> Vec<(&'a Key<'i>, &'a Value<'i>)> {

@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, FromArgMatches};
 
 use super::arguments::{Arguments, CheckOptions, Command, ModelOptions};
-use super::config::{self, Config, Entry};
+use super::config::{self, Config, Entry, Setting};
 use super::folder::find_models;
 use super::python::is_python;
 use super::runtimes::Task;
@@ -63,7 +63,7 @@ impl Settled {
     /// The file's entry for a flag, and for its key if one is given.
     fn entry(&self, (flag, key): (&str, Option<&str>)) -> Option<&(Entry, Scope)> {
         self.entries.iter().find(|(entry, _)| {
-            let named = entry.key.as_deref().or(entry.value.as_deref());
+            let named = entry.key.as_deref().or(entry.text());
             entry.flag == flag && key.is_none_or(|key| named == Some(key))
         })
     }
@@ -259,7 +259,7 @@ impl Given {
             settled.entries.iter().filter(move |(entry, _)| entry.flag == flag)
         };
         for (entry, _) in ["allow", "input", "inputs"].into_iter().flat_map(from_file) {
-            if let Some(missing) = entry.value.as_ref().filter(|path| !Path::new(path).exists()) {
+            if let Some(missing) = entry.text().filter(|path| !Path::new(path).exists()) {
                 return Err(format!("{}: there is no {missing}", entry.place));
             }
         }
@@ -270,7 +270,7 @@ impl Given {
             return Ok(settled);
         };
         for (entry, _) in from_file("only") {
-            let names = entry.value.iter().flat_map(|names| names.split(','));
+            let names = entry.text().into_iter().flat_map(|names| names.split(','));
             names
                 .map(|name| outline.find_operation(name))
                 .collect::<Result<Vec<_>, _>>()
@@ -334,7 +334,8 @@ impl Task for Look {
 
 /// Takes out the entries that those of a later layer replace.
 fn make_way(entries: &mut Vec<(Entry, Scope)>, later: &[Entry]) {
-    let runtime = |entry: &Entry| entry.value.clone().filter(|_| entry.flag == "runtime");
+    let runtime =
+        |entry: &Entry| entry.text().map(str::to_owned).filter(|_| entry.flag == "runtime");
     let (before, after) =
         (entries.iter().find_map(|it| runtime(&it.0)), later.iter().find_map(runtime));
     let changes_runtime = before.zip(after).is_some_and(|(before, after)| before != after);
@@ -362,7 +363,7 @@ fn as_entries(flag: &clap::Arg, matches: &ArgMatches) -> Vec<Entry> {
         Entry {
             flag: name.into(),
             key: key.map(|it| it.0.trim().into()),
-            value: Some(value),
+            value: Setting::Word(value),
             place: String::new(),
         }
     };

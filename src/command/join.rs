@@ -55,7 +55,7 @@ fn join_coverage(whole: &mut Coverage, part: Coverage) {
     whole.rust_allocations = whole.rust_allocations.saturating_add(part.rust_allocations);
     whole.seconds += part.seconds;
     whole.horizon = whole.horizon.max(part.horizon);
-    union(&mut whole.meters, part.meters, String::eq, |_, _| {});
+    union(&mut whole.meters, part.meters, PartialEq::eq, |_, _| {});
     union(
         &mut whole.operations,
         part.operations,

@@ -7,10 +7,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Check;
+use crate::plan::News;
 use crate::render::printable;
-
-/// An activity that begins so tells of a confirmed finding. It is printed above the bar, and stays.
-const FOUND: &str = "found ";
 
 /// Shows a bar on standard error while `run` lasts, if that is a terminal. A worker's never is.
 pub fn shown<T>(mut check: Check, run: impl FnOnce(Check) -> T) -> T {
@@ -23,13 +21,14 @@ pub fn shown<T>(mut check: Check, run: impl FnOnce(Check) -> T) -> T {
         ProgressBar::new(0).with_style(style.expect("the template is valid").progress_chars("=> "));
     bar.enable_steady_tick(Duration::from_millis(100));
     let shared = bar.clone();
-    check.plan.progress = Some(Arc::new(move |activity, done, total| {
-        if activity.starts_with(FOUND) {
-            return shared.println(printable(activity));
+    check.plan.progress = Some(Arc::new(move |news| match news {
+        News::Doing { activity, steps: (done, total) } => {
+            shared.set_length(total.into());
+            shared.set_position(done.into());
+            shared.set_message(printable(activity));
         }
-        shared.set_length(total.into());
-        shared.set_position(done.into());
-        shared.set_message(printable(activity));
+        // These are printed above the bar, and stay.
+        News::Finding(_) | News::Suspect(_) => shared.println(printable(&news.to_string())),
     }));
     let report = run(check);
     bar.finish_and_clear();

@@ -34,7 +34,7 @@ pub(crate) fn describe(
     let mut part = |site: u32| {
         let (made, rate) = (readings.site(site), rate(readings.series(site), laps));
         Part {
-            resource: schema.resource_name(made.resource).to_owned(),
+            resource: schema.metered(made.resource),
             per_lap: rate.amount,
             blocks_per_lap: rate.blocks,
             operation: schema.actor_name(made.actor),
@@ -67,11 +67,10 @@ pub(crate) fn describe(
         Some(share * rate(readings.series(site), laps).amount)
     });
     let direct = direct.fold(0.0, |sum, bytes| sum + bytes).min(total(main).amount);
-    let other =
-        |resource: &Resource| (schema.resource_name(*resource).to_owned(), total(*resource).amount);
+    let other = |resource: &Resource| (schema.metered(*resource), total(*resource).amount);
     let path = scan.and_then(|scan| scan.path.as_ref());
     Accumulation {
-        resource: schema.resource_name(main).to_owned(),
+        resource: schema.metered(main),
         per_lap: total(main).amount,
         blocks_per_lap: total(main).blocks,
         reachability,

@@ -15,7 +15,7 @@ pub(crate) fn of_growth(kind: Kind, growth: &Accumulation) -> String {
         let line = Frame::own_lines(&part.stack).next().filter(|at| *at >= FRAMES);
         let frames = part.stack.iter().take(FRAMES).chain(line.map(|at| &part.stack[at]));
         let frames = frames.map(Frame::place);
-        [part.resource.clone()].into_iter().chain(frames).collect::<Vec<_>>().join(" ")
+        [part.resource.to_string()].into_iter().chain(frames).collect::<Vec<_>>().join(" ")
     };
     // Of an object's several buffers, any may be the largest when a run ends.
     let is_buffer = |part: &&Part| part.blocks_per_lap <= 0.0 && !part.stack.is_empty();

@@ -3,6 +3,7 @@
 //! A signature holds lines or offsets, which move with every build. So a fault is also known by its
 //! function, or by its minimal trace.
 
+use crate::readings::Metered;
 use crate::report::{Finding, Kind, Note, Reachability, Report};
 
 /// Anything in a report that a later one may have too. One growth can be a finding, a suspect or a
@@ -42,10 +43,10 @@ impl<'a> Symptom<'a> {
     }
 
     /// What grows, and the operation that allocates it.
-    fn source(&self) -> Option<(&'a str, Option<&'a str>)> {
+    fn source(&self) -> Option<(&'a Metered, Option<&'a str>)> {
         match self.finding() {
             Ok(finding) => {
-                finding.growth.as_ref().map(|it| (&*it.resource, it.head.operation.as_deref()))
+                finding.growth.as_ref().map(|it| (&it.resource, it.head.operation.as_deref()))
             }
             Err(note) => Some((&note.resource, note.operation.as_deref())),
         }

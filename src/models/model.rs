@@ -10,7 +10,7 @@ use super::data::Data;
 use super::operations::{self, Subject};
 use super::source::Source;
 use super::{Dim, HostTensor, Outline, Runtime, TensorInfo, never_runs, partial, probe, repro};
-use crate::plan::{Goal, Survey};
+use crate::plan::{Goal, News, Survey};
 use crate::report::Dimension;
 use crate::schema::{Schema, Setting};
 use crate::subject::{SystemClock, compute_within};
@@ -216,9 +216,7 @@ impl Check {
         }
         let wants_test_data = dims.is_empty() && data.sets.is_empty();
         let material = source.open(R::FORMAT, data, wants_test_data)?;
-        if let Some(progress) = &self.plan.progress {
-            progress("trying sizes", 0, settings.cases);
-        }
+        self.plan.tell(News::Doing { activity: "trying sizes", steps: (0, settings.cases) });
         // A quarter more than the horizon, so that `any` does not run out of sizes before it.
         let most = settings.laps as usize * 5 / 4;
         let find_inputs = |so_far: &dyn Fn(_)| {

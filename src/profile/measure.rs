@@ -8,7 +8,7 @@ use proptest::strategy::{Strategy, ValueTree};
 use super::{BusyStack, Profile, Row, Statistics};
 use crate::explain::Symbols;
 use crate::meter::{Detail, Figures, Stacks, Usage};
-use crate::plan::Plan;
+use crate::plan::{News, Plan};
 use crate::random::Random;
 use crate::readings::{Actor, Resource, Site};
 use crate::render::{bytes, count, number};
@@ -75,9 +75,8 @@ pub(super) fn measure(
     }
     let (mut rows, share) = (Vec::new(), settings.time / wanted.len() as u32);
     for (done, (actor, budget, trace)) in (0..).zip(&wanted) {
-        if let Some(progress) = &plan.progress {
-            progress(&schema.actor_name(*actor).unwrap_or_default(), done, wanted.len() as u32);
-        }
+        let activity = &schema.actor_name(*actor).unwrap_or_default();
+        plan.tell(News::Doing { activity, steps: (done, wanted.len() as u32) });
         let Some(mut row) = profiler.row(*actor, trace, share)? else { continue };
         row.breach = breach(*budget, &row.both);
         let stacks = (*top_stacks).max(if row.breach.is_some() { STACKS_OF_A_BREACH } else { 0 });

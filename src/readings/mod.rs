@@ -1,6 +1,7 @@
 //! Readings: how much of each resource was live after each lap, by the site that made it.
 
 mod fault;
+mod metered;
 mod resource;
 mod scan;
 mod time;
@@ -10,7 +11,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use fault::{Cause, Fault};
-pub(crate) use resource::{Limit, Resource, wording};
+pub(crate) use metered::Metered;
+pub(crate) use resource::{Limit, Resource};
 pub(crate) use scan::{Clues, Named, Path, Root, SiteScan};
 pub(crate) use time::{ClockStep, MOST_WALL_CLOCK_OFFSET, Span};
 

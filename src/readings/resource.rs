@@ -107,6 +107,15 @@ impl Resource {
         self.row().map(|row| row.name)
     }
 
+    /// The built-in resource that has this name in a report.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        BUILT_IN.iter().find(|row| row.name == name).map(|row| row.resource)
+    }
+
+    pub(super) fn wording(self) -> Option<Wording> {
+        self.row().map(|row| row.wording)
+    }
+
     fn row(self) -> Option<&'static Row> {
         BUILT_IN.iter().find(|row| row.resource == self)
     }
@@ -153,9 +162,4 @@ pub(crate) struct Wording {
     pub unit: Option<&'static str>,
     /// What stands before a list of examples, such as `the descriptors are open on`.
     pub examples: &'static str,
-}
-
-/// `name` is the resource's name in a report. Returns `None` for a gauge.
-pub(crate) fn wording(name: &str) -> Option<Wording> {
-    BUILT_IN.iter().find(|row| row.name == name).map(|row| row.wording)
 }

@@ -8,6 +8,7 @@ use super::names::short_name;
 use super::toned::Tone;
 use super::units::{amount, bytes, count, duration, is_memory, number, sparkline};
 use super::words::{indented, printable};
+use crate::readings::{Metered, Resource};
 use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability, Route};
 
 const FRAMES_SHOWN: usize = 12;
@@ -185,7 +186,7 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
     if !growth.examples.is_empty() {
         let own = std::iter::once(&growth.resource);
         let all = own.chain(growth.other_resources.iter().map(|(name, _)| name));
-        let mut verbs = all.filter_map(|name| crate::readings::wording(name)).map(|it| it.examples);
+        let mut verbs = all.filter_map(Metered::wording).map(|it| it.examples);
         let verb = verbs.find(|verb| !verb.is_empty()).unwrap_or("for example");
         writeln!(out, "{verb}: {}", growth.examples.join(", "))?;
     }
@@ -282,7 +283,7 @@ fn write_reachability(out: &mut String, growth: &Accumulation) -> fmt::Result {
         writeln!(out, "{line}")?;
     }
     if growth.sizes.is_empty()
-        || growth.head.resource == "python-heap" && !growth.objects.is_empty()
+        || growth.head.resource.is(Resource::PythonHeap) && !growth.objects.is_empty()
     {
         return Ok(());
     }
@@ -353,14 +354,14 @@ pub(super) fn routes_without_a_loop(growth: &Accumulation) -> Vec<&str> {
 
 /// Whether the meter takes stacks for the site's resource. Other resources are only counted.
 pub(super) fn has_stacks(site: &Part) -> bool {
-    matches!(site.resource.as_str(), "rust-heap" | "c-heap" | "python-heap" | "mmap")
+    site.resource.built_in().is_some_and(Resource::is_memory)
 }
 
 /// Without debug information a Rust program has no lines. An operation's closure is then often
 /// inlined into the harness, which leaves no frame of the subject's at all.
 pub(super) fn hint_for_lines(site: &Part) -> Option<&'static str> {
-    let is_rust =
-        site.resource == "rust-heap" || site.stack.is_empty() && site.resource != "python-heap";
+    let is_rust = site.resource.is(Resource::RustHeap)
+        || site.stack.is_empty() && !site.resource.is(Resource::PythonHeap);
     let has_lines = site.stack.iter().any(|frame| frame.line().is_some());
     (has_stacks(site) && is_rust && !has_lines).then_some(
         "for source lines and inlined frames, build with `debug = \"limited\"` in the Cargo \

@@ -11,7 +11,6 @@ use super::plot::{Plot, Unit};
 use super::profile_html::is_profile_page;
 use super::text::size_ranges;
 use super::units::{bytes, count, number, resource_name};
-use crate::readings::wording;
 use crate::report::{
     Accumulation, Finding, Group, Link, Outcome, Reachability, Report, Results, Sample,
 };
@@ -116,7 +115,7 @@ impl Check<'_> {
             count(coverage.cases, "case"),
             coverage.seconds,
             count(coverage.horizon, "lap"),
-            coverage.meters.iter().map(|it| resource_name(it)).collect::<Vec<_>>().join(", "),
+            coverage.meters.iter().map(resource_name).collect::<Vec<_>>().join(", "),
         )
     }
 
@@ -160,10 +159,10 @@ impl Found<'_> {
     }
 
     fn curve(&self, growth: &Accumulation) -> Plot {
-        let (caption, unit) = match wording(&growth.resource) {
+        let (caption, unit) = match growth.resource.wording() {
             Some(it) if it.unit.is_none() => ("Live bytes of this finding".into(), Unit::Bytes),
             Some(it) => (format!("Live {}", it.label), Unit::Named(it.label)),
-            None => ("The gauge".into(), Unit::Named(&growth.resource)),
+            None => ("The gauge".into(), Unit::Named(growth.resource.name())),
         };
         Plot::new(&caption, (LAPS, unit), &points(&growth.curve))
     }

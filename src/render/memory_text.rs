@@ -61,7 +61,7 @@ impl Memory {
                 ))
             }
             (_, [_, ..]) => Some(format!("the mark is set by {}", shape(&self.shape))),
-            _ if self.trace.contains(": any") && self.retained_bytes > WORTH_A_CURE => {
+            _ if self.varies && self.retained_bytes > WORTH_A_CURE => {
                 Some("the mark is set by many shapes together".into())
             }
             _ => None,

@@ -1,6 +1,7 @@
 //! Each form of a report, from reports that are built by hand.
 
 use super::RENDERERS;
+use crate::readings::{Metered, Resource};
 use crate::report::{
     Accumulation, Allowed, Coverage, Cure, Dimension, Finding, Frame, Holder, Kind, Link, Measured,
     Memory, Note, OperationCoverage, Outcome, Part, RanOut, Reachability, Report, Results, Route,
@@ -21,14 +22,20 @@ fn stripped() -> Frame {
 
 fn site(per_lap: f64, stack: Vec<Frame>) -> Part {
     let operation = Some("run".into());
-    Part { resource: "rust-heap".into(), per_lap, blocks_per_lap: 1.0, operation, stack }
+    Part {
+        resource: Metered::BuiltIn(Resource::RustHeap),
+        per_lap,
+        blocks_per_lap: 1.0,
+        operation,
+        stack,
+    }
 }
 
 fn growth(stack: Vec<Frame>) -> Finding {
     let link = Link { bytes: 48, operation: Some("open".into()), frame: Some(stripped()) };
     let trace = "repeat {\n    session0 = load()\n}\n".into();
     let growth = Accumulation {
-        resource: "rust-heap".into(),
+        resource: Metered::BuiltIn(Resource::RustHeap),
         per_lap: 96.5,
         blocks_per_lap: 2.0,
         reachability: Reachability::Reachable,
@@ -42,7 +49,10 @@ fn growth(stack: Vec<Frame>) -> Finding {
         last_holder: Some("tensor0".into()),
         head: site(64.0, stack),
         parts: vec![site(32.5, vec![frame("engine::label", "src/label.rs")])],
-        other_resources: vec![("mmap".into(), 4096.0), ("fd".into(), 1.0)],
+        other_resources: vec![
+            (Metered::BuiltIn(Resource::Mmap), 4096.0),
+            (Metered::BuiltIn(Resource::Fd), 1.0),
+        ],
         examples: Vec::new(),
         released_by: vec!["prune".into()],
         other_routes: vec!["load".into(), "warm_up".into()],
@@ -71,7 +81,7 @@ fn crash() -> Finding {
 fn levelled_off(operation: &str) -> Note {
     Note {
         operation: Some(operation.into()),
-        resource: "c-heap".into(),
+        resource: Metered::BuiltIn(Resource::CHeap),
         bytes: 685_000,
         peak_lap: 100,
         laps: 4096,
@@ -208,7 +218,8 @@ fn the_sizes_that_were_tried_stand_beside_the_ranges() {
 
 #[test]
 fn growth_that_levelled_off_comes_first_and_is_never_cut() {
-    let plain = Note { resource: "c-heap".into(), bytes: 1 << 30, ..Note::default() };
+    let plain =
+        Note { resource: Metered::BuiltIn(Resource::CHeap), bytes: 1 << 30, ..Note::default() };
     let growths = (0..7).map(|number| levelled_off(&format!("plan{number}")));
     let notes = [plain].into_iter().chain(growths).collect();
     let report = Report { notes, ..report(Outcome::Clean) };

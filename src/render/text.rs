@@ -8,6 +8,7 @@ use super::note_text::write_notes;
 use super::toned::{Tone, Toned};
 use super::units::{count, number, resource_name};
 use super::words::{indented, printable, shell_word};
+use crate::readings::Resource;
 use crate::report::{Coverage, Dimension, Finding, Memory, Note, Outcome, Report};
 
 /// A longer name of an operation does not widen the other rows of the table.
@@ -219,8 +220,8 @@ fn write_summary(out: &mut Toned, coverage: &Coverage) -> fmt::Result {
         coverage.seconds,
         count(coverage.horizon, "lap"),
     )?;
-    let meters: Vec<&str> = coverage.meters.iter().map(|meter| resource_name(meter)).collect();
-    let has_c_heap = coverage.meters.iter().any(|meter| meter == "c-heap");
+    let meters: Vec<&str> = coverage.meters.iter().map(resource_name).collect();
+    let has_c_heap = coverage.meters.iter().any(|meter| meter.is(Resource::CHeap));
     let blind = if has_c_heap { "" } else { "; the C heap and mappings were NOT metered" };
     writeln!(out, "meters: {}{blind}", meters.join(", "))?;
     for (label, ranges) in

@@ -1,6 +1,6 @@
 //! Numbers and sizes for people.
 
-use crate::readings::wording;
+use crate::readings::Metered;
 
 /// With thousands separators, and decimals only where they matter.
 pub fn number(value: f64) -> String {
@@ -58,17 +58,17 @@ pub(crate) fn sparkline(values: &[i64], least_range: i64) -> String {
     (0..width).map(bar).collect()
 }
 
-pub(super) fn is_memory(resource: &str) -> bool {
-    wording(resource).is_some_and(|it| it.unit.is_none())
+pub(super) fn is_memory(resource: &Metered) -> bool {
+    resource.wording().is_some_and(|it| it.unit.is_none())
 }
 
-pub(super) fn resource_name(resource: &str) -> &str {
-    wording(resource).map_or(resource, |it| it.label)
+pub(super) fn resource_name(resource: &Metered) -> &str {
+    resource.wording().map_or(resource.name(), |it| it.label)
 }
 
 /// Such as `64 B (1 block) of C heap`, or `2 threads`.
-pub(super) fn amount(resource: &str, value: f64, blocks: f64) -> String {
-    match wording(resource).map(|it| it.unit) {
+pub(super) fn amount(resource: &Metered, value: f64, blocks: f64) -> String {
+    match resource.wording().map(|it| it.unit) {
         Some(Some(unit)) => count(value, unit),
         None => format!("{} on the gauge `{resource}`", number(value)),
         _ if blocks <= 0.0 => format!("{} of {}", bytes(value), resource_name(resource)),

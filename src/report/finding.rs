@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{self, FindingRecord};
 use super::{Cure, Frame, Retention, stacks};
+use crate::readings::Metered;
 
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +103,7 @@ pub(crate) struct Written {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Accumulation {
-    pub resource: String,
+    pub resource: Metered,
     #[serde(default)]
     pub per_lap: f64,
     #[serde(default)]
@@ -110,7 +111,7 @@ pub(crate) struct Accumulation {
     /// What else it takes with it per lap, by resource.
     #[serde(default, with = "record::by_name")]
     #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, f64>"))]
-    pub other_resources: Vec<(String, f64)>,
+    pub other_resources: Vec<(Metered, f64)>,
     #[serde(default = "record::unknown", deserialize_with = "record::reachability")]
     pub reachability: Reachability,
     /// For lost memory, the share of `per_lap` that not even a lost block points to.
@@ -205,7 +206,7 @@ pub(crate) struct Route {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Part {
-    pub resource: String,
+    pub resource: Metered,
     pub per_lap: f64,
     pub blocks_per_lap: f64,
     /// `None` on the subject's own threads, and for a count.
@@ -286,7 +287,7 @@ impl Finding {
     /// What grows: `rust-heap`, `c-heap`, `mmap`, `fd`, `thread`, `shm`, `file`, `process`, `brk`,
     /// or a gauge's name.
     pub fn resource(&self) -> Option<&str> {
-        self.growth.as_ref().map(|growth| growth.resource.as_str())
+        self.growth.as_ref().map(|growth| growth.resource.name())
     }
 
     /// The growth in each lap. For memory it is in requested bytes, indirect blocks included.

@@ -19,6 +19,8 @@ pub(crate) struct Memory {
     pub request: Option<String>,
     /// The calls that set the mark. The cures were tried on these.
     pub trace: String,
+    /// Whether an argument of those calls differs from lap to lap.
+    pub varies: bool,
     /// Why the largest sizes were not reached, if they were not.
     pub stopped_by: Option<String>,
     /// The dimensions whose ranges end where they do only because larger runs cost too much.

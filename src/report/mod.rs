@@ -28,6 +28,7 @@ pub(crate) use record::{FindingRecord, GrowthRecord};
 pub(crate) use results::{FORMAT, Group, Results, Shard};
 pub(crate) use soak::{Sample, Soak};
 
+use crate::readings::Metered;
 use crate::schema::SizeRange;
 
 /// How a check ended. The first that applies is given.
@@ -113,7 +114,7 @@ pub(crate) type Curve = Vec<(u32, i64)>;
 #[serde(default)]
 pub(crate) struct Note {
     pub operation: Option<String>,
-    pub resource: String,
+    pub resource: Metered,
     pub bytes: u64,
     /// The note as one line. It is empty until the report is written as JSON.
     pub message: String,
@@ -153,7 +154,7 @@ pub(crate) struct Coverage {
     pub reached: u32,
     pub seconds: f64,
     pub rust_allocations: u64,
-    pub meters: Vec<String>,
+    pub meters: Vec<Metered>,
     pub operations: Vec<OperationCoverage>,
     pub dimensions: Vec<Dimension>,
     /// The least and greatest size of each dimension with which the model was run.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::stacks::Stack;
 use super::{Accumulation, Allowed, Cure, Finding, Kind, Part, Reachability, Retention, Written};
+use crate::readings::Metered;
 
 /// A fault, with the minimal trace that shows it.
 #[derive(Serialize, Deserialize)]
@@ -129,7 +130,7 @@ impl From<FindingRecord> for Finding {
 
 /// Reports of release 0.1 do not give the first site's share. It is what the other sites leave.
 fn with_share(mut growth: Accumulation) -> Accumulation {
-    if growth.head.resource.is_empty() {
+    if growth.head.resource == Metered::default() {
         let others = |figure: fn(&Part) -> f64| -> f64 {
             growth.parts.iter().filter(|part| part.resource == growth.resource).map(figure).sum()
         };
@@ -175,15 +176,21 @@ pub(super) mod by_name {
 
     use super::*;
 
-    type Pairs = Vec<(String, f64)>;
-
-    pub fn serialize<S: Serializer>(pairs: &Pairs, to: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer, K: Serialize>(
+        pairs: &[(K, f64)],
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
         to.collect_map(pairs.iter().map(|(name, figure)| (name, figure)))
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Pairs, D::Error> {
-        from.deserialize_map(InOrder)
+    pub fn deserialize<'de, D: Deserializer<'de>, K: From<String>>(
+        from: D,
+    ) -> Result<Vec<(K, f64)>, D::Error> {
+        let pairs = from.deserialize_map(InOrder)?;
+        Ok(pairs.into_iter().map(|(name, figure)| (name.into(), figure)).collect())
     }
+
+    type Pairs = Vec<(String, f64)>;
 
     struct InOrder;
 

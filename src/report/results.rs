@@ -76,6 +76,8 @@ impl Results {
         // Reports of release 0.1 have neither of these fields.
         for report in &mut results.checks {
             report.is_model |= report.runtime.is_some();
+            // Reports from before `varies` say that in their trace alone.
+            report.memory.iter_mut().for_each(|it| it.varies |= it.trace.contains(": any"));
             if report.coverage.reached == 0 {
                 report.coverage.reached = report.coverage.fewest_laps();
             }

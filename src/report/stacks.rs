@@ -6,6 +6,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Frame, Part};
+use crate::readings::Metered;
 
 #[derive(Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -54,7 +55,7 @@ pub(crate) struct Head {
 #[derive(Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Share {
-    resource: String,
+    resource: Metered,
     per_lap: f64,
     blocks_per_lap: f64,
 }

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub(crate) use domain::Domain;
 pub(crate) use size_range::SizeRange;
 
-use crate::readings::{Actor, Resource};
+use crate::readings::{Actor, Metered, Resource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Access {
@@ -221,6 +221,10 @@ impl Schema {
             Resource::Gauge(index) => &self.gauges[usize::from(index)],
             _ => resource.built_in_name().unwrap_or_default(),
         }
+    }
+
+    pub fn metered(&self, resource: Resource) -> Metered {
+        self.resource_name(resource).to_owned().into()
     }
 
     /// Whether a gauge has the name of this built-in resource, and is reported in its place.

@@ -94,8 +94,8 @@ pub(super) fn report(
 }
 
 fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {
-    let meters = lab.runs.ready().meters.into_iter().map(|meter| lab.schema.resource_name(meter));
-    let gauges = lab.schema.gauges.iter().map(String::as_str);
+    let meters = lab.runs.ready().meters.into_iter().map(|meter| lab.schema.metered(meter));
+    let gauges = lab.schema.gauges.iter().cloned().map(Into::into);
     report::Coverage {
         cases: coverage.cases,
         random_cases: coverage.random_cases,
@@ -103,7 +103,7 @@ fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {
         reached: coverage.reached(lab.horizon()),
         seconds: lab.timer.now().as_secs_f64(),
         rust_allocations: coverage.allocations,
-        meters: meters.chain(gauges).map(str::to_owned).collect(),
+        meters: meters.chain(gauges).collect(),
         operations: coverage.report(),
         sizes_tried: coverage.sizes_tried,
         ..report::Coverage::default()

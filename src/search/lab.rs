@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Result;
 use crate::explain::Symbols;
 use crate::meter::Detail;
-use crate::plan::{Goal, Plan};
+use crate::plan::{Goal, News, Plan};
 use crate::random::Random;
 use crate::readings::Limit;
 use crate::render::bytes;
@@ -111,9 +111,8 @@ impl<'a> Lab<'a> {
     }
 
     pub fn announce(&self, activity: &str) {
-        if let Some(progress) = &self.plan.progress {
-            progress(activity, self.random_cases.get(), self.settings.cases);
-        }
+        let steps = (self.random_cases.get(), self.settings.cases);
+        self.plan.tell(News::Doing { activity, steps });
     }
 
     /// A trace, indented to end a message.

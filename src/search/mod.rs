@@ -42,9 +42,6 @@ use lab::Lab;
 use saved::Saved;
 use scheduler::Scheduler;
 
-/// An activity that begins with this announces a finding, and should stay on the screen.
-pub(crate) const FOUND: &str = "found ";
-
 /// The tool's own failure, which ends the search.
 type Result<T> = std::result::Result<T, String>;
 

@@ -157,7 +157,7 @@ impl Notes {
     pub fn report(mut self, schema: &Schema, is_explained: impl Fn(Actor) -> bool) -> Vec<Note> {
         let note = |(actor, resource): (Actor, Resource), kept: Kept| Note {
             operation: schema.actor_name(actor),
-            resource: schema.resource_name(resource).to_owned(),
+            resource: schema.metered(resource),
             bytes: kept.bytes as u64,
             peak_lap: kept.peak_lap,
             laps: kept.laps,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::investigator::{Investigator, Lead};
 use super::{Coverage, Findings, Lab, Result, memory};
 use crate::meter::{Detail, process};
+use crate::plan::News;
 use crate::random::Random;
 use crate::readings::{Level, Readings, Series};
 use crate::render::bytes;
@@ -90,9 +91,10 @@ pub(super) fn soak(
         }
         let now = lab.timer.now();
         record.add(&mut run, (now - began).as_secs_f64());
-        if let (Some(progress), Some(last)) = (&lab.plan.progress, record.samples.last()) {
+        if let Some(last) = record.samples.last() {
             let live = format!("{} live", bytes(last.live_bytes as f64));
-            progress(&live, last.seconds as u32, time.as_secs() as u32);
+            let steps = (last.seconds as u32, time.as_secs() as u32);
+            lab.plan.tell(News::Doing { activity: &live, steps });
         }
         if halt.is_some() || to == MOST_LAPS || now >= until || interrupts::has_come() {
             break halt;

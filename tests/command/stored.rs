@@ -136,3 +136,15 @@ fn a_suspect_is_merged_once_and_gives_way_to_its_finding() {
     let expected = json!({"findings": [growth("plan")], "suspects": [growth("log")]});
     assert_kept(&expected, &folder.results("merge 1.json 2.json", 1)[0], "");
 }
+
+#[test]
+fn a_report_from_before_varies_still_says_that_many_shapes_set_its_mark() {
+    let folder = Folder::new();
+    for (value, says_so) in [("any", true), ("3", false)] {
+        let memory =
+            json!({"retained_bytes": 1 << 30, "trace": format!("make_inputs(n: {value})")});
+        let report = json!({"subject": "a", "outcome": "clean", "memory": memory});
+        folder.write("a.json", report.to_string());
+        assert_eq!(folder.run("merge a.json", 0).0.contains("many shapes together"), says_so);
+    }
+}

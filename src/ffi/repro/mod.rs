@@ -10,6 +10,7 @@ use std::{fs, io};
 use serde::Deserialize;
 
 use super::spec::OperationSpec;
+use crate::readings::Resource;
 use crate::render::printable;
 use crate::report::{Accumulation, Finding, Kind, Report};
 use crate::schema::Schema;
@@ -128,24 +129,31 @@ impl Source {
 
     /// The first quarter of the laps is a warm-up. The rest has at least one doubling of a buffer.
     fn measurement(&self, growth: &Accumulation, schema: &Schema) -> Result<String, String> {
-        let gauge = schema.gauges.iter().position(|name| *name == growth.resource);
-        let (reading, unit) = match (gauge, growth.resource.as_str()) {
+        let gauge = schema.gauges.iter().position(|name| name == growth.resource.name());
+        let resource = growth.resource.built_in().filter(|_| gauge.is_none());
+        let (reading, unit) = match (gauge, resource) {
             (Some(gauge), _) => (format!("{}()", self.gauges[gauge]), "on the gauge"),
-            (_, "python-heap" | "c-heap") => ("_heap_in_use()".into(), "bytes"),
-            (_, "mmap") => (MAPPED.into(), "bytes of mappings"),
-            (_, "fd") => ("len(os.listdir('/proc/self/fd'))".into(), "file descriptors"),
-            (_, "thread") => ("len(os.listdir('/proc/self/task'))".into(), "threads"),
-            (_, other) => return Err(format!("a script cannot measure the resource `{other}`")),
+            (_, Some(Resource::PythonHeap | Resource::CHeap)) => ("_heap_in_use()".into(), "bytes"),
+            (_, Some(Resource::Mmap)) => (MAPPED.into(), "bytes of mappings"),
+            (_, Some(Resource::Fd)) => {
+                ("len(os.listdir('/proc/self/fd'))".into(), "file descriptors")
+            }
+            (_, Some(Resource::Thread)) => ("len(os.listdir('/proc/self/task'))".into(), "threads"),
+            _ => return Err(format!("a script cannot measure the resource `{}`", growth.resource)),
         };
-        let wanted = if unit.starts_with("bytes") { BYTES_TO_SHOW / growth.per_lap } else { 0.0 };
+        let wanted = if resource.is_some_and(Resource::is_memory) {
+            BYTES_TO_SHOW / growth.per_lap
+        } else {
+            0.0
+        };
         let laps = (wanted as u32).max(FEWEST_LAPS).min(growth.laps).max(4);
         let (warm_up, measured, least) = (laps / 4, laps - laps / 4, growth.per_lap / 2.0);
-        let (heap, gain) = match unit {
-            "bytes" => (
+        let (heap, gain) = match resource.is_some_and(Resource::is_from_malloc) {
+            true => (
                 include_str!("heap.py"),
                 "((_last_reading - _first_reading + 2**31) % 2**32 - 2**31)",
             ),
-            _ => ("", "(_last_reading - _first_reading)"),
+            false => ("", "(_last_reading - _first_reading)"),
         };
         Ok(format!(
             "{heap}

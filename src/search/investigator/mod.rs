@@ -19,8 +19,9 @@ use std::time::Duration;
 
 use super::findings::{Found, MOST_FINDINGS};
 use super::scheduler::Task;
-use super::{Coverage, FOUND, Findings, Lab, Result};
+use super::{Coverage, Findings, Lab, Result};
 use crate::identity::{Group, Leak};
+use crate::plan::News;
 use crate::readings::{Cause, Fault, Limit};
 use crate::trace::Trace;
 use crate::verdict::{FEWEST_LAPS, rate};
@@ -256,8 +257,8 @@ impl Investigator<'_, '_> {
 
     fn report(&mut self, found: Found) {
         if !found.finding.is_allowed() {
-            let what = if found.is_suspect { "a suspect: " } else { "" };
-            self.lab.announce(&format!("{FOUND}{what}{}", found.finding.headline()));
+            let news = if found.is_suspect { News::Suspect } else { News::Finding };
+            self.lab.plan.tell(news(&found.finding));
             // The check cannot be clean any more, so a cure is worth more than further cases.
             self.lab.timer.insist_on_the_reserve();
         }

@@ -3,10 +3,11 @@
 use super::Mark;
 use super::trial::{Conditions, Trial};
 use crate::meter::{Detail, Stacks};
+use crate::plan::News;
 use crate::render::bytes;
 use crate::report::{Finding, Frame, Kind, Retention};
 use crate::search::findings::{Found, Identity};
-use crate::search::{FOUND, Findings, Lab, Result};
+use crate::search::{Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg};
 use crate::trace::{Input, Trace, shrink};
 use crate::verdict::{FEWEST_RUNS, SCREEN_LAPS, checkpoints, has_settled, kept_after};
@@ -94,7 +95,7 @@ pub(super) fn report(
         seconds: lab.timer.now().as_secs_f64(),
         ..Finding::new(Kind::Retained)
     };
-    lab.announce(&format!("{FOUND}{}", finding.headline()));
+    lab.plan.tell(News::Finding(&finding));
     let identity = Identity::Retention;
     findings.add(Found { finding, trace: trace.clone(), is_suspect: false, identity });
     Ok(Some((trace, trial)))

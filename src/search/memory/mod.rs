@@ -150,13 +150,19 @@ fn explain(lab: &Lab<'_>, findings: &mut Findings) -> Result<()> {
     let (Some(memory), Some((trace, without))) = (&mut findings.marks_mut().memory, shown) else {
         return Ok(());
     };
-    (memory.trace, memory.shape) = (trace.print(lab.schema), shape_of(lab, &trace));
+    set_trace(lab, memory, &trace);
+    memory.shape = shape_of(lab, &trace);
     // Those for free pages are about other memory, and still hold.
     memory.cures.retain(|cure| cure.with.retained_bytes.is_none());
     memory.cures.splice(..0, cures::for_retention(lab, &trace, &without));
     let cures = memory.cures.clone();
     findings.retention_was_cured(&cures);
     Ok(())
+}
+
+fn set_trace(lab: &Lab<'_>, memory: &mut Memory, trace: &Trace) {
+    memory.trace = trace.print(lab.schema);
+    memory.varies = trace.calls().any(|call| call.inputs.contains(&Input::Any));
 }
 
 /// The sizes in the last call that has any. It is empty if one of them varies.

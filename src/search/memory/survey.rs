@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::trial::settle;
-use super::{Mark, cures, shape_of};
+use super::{Mark, cures, set_trace, shape_of};
 use crate::meter::{Detail, process};
 use crate::plan::Survey;
 use crate::report::{Ladder, Memory, Rung, Stopped};
@@ -65,7 +65,8 @@ pub(super) fn survey(
     if let Some(top) = whole.rungs.iter().position(|(_, rung)| Some(rung.peak_bytes) == peak) {
         let (sizes, rung) = &whole.rungs[top];
         let single = trace.unrolled(&[sizes]);
-        (memory.trace, memory.shape) = (single.print(lab.schema), rung.shape.clone());
+        set_trace(lab, &mut memory, &single);
+        memory.shape.clone_from(&rung.shape);
         let shapes: Vec<&[usize]> = whole.runs.iter().map(Vec::as_slice).collect();
         let whole_trace =
             if whole.rungs.len() == 1 { single.clone() } else { trace.unrolled(&shapes) };

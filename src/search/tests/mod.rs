@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{Store, search};
 use crate::api::Api;
-use crate::plan::Plan;
+use crate::plan::{News, Plan};
 use crate::report::{Outcome, Report};
 use crate::settings::Settings;
 use crate::subject::{Runs, Timer};
@@ -38,7 +38,7 @@ fn check_with(settings: Settings, load: Part, run: Part, machines_load: u32) -> 
     let announced = Arc::<Mutex<Vec<String>>>::default();
     let log = Arc::clone(&announced);
     let progress =
-        Some(Arc::new(move |it: &str, _, _| log.lock().unwrap().push(it.to_owned())) as _);
+        Some(Arc::new(move |it: News<'_>| log.lock().unwrap().push(it.to_string())) as _);
     let settings = Settings { seed: Some(1), save: false, cases: 16, ..settings };
     let plan = Plan { progress, ..Plan::default() };
     let runs = Runs::new(&declared.schema, script, Timer::new(&*stage, settings.deadline()));
