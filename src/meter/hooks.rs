@@ -102,12 +102,14 @@ pub fn is_on() -> bool {
 }
 
 /// Forks a child in which the meter stays on. Returns as `fork` does.
-pub(crate) fn fork_runner() -> libc::pid_t {
+///
+/// # Safety
+/// No other thread is running, unless it is the test runner's, which only waits for this one.
+pub(crate) unsafe fn fork_runner() -> libc::pid_t {
     let meter = InMeter::enter();
     let _whole = lock(&meter);
     let state = STATE.load(Relaxed);
-    // SAFETY: the caller has checked that the only other thread is the test runner's, which is
-    // waiting for this one.
+    // SAFETY: the caller's promise means that no lock is left held in the child.
     let pid = unsafe { libc::fork() };
     STATE.store(state, Relaxed);
     pid

@@ -5,13 +5,38 @@ use std::os::fd::RawFd;
 use std::os::unix::fs::MetadataExt;
 
 use super::inherited::{self, Inherited};
-use super::{family, os};
-use crate::meter::process;
+use super::{Declaration, Event, family, os};
+use crate::meter::{self, process};
+
+/// Shows that the code before the check left nothing that a fork would lack. A worker runs none of
+/// the subject's code after that, so it stays true.
+pub(super) struct Forks(());
+
+impl Forks {
+    /// The error says what was left.
+    pub fn vet(own_threads: usize, socket: RawFd, inherited: &Inherited) -> Result<Self, String> {
+        obstacle(own_threads, socket, inherited).map_or(Ok(Self(())), Err)
+    }
+
+    /// Returns as `fork` does. The subject's runtime is told outside the meter's lock, since it
+    /// allocates.
+    #[allow(unsafe_code)]
+    pub fn runner(&self, api: &Declaration) -> i32 {
+        _ = api.calls.notify(Event::BeforeFork);
+        // SAFETY: `vet` has counted the threads.
+        let child = unsafe { meter::fork_runner() };
+        _ = api.calls.notify(if child == 0 {
+            Event::AfterForkInChild
+        } else {
+            Event::AfterForkInParent
+        });
+        child
+    }
+}
 
 /// A fork has none of the other threads, cannot wait for this process's children, and shares the
 /// position of each open file. So the code before the check must have left none of these behind.
-/// Returns what it has left.
-pub(super) fn obstacle(own_threads: usize, socket: RawFd, inherited: &Inherited) -> Option<String> {
+fn obstacle(own_threads: usize, socket: RawFd, inherited: &Inherited) -> Option<String> {
     if process::thread_count() != Some(own_threads) {
         return Some("a thread running".into());
     }

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::family::Member;
 use super::os;
@@ -57,8 +58,13 @@ impl Invitation {
     }
 
     /// The socket, the shared memory's file and the temporary folder, if this process is a worker.
-    /// Call it once.
+    /// Only the first call gets them.
+    #[allow(unsafe_code)]
     pub(super) fn accept() -> Option<(UnixStream, File, PathBuf)> {
+        static HAS_BEEN_CALLED: AtomicBool = AtomicBool::new(false);
+        if HAS_BEEN_CALLED.swap(true, Relaxed) {
+            return None;
+        }
         let invitation = Self::parse(&std::env::var_os(variable_name())?)?;
         let is_invited = is_first_of_its_program(invitation.parent);
         // A program that a worker starts inherits the variable too.
@@ -69,7 +75,10 @@ impl Invitation {
         if is_invited.is_none() || !socket.is_ok_and(|it| it.ino() == invitation.socket_inode) {
             return if invitation.is_wrapped { os::exit_at_once_with(CUT_OFF) } else { None };
         }
-        let (socket, pulse) = (os::adopt(invitation.socket), os::adopt(invitation.pulse));
+        // SAFETY: the socket's inode shows that the parent's descriptors have reached this process,
+        // where nothing else knows of them, and this line runs once.
+        let (socket, pulse) =
+            unsafe { (os::adopt(invitation.socket), os::adopt(invitation.pulse)) };
         Some((socket.into(), pulse.into(), invitation.folder))
     }
 

@@ -94,10 +94,13 @@ pub(crate) fn die_with_this_thread(command: &mut std::process::Command) {
     };
 }
 
-/// Takes over a descriptor that the parent passed down. Call it once for each.
-pub(crate) fn adopt(descriptor: RawFd) -> OwnedFd {
+/// Takes over a descriptor that the parent passed down.
+///
+/// # Safety
+/// It is open, and nothing else in this process owns it.
+pub(super) unsafe fn adopt(descriptor: RawFd) -> OwnedFd {
     set_close_on_exec(descriptor, true);
-    // SAFETY: the parent opened it for this purpose, and nothing else here knows of it.
+    // SAFETY: the caller's promise.
     unsafe { OwnedFd::from_raw_fd(descriptor) }
 }
 

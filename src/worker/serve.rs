@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
+use super::fork::Forks;
 use super::invitation::Invitation;
 use super::protocol::{self, Hello, Job, Ready};
 use super::pulse::{Shared, SharedPulse};
 use super::temporary::TemporaryFolder;
 use super::{Declaration, Event};
-use super::{counts, crash, enter, family, fork, os, runner};
+use super::{counts, crash, enter, family, os, runner};
 use crate::meter::{self, process};
 use crate::readings::Resource;
 
@@ -73,10 +74,9 @@ impl Connection {
             meters.insert(0, Resource::PythonHeap);
         }
         meters.extend(counts::meters(api, pulse));
-        let obstacle_to_forks =
-            fork::obstacle(self.own_threads, self.socket.as_raw_fd(), inherited);
-        let forks = obstacle_to_forks.is_none();
-        if forks {
+        let forks = Forks::vet(self.own_threads, self.socket.as_raw_fd(), inherited);
+        let obstacle_to_forks = forks.as_ref().err().cloned();
+        if forks.is_ok() {
             family::adopt_orphans(pulse);
         }
         let host = meter::is_preloaded().then(|| process::executable::path().into());
@@ -86,10 +86,10 @@ impl Connection {
 
         let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());
         while let Ok(job) = protocol::receive::<Job>(&self.socket) {
-            let child = if forks { fork_runner(api) } else { 0 };
+            let child = forks.as_ref().map_or(0, |forks| forks.runner(api));
             // If the fork failed, this process is the runner, and the parent starts another.
             if child <= 0 {
-                if forks && child == 0 {
+                if forks.is_ok() && child == 0 {
                     os::die_with(worker);
                 }
                 child_signal.restore();
@@ -114,16 +114,4 @@ impl Connection {
         }
         os::exit_at_once()
     }
-}
-
-/// Returns as `fork` does. The subject's runtime is told outside the meter's lock, since it allocates.
-fn fork_runner(api: &Declaration) -> i32 {
-    _ = api.calls.notify(Event::BeforeFork);
-    let child = meter::fork_runner();
-    _ = api.calls.notify(if child == 0 {
-        Event::AfterForkInChild
-    } else {
-        Event::AfterForkInParent
-    });
-    child
 }

@@ -134,20 +134,3 @@ pub unsafe fn get<T>(action: &str, call: impl FnOnce(*mut T) -> Status) -> Resul
     // SAFETY: it is still zeros, or what the function wrote.
     Ok(unsafe { value.assume_init() })
 }
-
-/// An object, and the function that destroys it.
-#[derive(Debug)]
-pub struct Owned(pub Object, pub Destroy);
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: this is the object's owner, and the function is the one for its type.
-        unsafe { (self.1)(self.0) }
-    }
-}
-
-// SAFETY: no object for the CPU belongs to a thread.
-unsafe impl Send for Owned {}
-// SAFETY: environments and models are only read once they are made. A compiled model is used
-// through `&mut` alone, and a tensor is not `Sync`.
-unsafe impl Sync for Owned {}

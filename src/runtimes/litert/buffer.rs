@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use super::api::{Layout, MOST_AXES, Object, Owned, TensorType, get};
+use super::api::{Layout, MOST_AXES, Object, TensorType, get};
 use super::library::Library;
+use super::owned::Owned;
 use crate::models::{Element, HostTensor, Result};
 
 const HOST_MEMORY: c_int = 1;
@@ -82,24 +83,22 @@ pub struct Buffer {
 impl Library {
     /// A buffer in LiteRT's own memory, which is yet to be filled.
     pub fn buffer(&'static self, kind: TensorType) -> Result<Buffer> {
-        let (environment, bytes) = (self.environment.0, kind.bytes()?);
+        let (environment, bytes) = (self.environment.raw(), kind.bytes()?);
         let create = self.api.CreateManagedTensorBuffer;
         // SAFETY: the environment is live, and the type is copied.
         let raw = unsafe {
             get("make a buffer", |out| create(environment, HOST_MEMORY, &kind, bytes, out))?
         };
-        Ok(Buffer {
-            raw: Owned(raw, self.api.DestroyTensorBuffer),
-            kind,
-            library: self,
-            lent: None,
-        })
+        // SAFETY: the object is new, and this is the function that releases it.
+        let raw = unsafe { Owned::new(raw, self.api.DestroyTensorBuffer) };
+        Ok(Buffer { raw, kind, library: self, lent: None })
     }
 
     pub fn tensor(&'static self, host: &HostTensor) -> Result<Buffer> {
         if host.is_absent {
             extern "C" fn do_nothing(_: Object) {}
-            let raw = Owned(std::ptr::null_mut(), do_nothing);
+            // SAFETY: there is no object, and nothing is done to it.
+            let raw = unsafe { Owned::new(std::ptr::null_mut(), do_nothing) };
             return Ok(Buffer { raw, kind: TensorType::of(host)?, library: self, lent: None });
         }
         let mut buffer = self.buffer(TensorType::of(host)?)?;
@@ -116,7 +115,8 @@ impl Library {
         // SAFETY: the memory has that many bytes, and outlives the buffer.
         let raw =
             unsafe { get("make a buffer", |out| create(&kind, lent.start(), bytes, None, out))? };
-        let raw = Owned(raw, self.api.DestroyTensorBuffer);
+        // SAFETY: the object is new, and this is the function that releases it.
+        let raw = unsafe { Owned::new(raw, self.api.DestroyTensorBuffer) };
         Ok(Buffer { raw, kind, library: self, lent: Some(Rc::new(lent)) })
     }
 }
@@ -124,7 +124,7 @@ impl Library {
 impl Buffer {
     /// Whether it only stands for an input of a signature that is not to run.
     pub fn is_absent(&self) -> bool {
-        self.raw.0.is_null()
+        self.raw.raw().is_null()
     }
 
     /// Another reference to the same buffer.
@@ -133,8 +133,11 @@ impl Buffer {
             return self.library.tensor(&HostTensor::absent());
         }
         // SAFETY: the buffer is live. This adds the reference that the new owner gives up.
-        unsafe { (self.library.api.DuplicateTensorBuffer)(self.raw.0) }.check("share a buffer")?;
-        Ok(Self { raw: Owned(self.raw.0, self.raw.1), lent: self.lent.clone(), ..*self })
+        unsafe { (self.library.api.DuplicateTensorBuffer)(self.raw.raw()) }
+            .check("share a buffer")?;
+        // SAFETY: that reference is this one's to give up.
+        let raw = unsafe { Owned::new(self.raw.raw(), self.library.api.DestroyTensorBuffer) };
+        Ok(Self { raw, lent: self.lent.clone(), ..*self })
     }
 
     pub fn to_host(&self) -> Result<HostTensor> {
@@ -164,8 +167,8 @@ impl Buffer {
         let api = &self.library.api;
         // SAFETY: the buffer is live, and its address is used only while it is locked.
         unsafe {
-            access(get("lock a buffer", |out| (api.LockTensorBuffer)(self.raw.0, out, mode))?);
-            (api.UnlockTensorBuffer)(self.raw.0).check("unlock a buffer")
+            access(get("lock a buffer", |out| (api.LockTensorBuffer)(self.raw.raw(), out, mode))?);
+            (api.UnlockTensorBuffer)(self.raw.raw()).check("unlock a buffer")
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::api::{Layout, Owned, TensorType, get};
+use super::api::{Layout, TensorType, get};
 use super::buffer::Buffer;
 use super::model::Model;
+use super::owned::Owned;
 use crate::models::Result;
 
 unsafe extern "C" {
@@ -77,7 +78,9 @@ impl Compiled {
             ] {
                 for index in 0..count {
                     // SAFETY: the compiled model is live, and owns what it gives.
-                    unsafe { get("size a buffer", |out| ask(self.raw.0, *signature, index, out))? };
+                    unsafe {
+                        get("size a buffer", |out| ask(self.raw.raw(), *signature, index, out))?
+                    };
                 }
             }
         }
@@ -88,7 +91,7 @@ impl Compiled {
     pub fn resize(&self, signature: usize, input: usize, axes: &[i32]) -> Result<()> {
         let resize = self.model.library.api.CompiledModelResizeInputTensor;
         // SAFETY: the compiled model is live, and the sizes are copied.
-        unsafe { resize(self.raw.0, signature, input, axes.as_ptr(), axes.len()) }
+        unsafe { resize(self.raw.raw(), signature, input, axes.as_ptr(), axes.len()) }
             .check("resize an input")
     }
 
@@ -117,25 +120,27 @@ impl Compiled {
         let mut layouts = vec![Layout::default(); entry.outputs.len()];
         let find = self.model.library.api.GetCompiledModelOutputTensorLayouts;
         // SAFETY: there is room for this many layouts.
-        unsafe { find(self.raw.0, entry.signature, layouts.len(), layouts.as_mut_ptr(), false) }
-            .check("size the outputs")?;
+        unsafe {
+            find(self.raw.raw(), entry.signature, layouts.len(), layouts.as_mut_ptr(), false)
+        }
+        .check("size the outputs")?;
         Ok(layouts)
     }
 
     fn invoke(&self, entry: &Entry, inputs: &[&Buffer], outputs: &[Buffer]) -> Result<()> {
-        let from: Vec<_> = inputs.iter().map(|buffer| buffer.raw.0).collect();
-        let to: Vec<_> = outputs.iter().map(|buffer| buffer.raw.0).collect();
+        let from: Vec<_> = inputs.iter().map(|buffer| buffer.raw.raw()).collect();
+        let to: Vec<_> = outputs.iter().map(|buffer| buffer.raw.raw()).collect();
         let run = self.model.library.api.RunCompiledModel;
         // SAFETY: every buffer is live. LiteRT checks their number, shapes and sizes.
         unsafe {
-            run(self.raw.0, entry.signature, from.len(), from.as_ptr(), to.len(), to.as_ptr())
+            run(self.raw.raw(), entry.signature, from.len(), from.as_ptr(), to.len(), to.as_ptr())
         }
         .check("run it")
     }
 
     /// Adds the compiled model's messages to an error. They are always cleared, or they would pile up.
     fn with_messages<T>(&self, result: Result<T>) -> Result<T> {
-        let (api, raw) = (&self.model.library.api, self.raw.0);
+        let (api, raw) = (&self.model.library.api, self.raw.raw());
         // SAFETY: the compiled model is live. The text is a C string from `malloc`, and is ours.
         unsafe {
             let result = result.map_err(|error| {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::Path;
 
-use super::api::{Any, Api, EnvironmentOption, Object, Owned, Status, get};
+use super::api::{Any, Api, EnvironmentOption, Object, Status, get};
+use super::owned::Owned;
 use crate::models::Result;
 
 /// The ABI of ai-edge-litert 2.4.1. Others differ in their signatures, or in the names of their
@@ -62,7 +63,8 @@ fn environment(api: &Api) -> Result<Owned> {
         .map(|(tag, value)| EnvironmentOption(tag, Any(INTEGER, value)));
     // SAFETY: there are two options, and they are copied.
     let made = unsafe { get("start", |out| (api.CreateEnvironment)(2, options.as_ptr(), out))? };
-    Ok(Owned(made, api.DestroyEnvironment))
+    // SAFETY: the object is new, and this is the function that releases it.
+    Ok(unsafe { Owned::new(made, api.DestroyEnvironment) })
 }
 
 #[derive(Clone, Debug, Default)]
@@ -126,13 +128,14 @@ impl Options {
             [(c"runtime_options_string", "error_reporter_mode = 2\n"), (c"cpu_options", &cpu)];
         // SAFETY: each part takes over its text, and the options take over each part.
         unsafe {
-            let options = Owned(get(ACTION, |out| (api.CreateOptions)(out))?, api.DestroyOptions);
-            (api.SetOptionsHardwareAccelerators)(options.0, CPU).check(ACTION)?;
+            let options =
+                Owned::new(get(ACTION, |out| (api.CreateOptions)(out))?, api.DestroyOptions);
+            (api.SetOptionsHardwareAccelerators)(options.raw(), CPU).check(ACTION)?;
             for (name, text) in parts.into_iter().filter(|(_, text)| !text.is_empty()) {
                 let (name, text) = (name.as_ptr(), CString::new(text)?.into_raw().cast());
                 let part =
                     get(ACTION, |out| (api.CreateOpaqueOptions)(name, text, free_text, out))?;
-                (api.AddOpaqueOptions)(options.0, part).check(ACTION)?;
+                (api.AddOpaqueOptions)(options.raw(), part).check(ACTION)?;
             }
             Ok(options)
         }

@@ -13,6 +13,7 @@ mod model;
 use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
+use super::native::owned;
 use super::native::repro::{Native, set_options};
 use super::native::{forward_to_binding, runtime_type};
 use crate::Api;

@@ -5,10 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::api::{Owned, TensorType, get};
+use super::api::{TensorType, get};
 use super::buffer::Lent;
 use super::compiled::{Compiled, Entry};
 use super::library::{Library, Options};
+use super::owned::Owned;
 use crate::models::{Dim, Need, Result, TensorInfo};
 
 const READ_SIGNATURE: &str = "read the model's signature";
@@ -27,17 +28,22 @@ impl Library {
         let (path, load) =
             (CString::new(path.as_os_str().as_bytes())?, self.api.CreateModelFromFile);
         // SAFETY: the environment is live, and the path is a C string.
-        let raw = unsafe { get("read it", |out| load(self.environment.0, path.as_ptr(), out))? };
-        self.model(Owned(raw, self.api.DestroyModel), None, options)
+        let raw =
+            unsafe { get("read it", |out| load(self.environment.raw(), path.as_ptr(), out))? };
+        // SAFETY: the object is new, and this is the function that releases it.
+        let raw = unsafe { Owned::new(raw, self.api.DestroyModel) };
+        self.model(raw, None, options)
     }
 
     pub fn load_bytes(&'static self, bytes: &[u8], options: &Options) -> Result<Model> {
         let (mut lent, load) = (Lent::copy(bytes), self.api.CreateModelFromBuffer);
         // SAFETY: the copy has that many bytes, and is dropped after the model.
         let raw = unsafe {
-            get("read it", |out| load(self.environment.0, lent.start(), bytes.len(), out))?
+            get("read it", |out| load(self.environment.raw(), lent.start(), bytes.len(), out))?
         };
-        self.model(Owned(raw, self.api.DestroyModel), Some(lent), options)
+        // SAFETY: the object is new, and this is the function that releases it.
+        let raw = unsafe { Owned::new(raw, self.api.DestroyModel) };
+        self.model(raw, Some(lent), options)
     }
 
     fn model(&'static self, raw: Owned, lent: Option<Lent>, options: &Options) -> Result<Model> {
@@ -46,11 +52,12 @@ impl Library {
         let mut signatures = unsafe {
             let one = |index| {
                 let signature =
-                    get(READ_SIGNATURE, |out| (api.GetModelSignature)(loaded.0.0, index, out))?;
+                    get(READ_SIGNATURE, |out| (api.GetModelSignature)(loaded.0.raw(), index, out))?;
                 let name = get(READ_SIGNATURE, |out| (api.GetSignatureKey)(signature, out))?;
                 Ok((index, CStr::from_ptr(name).to_string_lossy().into_owned()))
             };
-            let count = get(READ_SIGNATURE, |out| (api.GetNumModelSignatures)(loaded.0.0, out))?;
+            let count =
+                get(READ_SIGNATURE, |out| (api.GetNumModelSignatures)(loaded.0.raw(), out))?;
             (0..count).map(one).collect::<Result<Vec<_>>>()?
         };
         let names = || signatures.iter().map(|it| it.1.as_str());
@@ -134,7 +141,7 @@ impl Model {
         side: Side,
         take: fn(&str, TensorType) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let (api, model) = (&self.library.api, self.loaded.0.0);
+        let (api, model) = (&self.library.api, self.loaded.0.raw());
         let (count, name, tensor) = match side {
             Side::Inputs => (
                 api.GetNumSignatureInputs,
@@ -179,12 +186,16 @@ impl Model {
             true => "compile it with `enable_ynnpack`, which needs a build that has YNNPACK",
             false => "compile it",
         };
-        let (options, model) = (options.for_compiling(api)?, self.loaded.0.0);
+        let (options, model) = (options.for_compiling(api)?, self.loaded.0.raw());
         // SAFETY: all three are live. The result keeps the model, and the options stay ours.
         let raw = unsafe {
-            get(action, |out| (api.CreateCompiledModel)(environment.0, model, options.0, out))?
+            get(action, |out| {
+                (api.CreateCompiledModel)(environment.raw(), model, options.raw(), out)
+            })?
         };
-        Ok(Compiled { raw: Owned(raw, api.DestroyCompiledModel), model: self.clone(), entries })
+        // SAFETY: the object is new, and this is the function that releases it.
+        let raw = unsafe { Owned::new(raw, api.DestroyCompiledModel) };
+        Ok(Compiled { raw, model: self.clone(), entries })
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::ffi::c_int;
 
-use super::ffi::{Functions, Object, Owned};
+use super::ffi::{Functions, Object};
 use super::library::{Options, checked, own};
 use super::model::{Model, Sampler, Tensor};
+use super::owned::Owned;
 use crate::models::{Element, HostTensor, Result};
 
 const NO_POOLING: c_int = 0;
@@ -28,20 +29,20 @@ impl Context {
         let (api, params) = (&model.library.api, model.library.params(options).context);
         // SAFETY: the model is live, and the context holds a clone of it.
         unsafe {
-            let has_encoder = (api.llama_model_has_encoder)(model.raw.0);
-            if has_encoder && (api.llama_model_has_decoder)(model.raw.0) {
+            let has_encoder = (api.llama_model_has_encoder)(model.raw.raw());
+            if has_encoder && (api.llama_model_has_decoder)(model.raw.raw()) {
                 return Err("a model with both an encoder and a decoder is not supported".into());
             }
-            let raw = own(|| (api.llama_init_from_model)(model.raw.0, params), api.llama_free)?;
-            let is_encoder = has_encoder || (api.llama_get_memory)(raw.0).is_null();
-            (api.llama_set_embeddings)(raw.0, is_encoder);
+            let raw = own(|| (api.llama_init_from_model)(model.raw.raw(), params), api.llama_free)?;
+            let is_encoder = has_encoder || (api.llama_get_memory)(raw.raw()).is_null();
+            (api.llama_set_embeddings)(raw.raw(), is_encoder);
             Ok(Self { raw, model: model.clone(), api, is_encoder })
         }
     }
 
     /// Forgets earlier tokens, and gives the logits after this prompt, or else its embedding.
     pub fn run(&mut self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let (api, context, model) = (self.api, self.raw.0, self.model.raw.0);
+        let (api, context, model) = (self.api, self.raw.raw(), self.model.raw.raw());
         let mut prompt = self.model.prompt(inputs)?;
         // SAFETY: the context and its model are live. The context owns the output, which has that
         // many floats, and is copied before the next call.
@@ -82,7 +83,7 @@ impl Context {
         // SAFETY: the batch points to `tokens`, which outlive it. llama.cpp checks each id.
         unsafe {
             let batch = (self.api.llama_batch_get_one)(tokens.as_mut_ptr(), tokens.len() as i32);
-            process(self.raw.0, batch)
+            process(self.raw.raw(), batch)
         }
     }
 
@@ -100,7 +101,8 @@ impl Context {
             checked(|| decode(self), |status| *status == 0)?;
         }
         // SAFETY: both are live, and the call above has left logits for its last token.
-        sampler.token = unsafe { (self.api.llama_sampler_sample)(sampler.chain.0, self.raw.0, -1) };
+        sampler.token =
+            unsafe { (self.api.llama_sampler_sample)(sampler.chain.raw(), self.raw.raw(), -1) };
         Ok(())
     }
 
@@ -109,7 +111,7 @@ impl Context {
             return Err("an encoder keeps no tokens, and generates none".into());
         }
         // SAFETY: the context is live, and owns its memory.
-        Ok(unsafe { (self.api.llama_get_memory)(self.raw.0) })
+        Ok(unsafe { (self.api.llama_get_memory)(self.raw.raw()) })
     }
 
     pub fn clear_memory(&mut self) -> Result<()> {
@@ -145,7 +147,7 @@ impl Context {
     }
 
     pub fn save_state(&mut self) -> Result<Vec<u8>> {
-        let (api, context) = (self.api, self.raw.0);
+        let (api, context) = (self.api, self.raw.raw());
         // SAFETY: the context is live, and writes no more than it is given room for.
         unsafe {
             let mut state = vec![0; (api.llama_state_get_size)(context)];
@@ -157,7 +159,7 @@ impl Context {
     }
 
     pub fn restore_state(&mut self, state: &[u8]) -> Result<()> {
-        let (api, context) = (self.api, self.raw.0);
+        let (api, context) = (self.api, self.raw.raw());
         // SAFETY: the context is live, and reads no more than it is given.
         let restore =
             || unsafe { (api.llama_state_set_data)(context, state.as_ptr(), state.len()) };

@@ -97,19 +97,3 @@ functions! {
     llama_sampler_sample(Object, Object, i32) -> i32;
     llama_sampler_free(Object);
 }
-
-/// An object that is not null, and the function that frees it.
-#[derive(Debug)]
-pub struct Owned(pub Object, pub unsafe extern "C" fn(Object));
-
-// SAFETY: llama.cpp ties no object to the thread that made it.
-unsafe impl Send for Owned {}
-// SAFETY: a model is only ever read, and a context or sampler is changed only through `&mut`.
-unsafe impl Sync for Owned {}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: this is the object's one owner.
-        unsafe { self.1(self.0) }
-    }
-}

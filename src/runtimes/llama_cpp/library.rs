@@ -10,10 +10,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::ffi::{Functions, Object, Owned, Text};
+use super::ffi::{Functions, Object, Text};
 use super::layout::{Layout, NEEDED, Params};
 use super::model::{Model, Tensor};
 pub use super::options::Options;
+use super::owned::{Owned, Release};
 use crate::models::{HostTensor, Result};
 
 unsafe extern "C" {
@@ -75,7 +76,9 @@ impl Library {
             (CString::new(path.as_os_str().as_bytes())?, self.params(options).model);
         // SAFETY: the path is a C string, and the list of devices in `params` is static.
         let load = || unsafe { (self.api.llama_model_load_from_file)(path.as_ptr(), params) };
-        Ok(Model { library: self, raw: Arc::new(own(load, self.api.llama_model_free)?) })
+        // SAFETY: the object is new, and this is the function that releases it.
+        let raw = unsafe { own(load, self.api.llama_model_free)? };
+        Ok(Model { library: self, raw: Arc::new(raw) })
     }
 
     /// llama.cpp reads only files, so the bytes go into one that is in memory and has no name.
@@ -143,6 +146,12 @@ fn logged_error(errors: &Cursor<[u8; 512]>) -> Box<dyn Error> {
 }
 
 /// Makes an object with a call that returns null on failure.
-pub fn own(make: impl FnOnce() -> Object, free: unsafe extern "C" fn(Object)) -> Result<Owned> {
-    checked(make, |made| !made.is_null()).map(|made| Owned(made, free))
+///
+/// # Safety
+/// What `make` returns is the caller's, and `free` is the function for its type.
+pub unsafe fn own(make: impl FnOnce() -> Object, free: Release) -> Result<Owned> {
+    let made = checked(make, |made| !made.is_null())?;
+    // SAFETY: the caller's promise. A model is only ever read, and a context or a sampler is changed
+    // only through `&mut`.
+    Ok(unsafe { Owned::new(made, free) })
 }

@@ -14,6 +14,7 @@ mod options;
 use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
+use super::native::owned;
 use super::native::repro::{Native, set_options};
 use super::native::{forward_to_binding, runtime_type};
 use crate::Api;

@@ -5,8 +5,9 @@ use std::ptr::null;
 use std::sync::Arc;
 
 use super::context::Context;
-use super::ffi::{NewerPenalties, Object, Owned};
+use super::ffi::{NewerPenalties, Object};
 use super::library::{Library, Options, own};
+use super::owned::Owned;
 use crate::models::{Dim, Element, HostTensor, Result, TensorInfo};
 
 /// llama.cpp takes and gives plain arrays, so a tensor is the host's.
@@ -48,7 +49,7 @@ impl Model {
     pub fn vocabulary_size(&self) -> i32 {
         let api = &self.library.api;
         // SAFETY: the model is live, and owns its vocabulary.
-        unsafe { (api.llama_vocab_n_tokens)((api.llama_model_get_vocab)(self.raw.0)) }
+        unsafe { (api.llama_vocab_n_tokens)((api.llama_model_get_vocab)(self.raw.raw())) }
     }
 
     /// The vocabulary, if it has text. llama.cpp aborts if it is asked for text of any other.
@@ -56,7 +57,7 @@ impl Model {
         let api = &self.library.api;
         // SAFETY: the model is live, and owns its vocabulary.
         unsafe {
-            let vocabulary = (api.llama_model_get_vocab)(self.raw.0);
+            let vocabulary = (api.llama_model_get_vocab)(self.raw.raw());
             let has_text = (api.llama_vocab_type)(vocabulary) != 0;
             Ok(has_text.then_some(vocabulary).ok_or("the model has no tokenizer")?)
         }
@@ -77,7 +78,7 @@ impl Model {
     }
 
     pub fn read_metadata(&self) {
-        let (api, model, mut text) = (&self.library.api, self.raw.0, [0; 256]);
+        let (api, model, mut text) = (&self.library.api, self.raw.raw(), [0; 256]);
         // SAFETY: the model is live, and each string is cut to fit the buffer.
         unsafe {
             for index in 0..(api.llama_model_meta_count)(model) {
@@ -118,7 +119,7 @@ impl Model {
         let message = [c"user".as_ptr(), c"Why does my process grow?".as_ptr()];
         // SAFETY: there is one message, of two C strings. The result is cut to fit the buffer.
         let len = unsafe {
-            let template = (api.llama_model_chat_template)(self.raw.0, null());
+            let template = (api.llama_model_chat_template)(self.raw.raw(), null());
             (api.llama_chat_apply_template)(template, &message, 1, true, text.as_mut_ptr(), 1024)
         };
         if len < 0 { Err("llama.cpp does not know this chat template".into()) } else { Ok(()) }
@@ -130,7 +131,7 @@ impl Model {
         // SAFETY: the chain is live, and becomes the owner of each sampler that is added.
         unsafe {
             let chain = own(|| (api.llama_sampler_chain_init)(true), api.llama_sampler_free)?;
-            let add = |sampler| (api.llama_sampler_chain_add)(chain.0, sampler);
+            let add = |sampler| (api.llama_sampler_chain_add)(chain.raw(), sampler);
             add((api.llama_sampler_init_top_k)(40));
             add(self.new_penalties());
             add((api.llama_sampler_init_dist)(1));
@@ -145,7 +146,7 @@ impl Model {
             if !self.library.layout.penalties_take_the_vocabulary() {
                 return older(64, 1.1, 0.0, 0.0);
             }
-            let tokens = (api.llama_vocab_n_tokens)((api.llama_model_get_vocab)(self.raw.0));
+            let tokens = (api.llama_vocab_n_tokens)((api.llama_model_get_vocab)(self.raw.raw()));
             std::mem::transmute_copy::<_, NewerPenalties>(&older)(tokens, 64, 1.1, 0.0, 0.0)
         }
     }
@@ -156,7 +157,8 @@ impl Model {
         let (grammar, root) = (grammar.as_ptr(), c"root".as_ptr());
         // SAFETY: both are C strings, and the vocabulary outlives the sampler.
         let parse = || unsafe { (api.llama_sampler_init_grammar)(tokenizer, grammar, root) };
-        own(parse, api.llama_sampler_free).map(drop)
+        // SAFETY: the object is new, and this is the function that releases it.
+        unsafe { own(parse, api.llama_sampler_free) }.map(drop)
     }
 }
 
@@ -181,12 +183,14 @@ impl Sampler {
     pub fn clone_sampler(&self) -> Result<Self> {
         let api = &self.model.library.api;
         // SAFETY: the chain is live.
-        let clone = || unsafe { (api.llama_sampler_clone)(self.chain.0) };
-        Ok(Self { chain: own(clone, self.chain.1)?, model: self.model.clone(), token: self.token })
+        let clone = || unsafe { (api.llama_sampler_clone)(self.chain.raw()) };
+        // SAFETY: the object is new, and this is the function that releases it.
+        let chain = unsafe { own(clone, self.model.library.api.llama_sampler_free)? };
+        Ok(Self { chain, model: self.model.clone(), token: self.token })
     }
 
     pub fn reset_sampler(&mut self) {
         // SAFETY: the chain is live.
-        unsafe { (self.model.library.api.llama_sampler_reset)(self.chain.0) }
+        unsafe { (self.model.library.api.llama_sampler_reset)(self.chain.raw()) }
     }
 }

@@ -1,8 +1,8 @@
 //! What the runtimes that are opened at run time have in common, so that each needs little but its
 //! binding.
 //!
-//! A binding is a few modules that use nothing of this crate but the host's tensors, since a repro
-//! is given a copy of them. The macros here, and the repros, call it by these names:
+//! A binding is a few modules that use nothing of this crate but the host's tensors and `owned`, since
+//! a repro is given a copy of them. The macros here, and the repros, call it by these names:
 //!
 //! | Type | Functions |
 //! |---|---|
@@ -13,6 +13,13 @@
 //! | a tensor | `to_host()`, `fill(&host)` |
 
 pub(super) mod locate;
+#[cfg(any(
+    feature = "onnxruntime",
+    feature = "litert",
+    feature = "openvino",
+    feature = "llama-cpp"
+))]
+pub(super) mod owned;
 pub(super) mod repro;
 
 /// Declares a runtime's public type. `Library`, `Options` and `WHEREABOUTS` must be in scope.

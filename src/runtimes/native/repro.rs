@@ -42,7 +42,12 @@ impl Native<'_> {
         let Whereabouts { name, file, variable, .. } = self.whereabouts;
         let library = locate(self.whereabouts, self.library).ok()?;
         let live = include_str!("templates/live.rs.in");
-        let program = Program::new(script, self, live, self.binding.to_vec())?;
+        let program = Program::new(
+            script,
+            self,
+            live,
+            [self.binding, &[("owned", include_str!("owned.rs"))]].concat(),
+        )?;
         let main = Main { native: self, program: &program, library: &library.to_string_lossy() };
         Some(Project {
             dependencies: vec![r#"libloading = "0.9""#.into()],

@@ -4,7 +4,8 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use super::library::Library;
-use super::table::{Object, Owned};
+use super::owned::Owned;
+use super::table::Object;
 use super::value::{TENSOR, Value};
 use crate::models::{Container, Dim, Element, HostTensor, Need, Result, TensorInfo};
 
@@ -19,11 +20,14 @@ impl Library {
         // SAFETY: the type is live, and is cast only to what it is. A cast borrows from it, and
         // the type of what it holds is a copy that the caller releases.
         unsafe {
-            let view = |cast: Getter| api.get(|out| cast(of.0, out));
+            let view = |cast: Getter| api.get(|out| cast(of.raw(), out));
             let inner = |view: Object, get: Getter| {
-                self.describe(name, &Owned(api.get(|out| get(view, out))?, api.ReleaseTypeInfo()))
+                self.describe(
+                    name,
+                    &Owned::new(api.get(|out| get(view, out))?, api.ReleaseTypeInfo()),
+                )
             };
-            match api.get(|out| api.GetOnnxTypeFromTypeInfo()(of.0, out))? {
+            match api.get(|out| api.GetOnnxTypeFromTypeInfo()(of.raw(), out))? {
                 TENSOR => {
                     let tensor = view(api.CastTypeInfoToTensorInfo())?;
                     let (element, shape) = self.element_and_shape(tensor)?;
@@ -68,7 +72,7 @@ impl Library {
             _ => return Err("the data of a sequence or a map needs an axis for its length".into()),
         };
         let parts = parts.iter().map(|part| self.tensor(part)).collect::<Result<Vec<_>>>()?;
-        let (api, objects) = (self.api, Vec::from_iter(parts.iter().map(|part| part.object.0)));
+        let (api, objects) = (self.api, Vec::from_iter(parts.iter().map(|part| part.object.raw())));
         // SAFETY: the parts are live, and the new value copies or shares what it needs of them.
         let value = unsafe {
             self.adopt(

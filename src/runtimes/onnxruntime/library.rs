@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use super::options::Options;
-use super::table::{API_VERSION, Object, Owned, Table};
+use super::owned::Owned;
+use super::table::{API_VERSION, Object, Table};
 use crate::models::Result;
 
 /// Unless this variable is 1, recent builds upload telemetry from the moment they are loaded.
@@ -68,7 +69,7 @@ impl Library {
             let allocator = api.get(|out| api.GetAllocatorWithDefaultOptions()(out))?;
             let cpu =
                 api.get(|out| api.CreateCpuMemoryInfo()(DEVICE_ALLOCATOR, DEFAULT_MEMORY, out))?;
-            let cpu = Owned(cpu, api.ReleaseMemoryInfo());
+            let cpu = Owned::new(cpu, api.ReleaseMemoryInfo());
             let shared_arena = OnceLock::new();
             Ok(Box::leak(Box::new(Self {
                 api,

@@ -17,6 +17,7 @@ mod value;
 use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
+use super::native::owned;
 use super::native::{extension_path, forward_to_binding, runtime_type};
 use crate::Api;
 use crate::models::repro::{Project, Script};

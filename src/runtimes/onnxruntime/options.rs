@@ -5,7 +5,7 @@ use std::ffi::{CString, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 
 use super::library::{DEFAULT_MEMORY, Library};
-use super::table::Owned;
+use super::owned::Owned;
 use crate::models::Result;
 
 pub const THREADS: &str = "intra_op_num_threads";
@@ -164,24 +164,24 @@ impl Options {
         // SAFETY: the options are live until they are returned, and copy each string.
         unsafe {
             let with = api.get(|out| api.CreateSessionOptions()(out))?;
-            let with = Owned(with, api.ReleaseSessionOptions());
-            api.check(api.SetIntraOpNumThreads()(with.0, self.threads.into()))?;
-            api.check(api.SetInterOpNumThreads()(with.0, self.inter_threads.into()))?;
-            api.check(api.SetSessionExecutionMode()(with.0, self.execution_mode))?;
-            api.check(api.SetSessionGraphOptimizationLevel()(with.0, self.optimisation))?;
+            let with = Owned::new(with, api.ReleaseSessionOptions());
+            api.check(api.SetIntraOpNumThreads()(with.raw(), self.threads.into()))?;
+            api.check(api.SetInterOpNumThreads()(with.raw(), self.inter_threads.into()))?;
+            api.check(api.SetSessionExecutionMode()(with.raw(), self.execution_mode))?;
+            api.check(api.SetSessionGraphOptimizationLevel()(with.raw(), self.optimisation))?;
             if !self.arena {
-                api.check(api.DisableCpuMemArena()(with.0))?;
+                api.check(api.DisableCpuMemArena()(with.raw()))?;
             }
             if !self.memory_pattern {
-                api.check(api.DisableMemPattern()(with.0))?;
+                api.check(api.DisableMemPattern()(with.raw()))?;
             }
             // Each session would leave a file behind. None can be made at this path.
             if self.profiling {
-                api.check(api.EnableProfiling()(with.0, c"/dev/null/profile".as_ptr()))?;
+                api.check(api.EnableProfiling()(with.raw(), c"/dev/null/profile".as_ptr()))?;
             }
             for path in &self.extensions {
                 let registered =
-                    api.check(api.RegisterCustomOpsLibrary_V2()(with.0, path.as_ptr()));
+                    api.check(api.RegisterCustomOpsLibrary_V2()(with.raw(), path.as_ptr()));
                 registered.map_err(|why| explain_extension(&why.to_string()))?;
             }
             // On the CPU, only an arena that the environment shares out can be given a strategy.
@@ -189,10 +189,10 @@ impl Options {
                 let share = || self.share_an_arena(library).map_err(|error| error.to_string());
                 library.shared_arena.get_or_init(share).clone()?;
                 let key = c"session.use_env_allocators".as_ptr();
-                api.check(api.AddSessionConfigEntry()(with.0, key, c"1".as_ptr()))?;
+                api.check(api.AddSessionConfigEntry()(with.raw(), key, c"1".as_ptr()))?;
             }
             for (key, value) in &self.entries {
-                api.check(api.AddSessionConfigEntry()(with.0, key.as_ptr(), value.as_ptr()))?;
+                api.check(api.AddSessionConfigEntry()(with.raw(), key.as_ptr(), value.as_ptr()))?;
             }
             Ok(with)
         }
@@ -204,11 +204,11 @@ impl Options {
         unsafe {
             let cpu =
                 api.get(|out| api.CreateCpuMemoryInfo()(ARENA_ALLOCATOR, DEFAULT_MEMORY, out))?;
-            let cpu = Owned(cpu, api.ReleaseMemoryInfo());
+            let cpu = Owned::new(cpu, api.ReleaseMemoryInfo());
             let arena =
                 api.get(|out| api.CreateArenaCfgV2()(&key, &self.extend_strategy, 1, out))?;
-            let arena = Owned(arena, api.ReleaseArenaCfg());
-            api.check(api.CreateAndRegisterAllocator()(library.environment, cpu.0, arena.0))
+            let arena = Owned::new(arena, api.ReleaseArenaCfg());
+            api.check(api.CreateAndRegisterAllocator()(library.environment, cpu.raw(), arena.raw()))
         }
     }
 
@@ -219,8 +219,9 @@ impl Options {
         let Some(arenas) = &self.shrinkage else { return Ok(None) };
         // SAFETY: the options are live until they are returned, and copy each string.
         unsafe {
-            let with = Owned(api.get(|out| api.CreateRunOptions()(out))?, api.ReleaseRunOptions());
-            api.check(api.AddRunConfigEntry()(with.0, key.as_ptr(), arenas.as_ptr()))?;
+            let with =
+                Owned::new(api.get(|out| api.CreateRunOptions()(out))?, api.ReleaseRunOptions());
+            api.check(api.AddRunConfigEntry()(with.raw(), key.as_ptr(), arenas.as_ptr()))?;
             Ok(Some(with))
         }
     }

@@ -7,7 +7,8 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use super::library::{Library, Options};
-use super::table::{Object, Owned, Status};
+use super::owned::Owned;
+use super::table::{Object, Status};
 use super::value::{Buffer, Value};
 use crate::models::{Need, Result, TensorInfo};
 
@@ -56,14 +57,15 @@ impl Library {
         let api = self.api;
         let (with, run_options) = (options.for_session(self)?, options.for_run(self)?);
         // SAFETY: a session copies its options, so they may be released before it.
-        let object = unsafe { api.get(|out| create(with.0, out)) }.map_err(|error| match error
-            .to_string()
-            .contains("is not a registered function/op")
-        {
-            true => format!("{error}; give its library with `--extension LIBRARY`").into(),
-            false => error,
-        })?;
-        let object = Owned(object, api.ReleaseSession());
+        let object =
+            unsafe { api.get(|out| create(with.raw(), out)) }.map_err(|error| {
+                match error.to_string().contains("is not a registered function/op") {
+                    true => format!("{error}; give its library with `--extension LIBRARY`").into(),
+                    false => error,
+                }
+            })?;
+        // SAFETY: the object is new, and this is the function that releases it.
+        let object = unsafe { Owned::new(object, api.ReleaseSession()) };
         let (mut inputs, outputs) =
             (self.names(&object, self.inputs())?, self.names(&object, self.outputs())?);
         if !options.with_data.is_empty() {
@@ -94,9 +96,10 @@ impl Library {
     fn names(&self, session: &Owned, (count, name, _): Side) -> Result<Vec<CString>> {
         // SAFETY: the session is live, and each name is the caller's to free.
         unsafe {
-            let name =
-                |at| self.take_text(self.api.get(|out| name(session.0, at, self.allocator, out))?);
-            (0..self.api.get(|out| count(session.0, out))?).map(name).collect()
+            let name = |at| {
+                self.take_text(self.api.get(|out| name(session.raw(), at, self.allocator, out))?)
+            };
+            (0..self.api.get(|out| count(session.raw(), out))?).map(name).collect()
         }
     }
 }
@@ -108,7 +111,7 @@ impl Session {
     }
 
     fn run_options(&self) -> Object {
-        self.0.run_options.as_ref().map_or(null_mut(), |options| options.0)
+        self.0.run_options.as_ref().map_or(null_mut(), |options| options.raw())
     }
 
     pub fn inputs(&self) -> Result<Vec<TensorInfo>> {
@@ -131,8 +134,10 @@ impl Session {
         let (library, api, session) = (self.0.library, self.0.library.api, &self.0.object);
         let info = |(index, name): (usize, CString)| {
             // SAFETY: the session is live, and the type is the caller's to release.
-            let of = unsafe { api.get(|out| side.2(session.0, index, out)) }?;
-            library.describe(&name.to_string_lossy(), &Owned(of, api.ReleaseTypeInfo()))
+            let of = unsafe {
+                Owned::new(api.get(|out| side.2(session.raw(), index, out))?, api.ReleaseTypeInfo())
+            };
+            library.describe(&name.to_string_lossy(), &of)
         };
         let names = library.names(session, side)?.into_iter().enumerate();
         Ok(names.filter(|(_, name)| wanted.contains(name)).map(info).collect())
@@ -144,7 +149,7 @@ impl Session {
         inputs: &'a [&Value],
     ) -> impl Iterator<Item = (*const c_char, Object)> + 'a {
         let all = self.0.inputs.iter().zip(inputs);
-        all.map(|(name, input)| (name.as_ptr(), input.object.0)).filter(|it| !it.1.is_null())
+        all.map(|(name, input)| (name.as_ptr(), input.object.raw())).filter(|it| !it.1.is_null())
     }
 
     pub fn read_metadata(&self) -> Result<()> {
@@ -152,21 +157,22 @@ impl Session {
             (self.0.library, self.0.library.api, self.0.library.allocator);
         // SAFETY: the metadata, every string and the list of keys are the caller's to free.
         unsafe {
-            let data = api.get(|out| api.SessionGetModelMetadata()(self.0.object.0, out))?;
-            let data = Owned(data, api.ReleaseModelMetadata());
+            let data = api.get(|out| api.SessionGetModelMetadata()(self.0.object.raw(), out))?;
+            let data = Owned::new(data, api.ReleaseModelMetadata());
             for field in [
                 api.ModelMetadataGetProducerName(),
                 api.ModelMetadataGetGraphName(),
                 api.ModelMetadataGetDescription(),
             ] {
-                library.take_text(api.get(|out| field(data.0, allocator, out))?)?;
+                library.take_text(api.get(|out| field(data.raw(), allocator, out))?)?;
             }
             let (mut keys, list) = (null_mut(), api.ModelMetadataGetCustomMetadataMapKeys());
-            let count = api.get(|out| list(data.0, allocator, &mut keys, out))?;
+            let count = api.get(|out| list(data.raw(), allocator, &mut keys, out))?;
             for key in library.take_list(keys, count as usize)? {
                 let (key, look_up) =
                     (library.take_text(key)?, api.ModelMetadataLookupCustomMetadataMap());
-                library.take_text(api.get(|out| look_up(data.0, allocator, key.as_ptr(), out))?)?;
+                library
+                    .take_text(api.get(|out| look_up(data.raw(), allocator, key.as_ptr(), out))?)?;
             }
         }
         Ok(())
@@ -192,13 +198,15 @@ impl Session {
         present.extend(self.present(inputs));
         let (names, inputs) = present;
         let wanted: Vec<_> = self.0.outputs.iter().map(|name| name.as_ptr()).collect();
-        let mut outputs: Vec<Object> =
-            given.iter().map(|output| output.as_ref().map_or(null_mut(), |y| y.object.0)).collect();
+        let mut outputs: Vec<Object> = given
+            .iter()
+            .map(|output| output.as_ref().map_or(null_mut(), |y| y.object.raw()))
+            .collect();
         // SAFETY: each list is as long as is said. The runtime fills the outputs that were null,
         // and the caller owns those.
         unsafe {
             library.api.check(library.api.Run()(
-                object.0,
+                object.raw(),
                 self.run_options(),
                 names.as_ptr(),
                 inputs.as_ptr(),
@@ -216,8 +224,9 @@ impl Session {
     pub fn new_binding(&self) -> Result<Binding> {
         let api = self.0.library.api;
         // SAFETY: the session is live, and the binding keeps it so.
-        let object = unsafe { api.get(|out| api.CreateIoBinding()(self.0.object.0, out)) }?;
-        let object = Owned(object, api.ReleaseIoBinding());
+        let object = unsafe { api.get(|out| api.CreateIoBinding()(self.0.object.raw(), out)) }?;
+        // SAFETY: the object is new, and this is the function that releases it.
+        let object = unsafe { Owned::new(object, api.ReleaseIoBinding()) };
         Ok(Binding { object, buffers: Vec::new(), session: self.clone() })
     }
 }
@@ -239,10 +248,10 @@ impl Binding {
         unsafe {
             // An input that is absent now may have been bound before.
             if self.session.present(inputs).count() < inputs.len() {
-                api.ClearBoundInputs()(self.object.0);
+                api.ClearBoundInputs()(self.object.raw());
             }
             for (name, input) in self.session.present(inputs) {
-                api.check(api.BindInput()(self.object.0, name, input))?;
+                api.check(api.BindInput()(self.object.raw(), name, input))?;
             }
         }
         self.buffers.drain(..replaced);
@@ -253,8 +262,8 @@ impl Binding {
         let api = self.session.0.library.api;
         // SAFETY: the binding is live.
         unsafe {
-            api.ClearBoundInputs()(self.object.0);
-            api.ClearBoundOutputs()(self.object.0);
+            api.ClearBoundInputs()(self.object.raw());
+            api.ClearBoundOutputs()(self.object.raw());
         }
         self.buffers.clear();
     }
@@ -262,13 +271,13 @@ impl Binding {
     /// The outputs are bound anew, or the last run's would be written over, whatever their shape.
     pub fn run(&mut self) -> Result<Vec<Value>> {
         let Shared { library, object: session, outputs, .. } = &*self.session.0;
-        let (api, binding, mut values) = (library.api, self.object.0, null_mut());
+        let (api, binding, mut values) = (library.api, self.object.raw(), null_mut());
         // SAFETY: all that is bound is live. The list and each value in it are the caller's.
         unsafe {
             for name in outputs {
-                api.check(api.BindOutputToDevice()(binding, name.as_ptr(), library.cpu.0))?;
+                api.check(api.BindOutputToDevice()(binding, name.as_ptr(), library.cpu.raw()))?;
             }
-            api.check(api.RunWithBinding()(session.0, self.session.run_options(), binding))?;
+            api.check(api.RunWithBinding()(session.raw(), self.session.run_options(), binding))?;
             let get = api.GetBoundOutputValues();
             let count = api.get(|out| get(binding, library.allocator, &mut values, out))?;
             Ok(library.take_list(values, count)?.into_iter().map(|y| library.adopt(y)).collect())

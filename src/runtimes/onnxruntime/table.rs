@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+use super::owned::Owned;
 use crate::models::Result;
 
 /// The oldest API that has every function below. The table only ever grows at its end.
@@ -128,22 +129,6 @@ functions! {
     251 GetOptionalContainedTypeInfo(Object, Out) -> Status;
 }
 
-/// An object that the caller must release, with the function that does it.
-#[derive(Debug)]
-pub struct Owned(pub Object, pub unsafe extern "C" fn(Object));
-
-// SAFETY: the runtime ties no object to a thread, and what changes one here takes `&mut`.
-unsafe impl Send for Owned {}
-// SAFETY: as above.
-unsafe impl Sync for Owned {}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: the object is released once, by its own function.
-        unsafe { self.1(self.0) }
-    }
-}
-
 impl Table {
     /// # Safety
     /// `status` has just been returned by the runtime.
@@ -151,9 +136,12 @@ impl Table {
         if status.is_null() {
             return Ok(());
         }
-        let status = Owned(status, self.ReleaseStatus());
+        // SAFETY: a status is its caller's to release.
+        let status = unsafe { Owned::new(status, self.ReleaseStatus()) };
         // SAFETY: the message lasts as long as the status.
-        Err(unsafe { CStr::from_ptr(self.GetErrorMessage()(status.0)) }.to_string_lossy().into())
+        Err(unsafe { CStr::from_ptr(self.GetErrorMessage()(status.raw())) }
+            .to_string_lossy()
+            .into())
     }
 
     /// What `call` writes to its last argument.

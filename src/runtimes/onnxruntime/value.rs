@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::library::Library;
-use super::table::{Object, Owned};
+use super::owned::Owned;
+use super::table::Object;
 use crate::models::{Dim, Element, HostTensor, Result};
 
 pub const TENSOR: c_int = 1;
@@ -49,7 +50,8 @@ impl Library {
     /// # Safety
     /// `object` is an `OrtValue` that the caller owns.
     pub unsafe fn adopt(&'static self, object: Object) -> Value {
-        let object = Owned(object, self.api.ReleaseValue());
+        // SAFETY: the caller's promise.
+        let object = unsafe { Owned::new(object, self.api.ReleaseValue()) };
         Value { library: self, object, buffer: None, source: None }
     }
 
@@ -83,7 +85,7 @@ impl Library {
         let mut tensor = unsafe {
             let (create, sizes) = (api.CreateTensorWithDataAsOrtValue(), shape.as_ptr().cast());
             self.adopt(
-                api.get(|out| create(self.cpu.0, data, len, sizes, shape.len(), element, out))?,
+                api.get(|out| create(self.cpu.raw(), data, len, sizes, shape.len(), element, out))?,
             )
         };
         tensor.buffer = Some(buffer);
@@ -102,22 +104,22 @@ impl Value {
 
     /// `None` for a sequence, a map, or an optional value that is absent.
     pub fn element_and_shape(&self) -> Result<Option<(Element, Vec<usize>)>> {
-        let (api, value) = (self.library.api, self.object.0);
+        let (api, value) = (self.library.api, self.object.raw());
         // SAFETY: the value is live, and is a tensor by the time that it is asked for its shape.
         let (element, dims) = unsafe {
             if !self.is_present()? || api.get(|out| api.GetValueType()(value, out))? != TENSOR {
                 return Ok(None);
             }
             let info = api.get(|out| api.GetTensorTypeAndShape()(value, out))?;
-            let info = Owned(info, api.ReleaseTensorTypeAndShapeInfo());
-            self.library.element_and_shape(info.0)?
+            let info = Owned::new(info, api.ReleaseTensorTypeAndShapeInfo());
+            self.library.element_and_shape(info.raw())?
         };
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
         Ok(Some((element, dims.iter().map(size).collect())))
     }
 
     fn is_present(&self) -> Result<bool> {
-        let (api, value) = (self.library.api, self.object.0);
+        let (api, value) = (self.library.api, self.object.raw());
         // SAFETY: the value is live.
         Ok(!value.is_null() && unsafe { api.get(|out| api.HasValue()(value, out)) }? != 0)
     }
@@ -130,7 +132,7 @@ impl Value {
         if self.element_and_shape()? != Some((host.element(), host.shape().to_vec())) {
             return Err("the tensors differ in type or shape".into());
         }
-        let (api, value, bytes) = (self.library.api, self.object.0, host.bytes());
+        let (api, value, bytes) = (self.library.api, self.object.raw(), host.bytes());
         let strings = host.strings().iter().map(|text| CString::new(text.as_str()));
         let strings = strings.collect::<std::result::Result<Vec<_>, _>>()?;
         let pointers: Vec<_> = strings.iter().map(|text| text.as_ptr()).collect();
@@ -149,7 +151,7 @@ impl Value {
     /// Of a sequence or a map, every part is read. An output gives its last part, and an input
     /// what it was made from.
     pub fn to_host(&self) -> Result<HostTensor> {
-        let (api, value) = (self.library.api, self.object.0);
+        let (api, value) = (self.library.api, self.object.raw());
         let Some((element, shape)) = self.element_and_shape()? else { return self.read_parts() };
         let count: usize = shape.iter().product();
         // SAFETY: the tensor holds `count` elements, and each buffer is as large as is said.
@@ -172,7 +174,7 @@ impl Value {
     }
 
     fn read_parts(&self) -> Result<HostTensor> {
-        let (library, api, value) = (self.library, self.library.api, self.object.0);
+        let (library, api, value) = (self.library, self.library.api, self.object.raw());
         let mut last = HostTensor::from_strings(&[0], Vec::new())?;
         if self.is_present()? {
             // SAFETY: the value is live, and each part is a copy that the caller owns.

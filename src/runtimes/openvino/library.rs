@@ -82,22 +82,6 @@ functions! {
     shape_free(*mut Shape) -> Status;
 }
 
-/// An object, and the function that frees it.
-#[derive(Debug)]
-pub struct Owned(pub Object, pub unsafe extern "C" fn(Object));
-
-// SAFETY: no object belongs to the thread that made it.
-unsafe impl Send for Owned {}
-// SAFETY: every call that is not thread-safe is made through a `&mut` of the object's owner.
-unsafe impl Sync for Owned {}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: the object is live, and nothing else frees it.
-        unsafe { self.1(self.0) }
-    }
-}
-
 /// The library is never closed.
 #[derive(Debug)]
 pub struct Library {

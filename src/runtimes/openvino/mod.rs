@@ -11,6 +11,7 @@ mod tensor;
 use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
+use super::native::owned;
 use super::native::repro::{Native, set_options};
 use super::native::{extension_path, forward_to_binding, runtime_type};
 use crate::Api;

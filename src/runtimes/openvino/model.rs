@@ -6,7 +6,8 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, OnceLock};
 
-use super::library::{Library, Object, Owned, Status, Text, copied};
+use super::library::{Library, Object, Status, Text, copied};
+use super::owned::Owned;
 use super::tensor::Tensor;
 use crate::models::{Dim, Result, TensorInfo};
 
@@ -64,7 +65,8 @@ impl Library {
     pub fn new_core(&'static self, options: &Options) -> Result<Core> {
         // SAFETY: it only writes its result.
         let object = self.get(|out| unsafe { (self.ov.core_create)(out) })?;
-        let core = Core(self, Arc::new(Owned(object, self.ov.core_free)));
+        // SAFETY: the object is new, and this is the function that releases it.
+        let core = Core(self, Arc::new(unsafe { Owned::new(object, self.ov.core_free) }));
         // This loads the device's plugin. Without one, a core would take any property unchecked.
         core.read_property().map_err(|why| format!("OpenVINO has no CPU device: {why}"))?;
         let given = options.properties.iter().map(|(key, value)| (&**key, &**value));
@@ -98,7 +100,9 @@ impl Library {
         let read = self.read_bytes.ok_or("this OpenVINO reads no binary model from memory")?;
         let core = self.shared_core(options)?;
         // SAFETY: the core is live, the bytes are copied, and the weights may be null.
-        core.model(|out| unsafe { read(core.1.0, bytes.as_ptr(), bytes.len(), null_mut(), out) })
+        core.model(|out| unsafe {
+            read(core.1.raw(), bytes.as_ptr(), bytes.len(), null_mut(), out)
+        })
     }
 }
 
@@ -106,14 +110,14 @@ impl Core {
     fn read_model(&self, path: &Path) -> Result<Model> {
         let (path, read) = (CString::new(path.as_os_str().as_bytes())?, self.0.ov.core_read_model);
         // SAFETY: the core is live. With no path for the weights, it looks beside the model.
-        self.model(|out| unsafe { read(self.1.0, path.as_ptr(), null(), out) })
+        self.model(|out| unsafe { read(self.1.raw(), path.as_ptr(), null(), out) })
     }
 
     pub fn read_property(&self) -> Result<()> {
         let (Self(library, core), key) = (self, c"SUPPORTED_PROPERTIES".as_ptr());
         let get = library.ov.core_get_property;
         // SAFETY: the core is live, and the value is the caller's to free.
-        unsafe { library.get(|out| get(core.0, CPU, key, out)).map(|it| (library.ov.free)(it)) }
+        unsafe { library.get(|out| get(core.raw(), CPU, key, out)).map(|it| (library.ov.free)(it)) }
     }
 
     pub fn load_missing(&self) -> Result<()> {
@@ -131,9 +135,11 @@ impl Core {
         let [key, value] = [0, 1].map(|at| property.get(at).map_or(null(), |text| text.as_ptr()));
         // SAFETY: the core and the model are live, and it reads only as many strings as it is told.
         let compiled = library.get(|out| unsafe {
-            (ov.core_compile_model)(core.0, model.0.0, CPU, property.len(), out, key, value)
+            (ov.core_compile_model)(core.raw(), model.0.raw(), CPU, property.len(), out, key, value)
         })?;
-        Ok(Compiled(Arc::new(Owned(compiled, ov.compiled_model_free)), self.clone()))
+        // SAFETY: the object is new, and this is the function that releases it.
+        let compiled = unsafe { Owned::new(compiled, ov.compiled_model_free) };
+        Ok(Compiled(Arc::new(compiled), self.clone()))
     }
 
     fn model(&self, read: impl FnOnce(*mut Object) -> Status) -> Result<Model> {
@@ -145,7 +151,9 @@ impl Core {
                 false => error,
             }
         })?;
-        Ok(Model(Owned(model, self.0.ov.model_free), self.clone()))
+        // SAFETY: the object is new, and this is the function that releases it.
+        let model = unsafe { Owned::new(model, self.0.ov.model_free) };
+        Ok(Model(model, self.clone()))
     }
 }
 
@@ -169,14 +177,16 @@ impl Model {
         let (Self(model, Core(library, _)), ov) = (self, &self.1.0.ov);
         // SAFETY: the model is live. The port, its name and its shape are the caller's to free.
         let describe = |index| unsafe {
-            let port =
-                Owned(library.get(|out| port(model.0, index, out))?, ov.output_const_port_free);
+            let port = Owned::new(
+                library.get(|out| port(model.raw(), index, out))?,
+                ov.output_const_port_free,
+            );
             // A port need not have a name.
-            let name = library.get(|out| (ov.port_get_any_name)(port.0, out));
+            let name = library.get(|out| (ov.port_get_any_name)(port.raw(), out));
             let name = name.map_or_else(|_| format!("{side}{index}"), |it| library.take_text(it));
-            let number = library.get(|out| (ov.port_get_element_type)(port.0, out))?;
+            let number = library.get(|out| (ov.port_get_element_type)(port.raw(), out))?;
             let element = library.element(number).map_err(|why| format!("`{name}`: {why}"))?;
-            let mut shape = library.get(|out| (ov.port_get_partial_shape)(port.0, out))?;
+            let mut shape = library.get(|out| (ov.port_get_partial_shape)(port.raw(), out))?;
             let exact = |[low, high]: [i64; 2]| usize::try_from(low).ok().filter(|_| low == high);
             let axes = exact(shape.0).map(|rank| copied(shape.1, rank));
             (ov.partial_shape_free)(&mut shape);
@@ -185,7 +195,7 @@ impl Model {
             Ok(TensorInfo::new(name, element, dims.collect()))
         };
         // SAFETY: the model is live.
-        (0..library.get(|out| unsafe { count(model.0, out) })?).map(describe).collect()
+        (0..library.get(|out| unsafe { count(model.raw(), out) })?).map(describe).collect()
     }
 
     pub fn compile(&self) -> Result<Compiled> {
@@ -209,8 +219,10 @@ impl Compiled {
         let (Self(compiled, Core(library, _)), ov) = (self, &self.1.0.ov);
         // SAFETY: the compiled model is live.
         let request = library
-            .get(|out| unsafe { (ov.compiled_model_create_infer_request)(compiled.0, out) })?;
-        Ok(Request(Owned(request, ov.infer_request_free), self.clone(), false))
+            .get(|out| unsafe { (ov.compiled_model_create_infer_request)(compiled.raw(), out) })?;
+        // SAFETY: the object is new, and this is the function that releases it.
+        let request = unsafe { Owned::new(request, ov.infer_request_free) };
+        Ok(Request(request, self.clone(), false))
     }
 }
 
@@ -232,7 +244,8 @@ impl Request {
         inputs: &[&Tensor],
         steps: &[unsafe extern "C" fn(Object) -> Status],
     ) -> Result<Vec<Tensor>> {
-        let Self(Owned(request, _), Compiled(compiled, Core(library, _)), _) = &*self;
+        let Self(request, Compiled(compiled, Core(library, _)), _) = &*self;
+        let request = &request.raw();
         let (ov, request) = (&library.ov, *request);
         // SAFETY: the request is live and idle. It takes a share of each input, so an input may be
         // freed before it. Each output is the caller's to free. The C API's request is a
@@ -243,17 +256,20 @@ impl Request {
                 reset(*request.cast::<Object>());
             }
             for (index, Tensor(_, input)) in inputs.iter().enumerate() {
-                library
-                    .check((ov.infer_request_set_input_tensor_by_index)(request, index, input.0))?;
+                library.check((ov.infer_request_set_input_tensor_by_index)(
+                    request,
+                    index,
+                    input.raw(),
+                ))?;
             }
             steps.iter().try_for_each(|step| library.check(step(request)))?;
             // An output is a view of the request's memory, which the next run overwrites or moves.
             let copy = |index| {
                 let get = ov.infer_request_get_output_tensor_by_index;
-                let view = Owned(library.get(|out| get(request, index, out))?, ov.tensor_free);
+                let view = Owned::new(library.get(|out| get(request, index, out))?, ov.tensor_free);
                 library.tensor(&Tensor(library, view).to_host()?)
             };
-            (0..library.get(|out| (ov.compiled_model_outputs_size)(compiled.0, out))?)
+            (0..library.get(|out| (ov.compiled_model_outputs_size)(compiled.raw(), out))?)
                 .map(copy)
                 .collect()
         }

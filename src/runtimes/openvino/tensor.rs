@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, CString, c_int};
 
-use super::library::{INVALID_ARGUMENT, Library, Object, Owned, Shape, Status, Text, copied};
+use super::library::{INVALID_ARGUMENT, Library, Object, Shape, Status, Text, copied};
+use super::owned::Owned;
 use crate::models::{Element, HostTensor, Result};
 
 const NO_STRINGS: &str = "a tensor of strings needs OpenVINO 2025.2 or later";
@@ -76,17 +77,18 @@ impl Library {
         let sizes =
             shape.iter().map(|size| Ok(i64::try_from(*size)?)).collect::<Result<Vec<_>>>()?;
         let object = self.get(|out| make(Shape(sizes.len() as i64, sizes.as_ptr()), out))?;
-        Ok(Owned(object, self.ov.tensor_free))
+        // SAFETY: the object is new, and this is the function that releases it.
+        Ok(unsafe { Owned::new(object, self.ov.tensor_free) })
     }
 
     fn element_number(&self, tensor: &Owned) -> Result<c_int> {
         // SAFETY: the tensor is live.
-        self.get(|out| unsafe { (self.ov.tensor_get_element_type)(tensor.0, out) })
+        self.get(|out| unsafe { (self.ov.tensor_get_element_type)(tensor.raw(), out) })
     }
 
     fn byte_size(&self, tensor: &Owned) -> Result<usize> {
         // SAFETY: the tensor is live.
-        self.get(|out| unsafe { (self.ov.tensor_get_byte_size)(tensor.0, out) })
+        self.get(|out| unsafe { (self.ov.tensor_get_byte_size)(tensor.raw(), out) })
     }
 }
 
@@ -95,7 +97,7 @@ impl Tensor {
     fn data(&self) -> Result<(*mut u8, usize)> {
         let Self(library, tensor) = self;
         // SAFETY: the tensor is live.
-        let data = || library.get(|out| unsafe { (library.ov.tensor_data)(tensor.0, out) });
+        let data = || library.get(|out| unsafe { (library.ov.tensor_data)(tensor.raw(), out) });
         let len = library.byte_size(tensor)?;
         Ok((if len == 0 { std::ptr::dangling_mut() } else { data()? }, len))
     }
@@ -106,7 +108,7 @@ impl Tensor {
         unsafe {
             let number = library.element_number(tensor)?;
             let (element, (data, len)) = (library.element(number)?, self.data()?);
-            let mut shape = library.get(|out| match (ov.tensor_get_shape)(tensor.0, out) {
+            let mut shape = library.get(|out| match (ov.tensor_get_shape)(tensor.raw(), out) {
                 // Recent releases say this of a scalar, and leave the shape empty.
                 INVALID_ARGUMENT => 0,
                 status => status,

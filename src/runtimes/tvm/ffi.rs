@@ -85,7 +85,7 @@ pub struct Ffi {
 
 /// A result, which owns a reference to its object if it is one.
 #[derive(Debug)]
-pub struct Owned(Any<'static>, &'static Ffi);
+pub struct Returned(Any<'static>, &'static Ffi);
 
 impl Ffi {
     /// # Safety
@@ -105,13 +105,13 @@ impl Ffi {
         }
     }
 
-    pub fn global(&'static self, name: &str) -> Result<Owned> {
+    pub fn global(&'static self, name: &str) -> Result<Returned> {
         let mut function = 0;
         // SAFETY: the name is live, and the caller owns the function.
         self.check(unsafe { (self.get_global)(&Bytes(name.as_ptr(), name.len()), &mut function) })?;
         match function {
             0 => Err(format!("this TVM has no function {name}; 0.27 is known to work").into()),
-            _ => Ok(Owned(Any::new(FUNCTION, function), self)),
+            _ => Ok(Returned(Any::new(FUNCTION, function), self)),
         }
     }
 
@@ -126,13 +126,13 @@ impl Ffi {
             if error == 0 {
                 return Err("TVM failed without saying why".into());
             }
-            let error = Owned(Any::new(FIRST_OBJECT, error), self);
+            let error = Returned(Any::new(FIRST_OBJECT, error), self);
             Err(error.fields::<[Bytes; 2]>()[1].text().into())
         }
     }
 }
 
-impl Owned {
+impl Returned {
     pub fn any(&self) -> Any<'_> {
         self.0
     }
@@ -182,7 +182,7 @@ impl Owned {
     }
 }
 
-impl Drop for Owned {
+impl Drop for Returned {
     fn drop(&mut self) {
         if self.0.kind >= FIRST_OBJECT {
             // SAFETY: this gives up the one reference that `self` owns.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_NOW};
 
-use super::ffi::{ARRAY, Any, CPU, Ffi, Owned, TENSOR};
+use super::ffi::{ARRAY, Any, CPU, Ffi, Returned, TENSOR};
 use crate::models::{Element, HostTensor, Result};
 
 const NAIVE: i64 = 1;
@@ -57,28 +57,28 @@ struct Layout {
 #[derive(Debug)]
 pub struct Library {
     pub ffi: &'static Ffi,
-    load: Owned,
-    get_function: Owned,
-    shape: Owned,
-    allocate: Owned,
-    from_bytes: Owned,
-    to_bytes: Owned,
-    from_to: Owned,
-    array_size: Owned,
-    array_item: Owned,
+    load: Returned,
+    get_function: Returned,
+    shape: Returned,
+    allocate: Returned,
+    from_bytes: Returned,
+    to_bytes: Returned,
+    from_to: Returned,
+    array_size: Returned,
+    array_item: Returned,
 }
 
 #[derive(Debug)]
-pub struct Module(Owned, &'static Library);
+pub struct Module(Returned, &'static Library);
 
 #[derive(Debug)]
 pub struct Vm {
-    main: Owned,
+    main: Returned,
     module: Module,
 }
 
 #[derive(Debug)]
-pub struct Tensor(Owned, &'static Library);
+pub struct Tensor(Returned, &'static Library);
 
 impl Library {
     /// `path` is that of `libtvm_runtime.so`.
@@ -135,7 +135,7 @@ impl Library {
     }
 
     /// The tensors in a result, which may be a tuple.
-    fn collect(&'static self, value: Owned, tensors: &mut Vec<Tensor>) -> Result<()> {
+    fn collect(&'static self, value: Returned, tensors: &mut Vec<Tensor>) -> Result<()> {
         match value.any().kind {
             TENSOR => tensors.push(Tensor(value, self)),
             ARRAY => {
@@ -150,7 +150,7 @@ impl Library {
 }
 
 impl Module {
-    pub fn function(&self, name: &CStr) -> Result<Owned> {
+    pub fn function(&self, name: &CStr) -> Result<Returned> {
         let function = self.1.get_function.call(&[self.0.any(), Any::text(name), Any::int(1)])?;
         match function.is_none() {
             true => Err(format!("the module has no function {name:?}").into()),
