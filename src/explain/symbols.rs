@@ -9,12 +9,13 @@ use crate::allow::{file_name, shorten_path};
 use crate::meter::process::executable;
 use crate::readings::Address;
 use crate::report::Frame;
-use crate::worker::closed;
+use crate::worker::closed::EverClosed;
 
 #[derive(Default)]
 pub(crate) struct Symbols {
     /// The workers' executable, if it is not this process's own.
     pub host: Option<PathBuf>,
+    closed: EverClosed,
     modules: HashMap<String, Module>,
     frames: HashMap<Address, Vec<Resolved>>,
 }
@@ -52,6 +53,11 @@ fn bare_frame(library: Option<String>, offset: u64) -> Frame {
 }
 
 impl Symbols {
+    /// `closed` matters only to [`Self::whole_stack`].
+    pub fn new(closed: EverClosed) -> Self {
+        Self { closed, ..Self::default() }
+    }
+
     /// The subject's frames, innermost first. The allocator's, the standard libraries' and the
     /// harness's are folded away, unless nothing else is there.
     pub fn stack(&mut self, addresses: &[Address]) -> Vec<Frame> {
@@ -79,7 +85,7 @@ impl Symbols {
             let kept = self.frames_at(address).iter().filter(|it| it.role != Role::Harness);
             stack.extend(kept.map(|it| it.whole.clone()));
             if let Address::Native { module: Some(module), offset } = address
-                && closed::was_closed(module)
+                && self.closed.has(module)
             {
                 stack.push(bare_frame(None, *offset));
             }

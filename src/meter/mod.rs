@@ -45,7 +45,8 @@ pub(crate) use ledger::{
 };
 #[cfg(feature = "ffi")]
 pub(crate) use plant::is_recorded;
-pub(crate) use plant::{NOT_INSTALLED, test_meters, test_opened_libraries};
+pub(crate) use plant::{Meters, NOT_INSTALLED, test_meters, test_opened_libraries};
+pub(crate) use rust_heap::Installation;
 pub(crate) use usage::{Figures, Usage, take_usage};
 
 use serde::{Deserialize, Serialize};

@@ -11,7 +11,7 @@ pub(crate) const NOT_INSTALLED: &str = "a planted allocation did not show on the
     `leakproof::install!();` once, at the top level of this test binary or program";
 
 /// The meters that are on, or why the check cannot be trusted.
-pub(crate) fn test_meters() -> Result<Vec<Resource>, String> {
+pub(crate) fn test_meters() -> Result<Meters, String> {
     let Some(installation) = rust_heap::installation() else {
         return Err(NOT_INSTALLED.into());
     };
@@ -46,7 +46,13 @@ pub(crate) fn test_meters() -> Result<Vec<Resource>, String> {
     }
     meters.extend(process::descriptors().map(|_| Resource::Fd));
     meters.extend(process::thread_count().map(|_| Resource::Thread));
-    Ok(meters)
+    Ok(Meters { installation, resources: meters })
+}
+
+/// What a worker measures with.
+pub(crate) struct Meters {
+    pub installation: rust_heap::Installation,
+    pub resources: Vec<Resource>,
 }
 
 /// Why the check can no longer be trusted, if the subject has opened a library that brought an

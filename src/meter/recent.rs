@@ -214,7 +214,8 @@ impl Recent {
     /// which would be much of a short lap.
     fn next_written(&self, from: usize) -> Option<usize> {
         let flags = self.written.get(from..)?;
-        let find = std::hint::black_box(libc::memchr as unsafe extern "C" fn(_, _, _) -> _);
+        let find =
+            std::hint::black_box(libc::memchr as unsafe extern "C" fn(_, _, _) -> *mut c_void);
         // SAFETY: the range is that of the slice. Other threads may set a flag meanwhile, which the
         // compiler's own `memchr` may assume they do not. This call is opaque to it, and the C
         // library's only loads each byte, as a relaxed load would.

@@ -198,15 +198,21 @@ impl Dimension {
 }
 
 impl Report {
+    /// For a check that could not begin.
     pub(crate) fn of_error(subject: String, seed: Option<u64>, error: String) -> Self {
+        Self { subject, error: Some(error), ..Self::new(Outcome::Error, seed.unwrap_or_default()) }
+    }
+
+    /// With nothing in it yet.
+    pub(crate) fn new(outcome: Outcome, seed: u64) -> Self {
         Self {
-            subject,
-            outcome: Outcome::Error,
-            seed: seed.unwrap_or_default(),
+            subject: String::new(),
+            outcome,
+            seed,
             findings: Vec::new(),
             suspects: Vec::new(),
             allowed: Vec::new(),
-            error: Some(error),
+            error: None,
             reasons: Vec::new(),
             notes: Vec::new(),
             memory: None,

@@ -32,19 +32,7 @@ pub(super) fn report(
     for (_, unused) in allowances.filter(|(at, _)| !used_allowances.contains(at)) {
         warnings.push(format!("the allowance for {unused} matched nothing"));
     }
-    // A Rust program starts in milliseconds, but an interpreter must import everything again.
-    if let Some(left) = lab.runs.ready().obstacle_to_forks.filter(|_| lab.plan.is_interpreted) {
-        warnings.push(format!(
-            "the code before the check left {left}, so the program was started anew for each run, \
-             which is slow; do that inside an operation instead"
-        ));
-    }
-    if let Some(version) = lab.runs.ready().unknown_python {
-        warnings.push(format!(
-            "this release of leakproof cannot read the frames of Python {version}, so stacks have \
-             no lines of Python, and two leaks may show as one; upgrade leakproof"
-        ));
-    }
+    warnings.extend(fallbacks(lab));
     let explained: Vec<_> =
         found.iter().filter_map(Found::place).map(|place| place.actor).collect();
     let (mut findings, mut suspects, mut allowed) = (Vec::new(), Vec::new(), Vec::new());
@@ -78,7 +66,6 @@ pub(super) fn report(
     let outcome = outcome(!findings.is_empty(), error.is_some(), !reasons.is_empty());
     let curve = std::mem::take(&mut notes.longest.1);
     Report {
-        outcome,
         findings,
         suspects,
         allowed,
@@ -89,8 +76,34 @@ pub(super) fn report(
         memory,
         coverage: report::Coverage { curve, ..summarise(lab, coverage) },
         soak,
-        ..Report::of_error(String::new(), Some(lab.seed), String::new())
+        ..Report::new(outcome, lab.seed)
     }
+}
+
+/// A warning for each thing that the check had to do without.
+fn fallbacks(lab: &Lab<'_>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    // A Rust program starts in milliseconds, but an interpreter must import everything again.
+    if let Some(left) = lab.runs.ready().obstacle_to_forks.filter(|_| lab.plan.is_interpreted) {
+        warnings.push(format!(
+            "the code before the check left {left}, so the program was started anew for each run, \
+             which is slow; do that inside an operation instead"
+        ));
+    }
+    if let Some(version) = lab.runs.ready().unknown_python {
+        warnings.push(format!(
+            "this release of leakproof cannot read the frames of Python {version}, so stacks have \
+             no lines of Python, and two leaks may show as one; upgrade leakproof"
+        ));
+    }
+    if lab.runs.has_missed_a_scan() {
+        warnings.push(
+            "memory could not be scanned, so lost blocks were not told from held ones, and a rare \
+             leak may have been missed; the usual cause is a busy thread that blocks all signals"
+                .into(),
+        );
+    }
+    warnings
 }
 
 fn summarise(lab: &Lab<'_>, coverage: Coverage<'_>) -> report::Coverage {

@@ -48,7 +48,7 @@ impl<'a> Lab<'a> {
             seed,
             recipes: Recipes::new(runs.schema),
             draw_seeds: RefCell::new(Random::branch(seed, 0)),
-            symbols: RefCell::default(),
+            symbols: RefCell::new(Symbols::new(runs.closed_libraries())),
             call_limit: Cell::new(settings.call_timeout),
             arena_bytes: Cell::new(0),
             random_cases: Cell::new(0),

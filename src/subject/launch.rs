@@ -27,10 +27,11 @@ use super::Halt;
 use super::ending::describe_exit;
 use crate::front_end::FrontEnd;
 use crate::readings::{Cause, Fault};
+use crate::worker::closed::EverClosed;
 use crate::worker::invitation::{CUT_OFF, Invitation};
+use crate::worker::os;
 use crate::worker::protocol::{self, Hello, Ready};
 use crate::worker::pulse::SharedPulse;
-use crate::worker::{closed, os};
 
 /// How long a worker may take over the code before the check.
 pub(super) const LONGEST_START: Duration = Duration::from_secs(600);
@@ -50,6 +51,7 @@ pub(crate) struct Workers {
     front_end: Option<FrontEnd>,
     /// What the latest worker said of itself.
     pub ready: Ready,
+    pub closed: EverClosed,
     /// Whether errors take backtraces, if the environment asks for them.
     pub backtraces: bool,
     /// How long a new worker may take to answer.
@@ -58,13 +60,13 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub(super) fn new(hello: Hello) -> Self {
-        closed::forget_all();
         Self {
             hello,
             idle: Vec::new(),
             wrapper: cargo_runner::find(),
             front_end: None,
             ready: Ready::default(),
+            closed: EverClosed::default(),
             backtraces: true,
             longest_start: LONGEST_START,
         }
@@ -97,7 +99,7 @@ impl Workers {
     }
 
     pub(super) fn give_back(&mut self, worker: Worker) {
-        worker.pulse.closed.collect();
+        self.closed.collect(&worker.pulse.closed);
         self.idle.push(worker);
     }
 
@@ -135,7 +137,14 @@ impl Workers {
             None => Ok(command::this_program(test, &self.wrapper)),
         };
         let mut worker = program
-            .and_then(|program| Worker::spawn(program, !self.wrapper.is_empty(), self.backtraces))
+            .and_then(|program| {
+                Worker::spawn(
+                    program,
+                    !self.wrapper.is_empty(),
+                    self.backtraces,
+                    self.closed.clone(),
+                )
+            })
             .map_err(|e| format!("cannot start a worker: {e}"))?;
         let started = Instant::now();
         // If this fails, the worker has ended, and how it ended says more.
@@ -176,6 +185,7 @@ pub(super) struct Worker {
     pub forks: bool,
     pub socket: UnixStream,
     pub pulse: Arc<SharedPulse>,
+    closed: EverClosed,
     /// Its standard error. A file, since a pipe would fill and libtest's capture would grow.
     errors: File,
     /// It is dropped after the keeper, when nothing can write to it any more.
@@ -183,7 +193,12 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    fn spawn(mut command: Command, is_wrapped: bool, backtraces: bool) -> io::Result<Self> {
+    fn spawn(
+        mut command: Command,
+        is_wrapped: bool,
+        backtraces: bool,
+        closed: EverClosed,
+    ) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_write_timeout(Some(LONGEST_START))?;
         let (workplace, errors) = Workplace::create()?;
@@ -196,7 +211,7 @@ impl Worker {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
         let passed = [far_end.as_raw_fd(), pulse_file.as_raw_fd()];
         let keeper = Keeper::spawn(command, passed, &pulse, workplace.path())?;
-        Ok(Self { keeper, forks: false, socket, pulse, errors, _workplace: workplace })
+        Ok(Self { keeper, forks: false, socket, pulse, closed, errors, _workplace: workplace })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -215,7 +230,7 @@ impl Worker {
         let keepers = self.keeper.finish();
         // The keeper has done this already, unless it was killed.
         self.pulse.shared().objects.remove_all();
-        self.pulse.closed.collect();
+        self.closed.collect(&self.pulse.closed);
         let noted = self.pulse.status.load(Relaxed).checked_sub(1).map(|raw| raw as i32);
         let raw = self.pulse.shared().crash.signal_if_interrupted().or(noted);
         raw.map_or(keepers, ExitStatus::from_raw)

@@ -27,6 +27,7 @@ pub(crate) use watchdog::Patience;
 
 use crate::readings::{Fault, Limit};
 use crate::worker::Job;
+use crate::worker::closed::EverClosed;
 use crate::worker::protocol::{Ready, Reply, Request};
 
 /// Names a run that a subject has started.
@@ -54,6 +55,11 @@ pub(crate) trait Subject {
 
     /// What its workers say of themselves. That is known once a run has started.
     fn ready(&self) -> Ready;
+
+    /// The libraries that its runs open, allocate in, and close again.
+    fn closed_libraries(&self) -> EverClosed {
+        EverClosed::default()
+    }
 }
 
 /// Why a run did not get as far as it was asked.

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::launch::{POLL, Worker};
 use super::watchdog::Watchdog;
 use super::{Halt, Patience, RunId, Subject, Workers};
+use crate::worker::closed::EverClosed;
 use crate::worker::protocol::{self, Ready, Reply, Request};
 use crate::worker::{Job, os};
 
@@ -115,5 +116,9 @@ impl Subject for Processes {
 
     fn ready(&self) -> Ready {
         self.workers.ready.clone()
+    }
+
+    fn closed_libraries(&self) -> EverClosed {
+        self.workers.closed.clone()
     }
 }

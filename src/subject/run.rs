@@ -8,6 +8,7 @@ use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
 use crate::readings::{Clues, Level, Readings, Resource, Series, Site, SiteScan, Span};
 use crate::schema::Schema;
 use crate::trace::Draws;
+use crate::worker::closed::EverClosed;
 use crate::worker::protocol::{Effort, Progress, Ready, Reply, Request, Stop};
 use crate::worker::{Job, Sample, Tally, Timing};
 
@@ -19,16 +20,33 @@ pub(crate) struct Runs<'a> {
     /// How many runs are under way, and whether one ever was.
     live: Cell<u32>,
     has_started: Cell<bool>,
+    has_missed_a_scan: Cell<bool>,
 }
 
 impl<'a> Runs<'a> {
     pub fn new(schema: &'a Schema, subject: impl Subject + 'static, timer: Timer<'a>) -> Self {
         let subject = RefCell::new(Box::new(subject) as _);
-        Self { schema, timer, subject, live: Cell::new(0), has_started: Cell::new(false) }
+        Self {
+            schema,
+            timer,
+            subject,
+            live: Cell::new(0),
+            has_started: Cell::new(false),
+            has_missed_a_scan: Cell::new(false),
+        }
     }
 
     pub fn ready(&self) -> Ready {
         self.subject.borrow().ready()
+    }
+
+    pub fn closed_libraries(&self) -> EverClosed {
+        self.subject.borrow().closed_libraries()
+    }
+
+    /// Whether some run's memory could not be scanned. Nothing in it was then seen to be lost.
+    pub fn has_missed_a_scan(&self) -> bool {
+        self.has_missed_a_scan.get()
     }
 
     /// `seed` decides the values of `any`. After the deadline, the run is cut before its setup.
@@ -193,7 +211,8 @@ impl Run<'_> {
             return Ok(BTreeMap::new());
         }
         let scans = ask!(self, Request::Scan { sites: sites.to_vec(), since }, Scans)?;
-        Ok(scans.into_iter().map(|scan| (scan.site, scan)).collect())
+        self.runs.has_missed_a_scan.update(|before| before || scans.is_none());
+        Ok(scans.into_iter().flatten().map(|scan| (scan.site, scan)).collect())
     }
 
     /// Has the subject's language name the holders that these scans lead to. That disturbs its heap,

@@ -3,18 +3,13 @@
 //! Their addresses mean nothing to LeakSanitizer, so its `<unknown module>` suppression covers them.
 //! A runner notes them in its pulse, and the parent gathers them for the check.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::loaded;
 use crate::readings::{Address, Site};
-
-thread_local! {
-    /// In the parent, the closed libraries of the check that runs on this thread.
-    static GATHERED: RefCell<BTreeSet<u64>> = const { RefCell::new(BTreeSet::new()) };
-}
 
 /// Never zero, and the same in a parent and its workers.
 fn key(path: &str) -> u64 {
@@ -51,19 +46,22 @@ impl NamedLibraries {
 #[repr(C)]
 pub(crate) struct ClosedLibraries([AtomicU64; 32]);
 
-impl ClosedLibraries {
-    /// The parent calls this when a run has ended.
-    pub fn collect(&self) {
-        let keys = self.0.iter().map(|slot| slot.swap(0, Relaxed)).filter(|key| *key != 0);
-        _ = GATHERED.try_with(|gathered| gathered.borrow_mut().extend(keys));
+/// In the parent, the closed libraries of all the runs of one check. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct EverClosed(Arc<Mutex<BTreeSet<u64>>>);
+
+impl EverClosed {
+    /// Takes those of a run that has ended.
+    pub fn collect(&self, of_run: &ClosedLibraries) {
+        let keys = of_run.0.iter().map(|slot| slot.swap(0, Relaxed)).filter(|key| *key != 0);
+        self.keys().extend(keys);
     }
-}
 
-/// The parent calls this when a check begins.
-pub(crate) fn forget_all() {
-    GATHERED.take();
-}
+    pub fn has(&self, path: &str) -> bool {
+        self.keys().contains(&key(path))
+    }
 
-pub(crate) fn was_closed(path: &str) -> bool {
-    GATHERED.with_borrow(|gathered| gathered.contains(&key(path)))
+    fn keys(&self) -> MutexGuard<'_, BTreeSet<u64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -139,7 +139,8 @@ pub(crate) enum Request {
 )]
 pub(crate) enum Reply {
     Progress(Progress),
-    Scans(Vec<SiteScan>),
+    /// `None` if a thread could not be stopped, or memory could not be read.
+    Scans(Option<Vec<SiteScan>>),
     Holders(Vec<Option<Named>>),
     Sites(Vec<Site>),
     Allocations(BTreeMap<Site, (i64, i64)>),

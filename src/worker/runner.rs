@@ -14,8 +14,8 @@ use super::protocol::{self, Job, Progress, Purpose, Reply, Request, Stop, Timing
 use super::pulse::Pulse;
 use super::settle::{Settler, is_at_a_standstill};
 use crate::meter::clock::Mover;
-use crate::meter::{self, Detail, Stacks, process, rust_heap, scan};
-use crate::readings::{Limit, Resource, Site};
+use crate::meter::{self, Detail, Installation, Meters, Stacks, process, scan};
+use crate::readings::{Limit, Site};
 
 /// Linux allows a process 65,530 mappings by default.
 const MOST_MAPPINGS: usize = 32_000;
@@ -32,7 +32,7 @@ const FREED_BEHIND_HOOKS: &str = "the allocator handed out an address that was s
 pub(super) fn run(
     api: &Declaration,
     job: &Job,
-    meters: &[Resource],
+    meters: &Meters,
     socket: &UnixStream,
     pulse: &Pulse,
 ) {
@@ -46,7 +46,7 @@ pub(super) fn run(
 fn answer_requests(
     api: &Declaration,
     job: &Job,
-    meters: &[Resource],
+    meters: &Meters,
     socket: &UnixStream,
     pulse: &Pulse,
     floor: usize,
@@ -55,7 +55,8 @@ fn answer_requests(
         job,
         pulse,
         executor: Executor::new(api, job, pulse),
-        counts: Counts::new(api, meters, pulse),
+        counts: Counts::new(api, &meters.resources, pulse),
+        installation: meters.installation,
         settler: Settler::new(),
         clock: Mover::default(),
         still_since: None,
@@ -82,8 +83,7 @@ fn answer_requests(
             }
             Request::Teardown => runner.measure(&Runner::teardown),
             Request::Scan { sites, since } => {
-                let scans = scan::scan(&sites, since, &runner.executor.live_handles(), floor);
-                Reply::Scans(scans.unwrap_or_default())
+                Reply::Scans(scan::scan(&sites, since, &runner.executor.live_handles(), floor))
             }
             Request::Holders { clues, handles } => {
                 Reply::Holders(runner.executor.name_holders(&clues, &handles))
@@ -115,6 +115,7 @@ struct Runner<'a> {
     pulse: &'a Pulse,
     executor: Executor<'a>,
     counts: Counts<'a>,
+    installation: Installation,
     settler: Settler,
     clock: Mover,
     /// When the last laps ended, if the clock is being moved and nothing can read it before the next.
@@ -133,10 +134,8 @@ impl Runner<'_> {
     fn measure(&mut self, work: &dyn Fn(&mut Self) -> Result<(), Stop>) -> Reply {
         let mut stop = None;
         self.stopwatch.resume();
-        if let Some(installation) = rust_heap::installation() {
-            let stats = (installation.region)(&mut || stop = work(self).err());
-            self.allocations += stats.allocations as u64;
-        }
+        let stats = (self.installation.region)(&mut || stop = work(self).err());
+        self.allocations += stats.allocations as u64;
         let (effort, uses_clock) = (self.stopwatch.pause(), meter::clock::is_used());
         if meter::freed_behind_hooks() {
             stop = Some(Stop::Error(FREED_BEHIND_HOOKS.into()));

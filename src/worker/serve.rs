@@ -67,13 +67,13 @@ impl Connection {
         crash::record_crashes(self.shared);
         objects.start_recording();
         let folder = TemporaryFolder::adopt(&self.folder);
-        meters.retain(|meter| meter.is_memory());
+        meters.resources.retain(|meter| meter.is_memory());
         if meter::cpython::is_attached() {
             // The only Rust on that heap is the engine's. An extension's goes to the C heap.
-            meters.retain(|meter| *meter != Resource::RustHeap);
-            meters.insert(0, Resource::PythonHeap);
+            meters.resources.retain(|meter| *meter != Resource::RustHeap);
+            meters.resources.insert(0, Resource::PythonHeap);
         }
-        meters.extend(counts::meters(api, pulse));
+        meters.resources.extend(counts::meters(api, pulse));
         let forks = Forks::vet(self.own_threads, self.socket.as_raw_fd(), inherited);
         let obstacle_to_forks = forks.as_ref().err().cloned();
         if forks.is_ok() {
@@ -81,7 +81,8 @@ impl Connection {
         }
         let host = meter::is_preloaded().then(|| process::executable::path().into());
         let unknown_python = meter::cpython::unknown_version();
-        let ready = Ready { meters: meters.clone(), obstacle_to_forks, host, unknown_python };
+        let ready =
+            Ready { meters: meters.resources.clone(), obstacle_to_forks, host, unknown_python };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));
 
         let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());

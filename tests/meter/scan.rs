@@ -130,3 +130,30 @@ fn a_single_lost_block_is_not_held_by_what_its_call_left_on_the_stack() {
         assert_eq!(only_finding(&report).reachability(), Reachability::Lost, "{report}");
     }
 }
+
+#[test]
+fn a_scan_that_cannot_stop_a_thread_is_in_the_report() {
+    static SPINNER: OnceLock<()> = OnceLock::new();
+    for is_deaf in [false, true] {
+        let report = repeat(64, move || {
+            SPINNER.get_or_init(|| {
+                let (tell, is_ready) = std::sync::mpsc::channel();
+                std::thread::spawn(move || {
+                    let all =
+                        unsafe { std::mem::transmute::<[u8; 128], libc::sigset_t>([255; 128]) };
+                    let how = if is_deaf { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
+                    unsafe { libc::pthread_sigmask(how, &all, null_mut()) };
+                    tell.send(()).unwrap();
+                    loop {
+                        std::hint::spin_loop();
+                    }
+                });
+                is_ready.recv().unwrap();
+            });
+            std::mem::forget(block(200));
+        });
+        let expected = if is_deaf { Reachability::Unknown } else { Reachability::Lost };
+        assert_eq!(only_finding(&report).reachability(), expected, "{report}");
+        assert_eq!(report.to_string().contains("memory could not be scanned"), is_deaf, "{report}");
+    }
+}

@@ -175,7 +175,7 @@ impl Subject for Script {
             Request::Laps { to, allowance, .. } => scene.goal = Some((*to, *allowance)),
             Request::Teardown => scene.stop(None),
             Request::Scan { sites, .. } => {
-                scene.reply = Some(Ok(Reply::Scans(sites.iter().map(scan).collect())))
+                scene.reply = Some(Ok(Reply::Scans(Some(sites.iter().map(scan).collect()))))
             }
             _ => scene.reply = Some(Ok(Reply::Sites(Vec::new()))),
         }
