@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::tuning::CLEARED_LEADS;
 use crate::subject::{FOREVER, Timer};
 
 pub(super) struct Budget<'a> {
@@ -47,10 +48,9 @@ impl<'a> Budget<'a> {
     }
 
     /// Accounts for an investigation that has just ended. One that found something costs the search
-    /// nothing. Leads that were cleared share half of the time, and beyond that cost it nothing
-    /// either, so that a slow cache cannot crowd out the search.
+    /// nothing, and those that were cleared cost it no more than [`CLEARED_LEADS`] together.
     pub fn account_for(&mut self, work: Duration, found_something: bool) {
-        let room = (self.time / 2).saturating_sub(self.spent_on_leads);
+        let room = self.share(CLEARED_LEADS).saturating_sub(self.spent_on_leads);
         let charged = if found_something { Duration::ZERO } else { work.min(room) };
         self.spent_on_leads += charged;
         self.excused += work - charged;

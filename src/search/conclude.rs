@@ -3,6 +3,7 @@
 use super::findings::{Found, Harvest};
 use super::merge::{merge_caches, merge_routes};
 use super::saved::Saved;
+use super::tuning::QUOTING;
 use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
 use crate::render::{count, why_undecided};
@@ -171,7 +172,7 @@ fn quote_error(lab: &Lab<'_>, operation: usize) -> (String, String) {
         purpose: Purpose::Errors,
         ..lab.job(&lab.systematic().alone(operation), Detail::PLAIN)
     };
-    let (until, mut failed) = (lab.step_ends(0.5), None);
+    let (until, mut failed) = (lab.step_ends(QUOTING), None);
     if let Ok(mut run) = lab.runs.start(&job, lab.seed, lab.patience()) {
         let mut laps = (1..=SCREEN_LAPS).map_while(|lap| {
             run.advance(Leg::to(lap).until(until)).ok().and(run.tallies.get(operation).cloned())

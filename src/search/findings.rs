@@ -5,15 +5,12 @@ use std::collections::HashSet;
 use super::Lab;
 use super::memory::{Marks, Patient};
 use super::notes::{Notes, PerShape};
+use super::tuning::{MOST_DOUBTS, MOST_FINDINGS};
 use crate::identity::{Bounds, Group, Known, Origin, Place, faults};
 use crate::readings::{Fault, Readings, Site};
 use crate::report::{Cure, Finding, Memory};
 use crate::subject::Run;
 use crate::trace::Trace;
-
-/// More findings than this help nobody, and the search for them need not end.
-pub(super) const MOST_FINDINGS: usize = 64;
-const MOST_DOUBTS: usize = 3;
 
 /// A finding or a suspect, with what is needed to compare it with others and to save it.
 pub(super) struct Found {

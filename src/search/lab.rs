@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::time::Duration;
 
 use super::Result;
+use super::tuning::{LIKELY_DEADLOCK, LONGEST_STEP};
 use crate::explain::Symbols;
 use crate::meter::Detail;
 use crate::plan::{Goal, News, Plan};
@@ -90,7 +91,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn patience(&self) -> Patience {
-        Patience { call: self.call_limit.get(), deadlock: Duration::from_millis(30) }
+        Patience { call: self.call_limit.get(), deadlock: LIKELY_DEADLOCK }
     }
 
     /// A seed for draws that no other run has had.
@@ -104,9 +105,9 @@ impl<'a> Lab<'a> {
     }
 
     /// The moment by which a step of an investigation must end. It gets `share` of the time left
-    /// until the deadline, and no more than the time for the search or 30 s, whichever is longer.
+    /// until the deadline, up to a limit.
     pub fn step_ends(&self, share: f64) -> Duration {
-        let most = self.settings.search_time().max(Duration::from_secs(30));
+        let most = self.settings.search_time().max(LONGEST_STEP);
         self.timer.after(share).min(self.timer.now().saturating_add(most))
     }
 

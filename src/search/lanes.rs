@@ -8,11 +8,9 @@ use std::collections::VecDeque;
 use super::investigator::{Investigator, Lead, not_seen_again, only_on_the_moved_clock};
 use super::scheduler::{Situation, Task};
 use super::screen::{EarlierFault, Outcome, Screen};
+use super::tuning::MOST_AHEAD;
 use super::{Budget, Coverage, Findings, Lab, Result, Scheduler};
 use crate::subject::Run;
-
-/// How far each lane may get ahead of a slow screen, whose successors' readings are kept meanwhile.
-const MOST_AHEAD: usize = 16;
 
 const CUT_SHORT: &str = "the deadline came before the search was done; raise `deadline`, or use a \
     machine that is less busy";

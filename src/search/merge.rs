@@ -1,18 +1,15 @@
 //! Makes one finding of a fault that was reached by several loops, and of the parts of one cache.
 
 use std::cell::OnceCell;
-use std::time::Duration;
 
 use super::findings::Found;
+use super::tuning::{DEAREST_TO_COMPARE, MERGING};
 use super::{Coverage, Lab};
 use crate::identity::{is_plainer_route, is_same_fault, is_tidy_caller};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Site;
 use crate::report::{Cure, Finding, Frame, Kind, Route};
 use crate::subject::Leg;
-
-/// Taking a stack for every block of a trace that is dearer than this would take too long.
-const DEAREST: Duration = Duration::from_secs(1);
 
 /// Of the routes to one fault, the plainest becomes the finding, and lists the others.
 pub(super) fn merge_routes(lab: &Lab<'_>, coverage: &Coverage<'_>, all: Vec<Found>) -> Vec<Found> {
@@ -133,10 +130,10 @@ fn take_in(whole: &mut Finding, part: Finding) {
 /// is freed with its owner too, so beside that a site must do so while its handles are kept.
 fn tidy_sites(lab: &Lab<'_>, coverage: &Coverage<'_>, keeps_handles: bool) -> Vec<Site> {
     lab.announce("comparing findings");
-    let (api, until, mut sites) = (lab.systematic(), lab.step_ends(0.8), Vec::new());
+    let (api, until, mut sites) = (lab.systematic(), lab.step_ends(MERGING), Vec::new());
     for operation in api.recipes.callable() {
         let trace = if keeps_handles { api.constant(operation) } else { api.lifetime(operation) };
-        if coverage.estimate(&trace, 1) > DEAREST || lab.timer.now() > until {
+        if coverage.estimate(&trace, 1) > DEAREST_TO_COMPARE || lab.timer.now() > until {
             continue;
         }
         let Ok(mut run) = lab.start(&trace, Detail { stacks: Stacks::Early, for_scan: false })

@@ -22,6 +22,7 @@ mod screen;
 mod soak;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 #[cfg(all(test, feature = "cli"))]
 pub(crate) use memory::cures::of_the_allocator as allocators_cures;

@@ -5,22 +5,13 @@ use std::time::Duration;
 use super::clock::{SubjectsClock, is_time_for_timers};
 use super::investigator::Lead;
 use super::scheduler::Task;
+use super::tuning::{BENEFIT_OF_THE_DOUBT, BENEFIT_WITH_A_KNOWN_CACHE, OVERRUN};
 use super::{Findings, Lab, Result};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Fault;
 use crate::subject::{Halt, Leg, Run};
 use crate::verdict::{FEWEST_LAPS, Pace, Trend, checkpoints, late_sites, rises, whole_window};
 use crate::worker::Timing;
-
-/// What rises is most often a cache that is filling, and is cheapest to clear where it is. After
-/// this much of the subject's own time it becomes a lead, so that a scan may end the matter early.
-const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_millis(250);
-/// The same, once a slow cache is known. It is probably that one again.
-pub(super) const BENEFIT_WITH_A_KNOWN_CACHE: Duration = Duration::from_millis(20);
-
-/// A run stops itself between laps when its allowance is spent. This many times as long on the
-/// wall clock, it is stopped within a lap.
-const OVERRUN: u32 = 4;
 
 enum Stage {
     /// On its way to this checkpoint.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::investigator::{Investigator, Lead};
+use super::tuning::CURE_OF_A_SOAK;
 use super::{Coverage, Findings, Lab, Result, memory};
 use crate::meter::{Detail, process};
 use crate::plan::News;
@@ -19,8 +20,6 @@ use crate::worker::Timing;
 const BATCH_TIME: Duration = Duration::from_millis(100);
 /// The readings and the samples are thinned to about this many spans, however long the soak.
 const SPANS: u32 = 256;
-/// A cure is tried for an eighth of the soak, and for no longer than this.
-const CURE_TIME: Duration = Duration::from_secs(120);
 /// Laps are numbered in 32 bits.
 const MOST_LAPS: u32 = 1 << 31;
 
@@ -115,7 +114,7 @@ pub(super) fn soak(
     let soaked =
         soaked.insert(Soak { ended_by, ..summarise(record, &run.readings, &sites, limit_bytes) });
     if soaked.resident_grows && !soaked.live_grows {
-        let share = (CURE_TIME.div_duration_f64(lab.timer.now() - began)).min(1.0 / 8.0);
+        let share = (CURE_OF_A_SOAK.div_duration_f64(lab.timer.now() - began)).min(1.0 / 8.0);
         let laps = (f64::from(run.readings.laps) * share) as u32;
         soaked.cures = memory::for_resident(lab, &trace, laps.max(SCREEN_LAPS));
     }

@@ -5,25 +5,12 @@
 
 use std::time::Duration;
 
-use super::{FEWEST_LAPS, SCREEN_LAPS, Trend, judged_from};
+use super::thresholds::{
+    FEWEST_LAPS, FEWEST_LAPS_LOST, FURTHEST, HAND_OVER, LEAST_TIME, LOST_AT_FIRST, LOST_AT_LAST,
+    SCREEN_LAPS, TIME_PER_LAP,
+};
+use super::{Trend, judged_from};
 use crate::readings::Limit;
-
-/// Blocks that are lost in lap after lap need no horizon. They may still be a fixed number, so the
-/// run goes on for these laps, and for the time that its [`Stage`] gives.
-const FEWEST_LAPS_LOST: u32 = 32;
-
-/// Real caches outlast the horizon, so steady growth that is not lost is followed to this many
-/// horizons. A cache of half as many entries has levelled off by then.
-const FURTHEST: u32 = 32;
-
-/// The run doubles only if the subject's own time will then be under this much for each lap of the
-/// horizon. That is 40 s by default, in half of which a call of 1 ms fills a cache of 16,000 entries.
-const TIME_PER_LAP: Duration = Duration::from_millis(10);
-const LEAST_TIME: Duration = Duration::from_secs(4);
-
-/// A first run that has cost this much hands its trace to the shrinker. The long run is then made
-/// only once, with the minimal trace, whose laps are the cheapest.
-const HAND_OVER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -257,8 +244,8 @@ fn steady(question: &Question, sight: &Sight, further: Option<u32>) -> Decision 
         None => laps >= question.horizon,
     };
     let patience = match question.stage {
-        Stage::First => Duration::from_millis(100),
-        Stage::Wary | Stage::Last => Duration::from_secs(2),
+        Stage::First => LOST_AT_FIRST,
+        Stage::Wary | Stage::Last => LOST_AT_LAST,
     };
     let lost_is_enough = is_far_enough || laps >= FEWEST_LAPS_LOST && own_time > patience;
     let hands_over = question.stage != Stage::Last && own_time > HAND_OVER;

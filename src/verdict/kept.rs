@@ -3,16 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{FEWEST_LAPS, Rise, Trend, rate, rises, trend, whole_window};
+use super::thresholds::{
+    FEWEST_BLOCKS, FEWEST_LAPS, LAPS_WITHOUT_STACKS, LEFT_BY_A_CURE, MOST_RUNS, SMALLER_THAN_LOADED,
+};
+use super::{Rise, Trend, rate, rises, trend, whole_window};
 use crate::readings::{Readings, Resource, Site};
-
-/// Less than this is not worth the time that it takes to try settings. It decides no verdict.
-pub(crate) const WORTH_A_CURE: u64 = 4 << 20;
-
-/// A site that gains fewer blocks in the second half of a run may be an arena.
-const FEWEST_BLOCKS: i64 = 3;
-
-const LAPS_WITHOUT_STACKS: f64 = 2.0;
 
 /// The bytes that are live after a lap. Lap 0 is the setup.
 pub(crate) fn live_bytes(readings: &Readings, lap: u32) -> u64 {
@@ -32,12 +27,6 @@ pub(crate) fn high_water_mark(readings: &Readings, counts: impl Fn(&Site) -> boo
     let leaked = rate(&sum(false), readings.laps).amount.max(0.0) * LAPS_WITHOUT_STACKS;
     ((most - series.at(0).amount - leaked.ceil() as i64).max(0) as u64, lap.max(1))
 }
-
-/// A runtime may plan in a shape's first run, and allocate by that plan only in its second. So the
-/// third is the first that can repeat one.
-pub(crate) const FEWEST_RUNS: u32 = 3;
-/// What has not settled after this many runs of one shape never will.
-pub(crate) const MOST_RUNS: u32 = 32;
 
 /// Whether what is kept has settled, given the bytes after each run of one shape. It has once the
 /// last figure repeats one that came after the first run, to a hundredth. An arena that is shrunk
@@ -116,14 +105,14 @@ impl Growth {
     }
 }
 
-/// A cache that ends below these bytes is too small to matter: 5% of the loaded model.
+/// A cache that ends below these bytes is too small to matter.
 pub(crate) fn small_beside(loaded_bytes: u64) -> f64 {
-    loaded_bytes as f64 / 20.0
+    loaded_bytes as f64 / SMALLER_THAN_LOADED
 }
 
-/// Whether a setting saved enough to be worth a user's while: a fifth.
+/// Whether a setting saved enough to be worth a user's while.
 pub(crate) fn is_a_saving(without: f64, with: f64) -> bool {
-    with < without && with <= without * 0.8
+    with < without && with <= without * LEFT_BY_A_CURE
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod pace;
 mod plateau;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod trend;
 
 pub(crate) use decide::{
@@ -13,22 +14,22 @@ pub(crate) use decide::{
     decide_after_broken_calls, decide_without_own_growth,
 };
 pub(crate) use kept::{
-    FEWEST_RUNS, Growth, MOST_RUNS, WORTH_A_CURE, bytes_to_spare, has_settled, high_water_mark,
-    is_a_saving, kept_after, live_bytes, small_beside,
+    Growth, bytes_to_spare, has_settled, high_water_mark, is_a_saving, kept_after, live_bytes,
+    small_beside,
 };
-pub(crate) use pace::{Calls, FIRST_MOVED_LAP, Pace, has_vanished, have_broken, judged_from};
+pub(crate) use pace::{Calls, Pace, has_vanished, have_broken, judged_from};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
+pub(crate) use thresholds::{
+    FEWEST_LAPS, FEWEST_RUNS, FIRST_MOVED_LAP, MOST_RUNS, SCREEN_LAPS, WORTH_A_CURE,
+};
 use trend::ends_in_a_step;
-pub(crate) use trend::{FEWEST_LAPS, Trend, rate, trend};
+pub(crate) use trend::{Trend, rate, trend};
 
 use std::collections::HashSet;
 
 use crate::readings::{Level, Readings, Resource, Series, Site};
 use crate::report::Outcome;
-
-/// A short run, and the least that each operation must get for a clean verdict.
-pub(crate) const SCREEN_LAPS: u32 = 16;
 
 /// The lap at which to judge a run that ended before the checkpoint that it was aiming for.
 pub(crate) fn whole_window(laps: u32) -> u32 {

@@ -2,20 +2,11 @@
 
 use std::time::Duration;
 
-use super::{FEWEST_LAPS, Trend, rate, trend};
+use super::thresholds::{
+    FEWEST_LAPS, GENTLER, LAPS_BETWEEN_WAKINGS, LEAST_STEP, PER_HORIZON, STEP_OVER_LAP,
+};
+use super::{Trend, rate, trend};
 use crate::readings::{ClockStep, MOST_WALL_CLOCK_OFFSET, Series, Span};
-
-/// The clock is left alone for these laps, since most rises are a warm-up.
-pub(crate) const FIRST_MOVED_LAP: u32 = 32;
-
-/// Entries that expire within a minute then level off by an eighth of the horizon.
-const PER_HORIZON: Duration = Duration::from_secs(8 * 60);
-/// Each pace is this many times as gentle as the one before.
-const GENTLER: u32 = 16;
-/// Once a gentler step is as small as this, the next pace is the real clock.
-const LEAST_STEP: Duration = Duration::from_millis(10);
-/// A thread that tidies up is woken only every few laps, and so many laps' worth are left for it.
-const LAPS_BETWEEN_WAKINGS: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pace {
@@ -43,7 +34,8 @@ impl Pace {
     /// would stop expiring in the laps that are judged.
     pub fn step(self, horizon: u32, laps: u32, own_time: Duration) -> Option<ClockStep> {
         let Self::Moved(gentleness) = self else { return None };
-        let monotonic = (PER_HORIZON / horizon).max(own_time * 16 / laps.max(1)) / gentleness;
+        let monotonic =
+            (PER_HORIZON / horizon).max(own_time * STEP_OVER_LAP / laps.max(1)) / gentleness;
         let wall = monotonic.min(MOST_WALL_CLOCK_OFFSET / horizon);
         Some(ClockStep { per_lap: Span { monotonic, wall }, gentleness })
     }

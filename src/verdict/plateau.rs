@@ -1,10 +1,8 @@
 //! Growth that has stopped, and blocks that came too late to be a first use.
 
-use super::{FEWEST_LAPS, Trend, rate, trend, whole_window};
+use super::thresholds::{FEWEST_LAPS, LONGEST_WARM_UP};
+use super::{Trend, rate, trend, whole_window};
 use crate::readings::{Readings, Series};
-
-/// Growth that stops sooner than this is a warm-up, unless it stopped for want of new values.
-const LONGEST_WARM_UP: u32 = 100;
 
 /// Sites that grew steadily, and then levelled off.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,10 +3,8 @@
 //! Readings swing, so no two of them are ever compared. The laps are cut into doubling windows,
 //! (n/2, n], and the highest and lowest readings of each are compared with those of the last.
 
+use super::thresholds::{FEWEST_LAPS, RISING_RATE, STEADY_RATE, STEP_RATE};
 use crate::readings::{Level, Series};
-
-/// Fewer laps do not make four windows.
-pub(crate) const FEWEST_LAPS: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Trend {
@@ -35,9 +33,9 @@ pub(crate) fn trend(series: &Series, laps: u32) -> Trend {
                 / f64::from(ends[n] - ends[n - 1])
         };
         let earlier = rate(1).max(rate(2));
-        if rises(1) && rises(2) && rises(3) && rate(3) * 2.0 >= earlier {
+        if rises(1) && rises(2) && rises(3) && rate(3) >= earlier * STEADY_RATE {
             Trend::Steady
-        } else if rises(3) && rate(3) * 4.0 >= earlier {
+        } else if rises(3) && rate(3) >= earlier * RISING_RATE {
             Trend::Rising
         } else {
             Trend::Level
@@ -49,7 +47,7 @@ pub(crate) fn trend(series: &Series, laps: u32) -> Trend {
 /// Whether the last window rose many times as fast as the one before.
 pub(super) fn ends_in_a_step(series: &Series, laps: u32) -> bool {
     let (before, last) = (rate(series, laps / 2), rate(series, laps));
-    last.amount > before.amount.max(0.0) * 8.0
+    last.amount > before.amount.max(0.0) * STEP_RATE
 }
 
 /// Growth per lap.

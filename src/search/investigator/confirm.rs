@@ -11,7 +11,9 @@ use crate::identity::Leak;
 use crate::meter::{Detail, Stacks, process};
 use crate::readings::{Cause, Fault, Limit};
 use crate::search::clock::{SubjectsClock, is_time_for_timers};
-use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
+use crate::search::tuning::{
+    BENEFIT_WITH_A_KNOWN_CACHE, DEAREST_WITH_STACKS, FIRST_RUN, LAST_RUN, PATIENCE,
+};
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::{Draws, Trace};
@@ -21,18 +23,6 @@ use crate::verdict::{
     rate, whole_window,
 };
 use crate::worker::Timing;
-
-/// The share of the time until the deadline that a first run may take, and a last run.
-const FIRST_SHARE: f64 = 0.65;
-const LAST_SHARE: f64 = 0.75;
-
-/// Stacks for every block of the setup name what holds a leak, but can make it ten times as slow.
-/// They are taken only if the setup and one lap cost less than this.
-pub(super) const DEAREST_WITH_STACKS: Duration = Duration::from_millis(250);
-
-/// Hangs are found by screens. A close run is slower than those, so its calls get this many times
-/// as long.
-const PATIENCE: u32 = 4;
 
 pub(super) enum Verdict {
     Growing(Evidence),
@@ -157,7 +147,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             run,
             lead,
             question: Question { stage, horizon, seen_at, wanted: lead.laps },
-            until: lab.timer.after(if leak.is_some() { LAST_SHARE } else { FIRST_SHARE }),
+            until: lab.timer.after(if leak.is_some() { LAST_RUN } else { FIRST_RUN }),
             history: History::default(),
             clock: SubjectsClock::new(pace, horizon),
             judged: 0,

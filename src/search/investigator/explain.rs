@@ -1,6 +1,5 @@
 //! From evidence to a finding, with the few more runs that its explanation needs.
 
-use super::confirm::DEAREST_WITH_STACKS;
 use super::evidence::Evidence;
 use super::minimise::{Shrunk, releasers};
 use super::shapes;
@@ -11,13 +10,11 @@ use crate::meter::{Detail, Stacks};
 use crate::readings::{Actor, Cause, Fault, Resource, Root, Series, Site, SiteScan};
 use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability, TimeSeen};
 use crate::search::findings::{Found, Identity};
+use crate::search::tuning::{DEAREST_WITH_STACKS, FURTHER_RUN};
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{Halt, Leg};
 use crate::trace::{Draws, Step, Trace, handle_names};
 use crate::verdict::{SCREEN_LAPS, Trend, outlives_teardown, rate, trend};
-
-/// The share of the time until the deadline for each further run.
-const SHARE: f64 = 0.3;
 
 fn finding(lab: &Lab<'_>, kind: Kind, original: &Trace, shrunk: &Shrunk) -> Finding {
     Finding {
@@ -216,7 +213,10 @@ fn kind(lab: &Lab<'_>, trace: &Trace, evidence: &Evidence, group: &Group) -> Res
         // A count does not say whose share the teardown released, so compare two teardowns.
         let mut run = lab.start(trace, Detail::PLAIN)?;
         let half = (evidence.laps / 2).min(lab.horizon()).max(SCREEN_LAPS / 4);
-        match run.advance(Leg::to(half).until(lab.step_ends(SHARE))).and_then(|()| run.teardown()) {
+        match run
+            .advance(Leg::to(half).until(lab.step_ends(FURTHER_RUN)))
+            .and_then(|()| run.teardown())
+        {
             Ok(()) => {
                 let shorter = run.readings.sum(&run.readings.select(|site| site == head));
                 outlives = series.at(u32::MAX).amount > shorter.at(u32::MAX).amount;
@@ -239,7 +239,7 @@ fn last_holder(lab: &Lab<'_>, trace: &Trace, lost: &Site) -> Result<Option<Strin
     }
     let once = Trace { setup_len: trace.steps.len(), ..trace.as_in_lap(lab.schema, lab.seed, 1) };
     let mut run = lab.start(&once, Detail { stacks: Stacks::Early, for_scan: true })?;
-    let scans = run.advance(Leg::to(0).until(lab.step_ends(SHARE))).and_then(|()| {
+    let scans = run.advance(Leg::to(0).until(lab.step_ends(FURTHER_RUN))).and_then(|()| {
         let sites = run.readings.select(|site| *site == Site { early: true, ..lost.clone() });
         run.scan(&sites, 0)
     });

@@ -4,23 +4,20 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::explain::place_of;
-use super::minimise::{SHRINK_SHARE, Shrunk};
+use super::minimise::Shrunk;
 use crate::identity::faults::is_same;
 use crate::meter::Detail;
 use crate::readings::{Cause, Fault};
+use crate::search::tuning::{FAULT_AGAIN, HASTIEST, HASTY_FACTOR, SHRINKING, SURE_DEADLOCK, TRIES};
 use crate::search::{Coverage, Lab, Result};
 use crate::subject::{Halt, Leg, Patience};
 use crate::trace::{Input, Trace, shrink};
 use crate::verdict::SCREEN_LAPS;
 use crate::worker::{Job, Purpose};
 
-/// A race does not strike every time.
-const TRIES: usize = 5;
-const SURE_DEADLOCK: Duration = Duration::from_secs(1);
-
 /// Once there is a hang, a call that takes this long is taken for another case of it.
 pub(super) fn hasty_limit(lab: &Lab<'_>, coverage: &Coverage<'_>) -> Duration {
-    (coverage.slowest_call * 20).max(Duration::from_millis(200)).min(lab.settings.call_timeout)
+    (coverage.slowest_call * HASTY_FACTOR).max(HASTIEST).min(lab.settings.call_timeout)
 }
 
 /// Each constant, with its operation and its place among that one's inputs.
@@ -42,7 +39,7 @@ pub(super) fn shrink_fault(
     // A candidate with fewer calls in a lap may need more laps.
     let laps = fault.lap.saturating_mul(trace.lap().len() as u32).saturating_mul(2);
     let laps = laps.min(lab.horizon().max(fault.lap)).max(SCREEN_LAPS);
-    let (until, mut error, mut was_cut) = (lab.step_ends(SHRINK_SHARE), None, false);
+    let (until, mut error, mut was_cut) = (lab.step_ends(SHRINKING), None, false);
     let hasty = Patience { call: hasty, ..lab.patience() };
     let mut still_fails = |candidate: &Trace| {
         was_cut |= lab.timer.now() > until;
@@ -71,7 +68,7 @@ pub(super) fn shrink_fault(
     candidates.dedup();
     let sure = Patience { call: lab.settings.call_timeout, deadlock: SURE_DEADLOCK };
     for shown in candidates {
-        let until = lab.step_ends(0.8);
+        let until = lab.step_ends(FAULT_AGAIN);
         for _ in (0..TRIES).take_while(|_| lab.timer.now() < until) {
             if let Some(again) =
                 repeat(lab, shown, (fault, seed), Leg::to(laps).until(until), sure)?

@@ -5,19 +5,12 @@ use std::time::Duration;
 
 use crate::identity::Leak;
 use crate::meter::{Detail, Stacks};
+use crate::search::tuning::{NEXT_TO_NOTHING, RELEASERS, SHRINKING};
 use crate::search::{Coverage, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::{Call, Trace, shrink};
 use crate::verdict::{FIRST_MOVED_LAP, checkpoints, outlives_teardown, rises, whole_window};
 use crate::worker::Timing;
-
-/// A candidate that shows nothing may only leak more rarely. It gets four times the laps that the
-/// last one needed, and more while the subject's own time is under this.
-const NEXT_TO_NOTHING: Duration = Duration::from_millis(20);
-
-/// The share of the time until the deadline for shrinking, and for finding a cure.
-pub(super) const SHRINK_SHARE: f64 = 0.3;
-const CURE_SHARE: f64 = 0.15;
 
 #[derive(Clone)]
 pub(super) struct Shrunk {
@@ -42,7 +35,7 @@ pub(super) fn minimise(
     leak: &Leak,
 ) -> Result<Shrunk> {
     lab.announce("shrinking");
-    let until = lab.step_ends(SHRINK_SHARE);
+    let until = lab.step_ends(SHRINKING);
     let (mut shows_at, mut error, mut was_cut) = (leak.shows_at, None, false);
     let mut still_grows = |candidate: &Trace| {
         if error.is_some() || !leak.is_within_reach(candidate) {
@@ -86,7 +79,7 @@ pub(super) fn releasers(
     trace: &Trace,
     mut leak: Leak,
 ) -> Result<Vec<usize>> {
-    let (schema, until, mut found) = (lab.schema, lab.step_ends(CURE_SHARE), Vec::new());
+    let (schema, until, mut found) = (lab.schema, lab.step_ends(RELEASERS), Vec::new());
     let horizon = lab.horizon().max(leak.shows_at);
     leak.is_leak = None;
     let changes_state = |call: &&Call| {

@@ -17,12 +17,13 @@ mod small_cache;
 
 use std::time::Duration;
 
-use super::findings::{Found, MOST_FINDINGS};
+use super::findings::Found;
 use super::scheduler::Task;
 use super::{Coverage, Findings, Lab, Result};
 use crate::identity::{Group, Leak};
 use crate::plan::News;
 use crate::readings::{Cause, Fault, Limit};
+use crate::search::tuning::{AFTER_A_SLIP, MOST_FINDINGS};
 use crate::trace::Trace;
 use crate::verdict::{FEWEST_LAPS, rate};
 use confirm::{Confirmation, Verdict};
@@ -204,7 +205,7 @@ impl Investigator<'_, '_> {
     /// The minimal trace did not hold. Either the lead was bounded after all, or shrinking slipped
     /// to a trace that is. In that case it starts again, and asks more laps of every candidate.
     fn after_a_slip(&mut self, trace: &Trace, leak: &mut Leak) -> Result<(Verdict, Shrunk)> {
-        let allowance = self.lab.settings.search_time() / 4;
+        let allowance = self.lab.settings.search_time().mul_f64(AFTER_A_SLIP);
         let verdict = self.last_word(
             trace,
             leak,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::identity::{Leak, Origin};
 use crate::readings::{Readings, Site, SiteScan};
-use crate::search::screen::BENEFIT_WITH_A_KNOWN_CACHE;
+use crate::search::tuning::BENEFIT_WITH_A_KNOWN_CACHE;
 use crate::search::{Findings, Lab};
 use crate::subject::{Halt, Run};
 use crate::verdict::{Rise, SteadySites, Trend, late_sites, rises};

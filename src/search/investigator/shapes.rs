@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::identity::Leak;
 use crate::meter::{Detail, Stacks};
 use crate::schema::SizeRange;
+use crate::search::tuning::FURTHER_RUN;
 use crate::search::{Coverage, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::{Draws, Input, Trace};
 use crate::verdict::SCREEN_LAPS;
 
-/// The share of the time until the deadline for such a run.
-const SHARE: f64 = 0.3;
+/// The most new shapes in the first pass. Each is run again, so more would cost a slow subject dear.
 const MOST_LAPS: u32 = 128;
 
 /// The ranges of a trace's `any`, if each is an axis and the leak is memory that is held.
@@ -51,7 +51,7 @@ impl<'a> Twice<'a> {
     ) -> Result<Option<Self>> {
         let shapes = axes.iter().map(SizeRange::count).fold(1, usize::saturating_mul);
         let laps = leak.shows_at.clamp(SCREEN_LAPS * 2, MOST_LAPS).min(1 << shapes.ilog2().min(31));
-        let until = lab.step_ends(SHARE);
+        let until = lab.step_ends(FURTHER_RUN);
         if lab.timer.now() + coverage.estimate(trace, laps * 5 / 2) > until {
             return Ok(None);
         }

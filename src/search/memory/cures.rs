@@ -9,24 +9,19 @@ use crate::meter::{Detail, Stacks};
 use crate::readings::{Resource, Site};
 use crate::report::{Cure, Measured, Rung};
 use crate::schema::Setting;
+use crate::search::tuning::{CURES_OF_A_MARK, CURES_OF_GROWTH, KEPT_FOR_CURES, TIMED};
 use crate::search::{Coverage, Findings, Lab};
 use crate::trace::Trace;
 use crate::verdict::{FEWEST_RUNS, Growth, WORTH_A_CURE, is_a_saving};
 use crate::worker::Variant;
 
-/// The share of the time until the deadline for the cures of what is kept.
-const SHARE: f64 = 0.4;
-
 /// The laps for measuring growth, the most first. Sizes come in tiers that end at these laps, and
 /// an arena grows at the start of a tier, so the laps that are judged are free of that.
 const GROWTH_LAPS: [u32; 4] = [512, 128, 32, 8];
 
-/// A time is taken over enough laps to last about this long.
-const TIMED: Duration = Duration::from_millis(250);
-
 /// The time before the deadline that the search leaves for cures.
 pub(in crate::search) fn time_needed(lab: &Lab<'_>) -> Duration {
-    let share = (lab.settings.deadline() / 8).min(Duration::from_secs(24));
+    let share = (lab.settings.deadline() / 8).min(KEPT_FOR_CURES);
     if lab.schema.settings.is_empty() { Duration::ZERO } else { share }
 }
 
@@ -94,7 +89,7 @@ fn cure(setting: Setting, with: Measured, without: Measured) -> Cure {
 
 /// For memory that is kept between calls. The cure that leaves least resident comes first.
 pub(super) fn for_retention(lab: &Lab<'_>, trace: &Trace, without: &Trial) -> Vec<Cure> {
-    let until = lab.timer.after(SHARE);
+    let until = lab.timer.after(CURES_OF_A_MARK);
     let mut tried = try_each(lab, (trace, without), of_the_subject(lab), until);
     tried.retain(|(_, it)| is_a_saving(without.lasting_bytes() as f64, it.lasting_bytes() as f64));
     tried.sort_by_key(|(_, trial)| trial.resident_bytes.max(trial.lasting_bytes()));
@@ -118,8 +113,10 @@ pub(super) fn for_free_pages(lab: &Lab<'_>, trace: &Trace, rung: &Rung) -> Vec<C
 
 /// For resident memory that grows while live bytes do not.
 pub(in crate::search) fn for_resident(lab: &Lab<'_>, trace: &Trace, laps: u32) -> Vec<Cure> {
-    let (conditions, until) =
-        (Conditions { detail: None, ..Conditions::new(laps, lab.seed) }, lab.timer.after(SHARE));
+    let (conditions, until) = (
+        Conditions { detail: None, ..Conditions::new(laps, lab.seed) },
+        lab.timer.after(CURES_OF_A_MARK),
+    );
     let Some(without) = run(lab, trace, conditions, until) else { return Vec::new() };
     let mut tried = try_each(lab, (trace, &without), of_the_allocator(), until);
     tried.retain(|(_, it)| is_a_saving(without.resident_bytes as f64, it.resident_bytes as f64));
@@ -154,7 +151,7 @@ pub(super) fn for_growth(lab: &Lab<'_>, coverage: &Coverage<'_>, findings: &mut 
     let mut patients = findings.patients();
     while let Some(trace) = patients.first().map(|first| first.trace) {
         let same: Vec<_> = patients.extract_if(.., |other| other.trace == trace).collect();
-        let until = lab.timer.after(if patients.is_empty() { 1.0 } else { 0.7 });
+        let until = lab.timer.after(if patients.is_empty() { 1.0 } else { CURES_OF_GROWTH });
         treat(lab, coverage, same, until);
     }
 }

@@ -7,14 +7,12 @@ use crate::plan::News;
 use crate::render::bytes;
 use crate::report::{Finding, Frame, Kind, Retention};
 use crate::search::findings::{Found, Identity};
+use crate::search::tuning::{FURTHER_RUN, SAVED_MARK};
 use crate::search::{Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg};
 use crate::trace::{Input, Trace, shrink};
 use crate::verdict::{FEWEST_RUNS, SCREEN_LAPS, checkpoints, has_settled, kept_after};
 use crate::worker::Job;
-
-/// The share of the time until the deadline for each step here.
-const SHARE: f64 = 0.3;
 
 pub(super) fn has_failed(findings: &Findings) -> bool {
     findings.found().iter().any(|found| found.finding.retention.is_some())
@@ -25,7 +23,8 @@ pub(super) fn run_saved(lab: &Lab<'_>, findings: &mut Findings, trace: &Trace) -
     let Some(limit) = lab.settings.max_retained else { return Ok(()) };
     let job = Job { memory_limit: u64::MAX, ..lab.job(trace, Detail::PLAIN) };
     let mut run = lab.runs.start(&job, lab.new_seed(), lab.patience())?;
-    let (allowance, until) = (lab.settings.search_time() / 10, lab.step_ends(SHARE));
+    let (allowance, until) =
+        (lab.settings.search_time().mul_f64(SAVED_MARK), lab.step_ends(FURTHER_RUN));
     // The first checkpoint may be too dear, and a shape can settle before it.
     let first_runs = FEWEST_RUNS.min(lab.horizon())..SCREEN_LAPS.min(lab.horizon());
     for to in first_runs.chain(checkpoints(lab.horizon())) {
@@ -44,7 +43,7 @@ pub(super) fn run_saved(lab: &Lab<'_>, findings: &mut Findings, trace: &Trace) -
 
 /// The plainest form of the mark's trace that keeps more than `least` in a fresh process.
 pub(super) fn plainest(lab: &Lab<'_>, mark: &Mark, least: u64) -> Result<Option<(Trace, Trial)>> {
-    let until = lab.step_ends(SHARE);
+    let until = lab.step_ends(FURTHER_RUN);
     let (settling, as_it_was) =
         (Conditions::until_settled(mark.seed), Conditions::new(mark.laps, mark.seed));
     let mut forms = vec![(&mark.single, settling)];
@@ -118,7 +117,7 @@ fn minimise(
             .map(|it| (it.operation, it.inputs.iter().filter(is_value).cloned().collect()))
             .collect()
     };
-    let (given, until, mut error) = (values(&start), lab.step_ends(SHARE), None);
+    let (given, until, mut error) = (values(&start), lab.step_ends(FURTHER_RUN), None);
     let main = lab.main_operation().filter(|main| start.calls_operation(*main));
     let mut keeps_too_much = |candidate: &Trace| {
         let is_plausible = values(candidate).iter().all(|call| given.contains(call))
@@ -149,7 +148,8 @@ fn largest_site(lab: &Lab<'_>, trace: &Trace, plain: &Trial) -> Result<Vec<Frame
     }
     let conditions =
         Conditions { detail: Some(Detail { stacks, for_scan: false }), ..plain.conditions };
-    let Some(Trial { readings, .. }) = Trial::run(lab, trace, conditions, lab.step_ends(SHARE))?
+    let Some(Trial { readings, .. }) =
+        Trial::run(lab, trace, conditions, lab.step_ends(FURTHER_RUN))?
     else {
         return Ok(Vec::new());
     };

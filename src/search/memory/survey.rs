@@ -12,6 +12,7 @@ use crate::meter::{Detail, process};
 use crate::plan::Survey;
 use crate::report::{Ladder, Memory, Rung, Stopped};
 use crate::schema::SizeRange;
+use crate::search::tuning::{LONGEST_LADDER, SINGLE_LADDERS, SURVEY};
 use crate::search::{Findings, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::{Recipes, Systematic, Trace, rungs};
@@ -46,7 +47,7 @@ pub(super) fn survey(
     // Sizes that the user gave, or set a limit for, are worth more time than those found by trying.
     let allowance = match survey.has_given_sizes || lab.settings.max_retained.is_some() {
         true => lab.settings.deadline() / 3,
-        false => lab.settings.search_time() / 5,
+        false => lab.settings.search_time().mul_f64(SURVEY),
     };
     let whole = climb(lab, &trace, &ranges, replayed.is_none(), allowance)?;
     if let (Some(why), Some(_)) = (&whole.stopped_by, lab.settings.max_retained) {
@@ -85,7 +86,7 @@ pub(super) fn survey(
     for &axis in rising.iter().filter(|_| rising.len() > 1) {
         let mut alone: Vec<_> = ranges.iter().map(|it| SizeRange { high: it.low, ..*it }).collect();
         alone[axis] = ranges[axis];
-        let allowance = lab.settings.search_time() / 10 / rising.len() as u32;
+        let allowance = lab.settings.search_time().mul_f64(SINGLE_LADDERS) / rising.len() as u32;
         memory.ladders.push(ladder(&[axis], climb(lab, &trace, &alone, true, allowance)?));
     }
     findings.marks_mut().memory = Some(memory);
@@ -126,7 +127,8 @@ fn climb(
     let job =
         Job { memory_limit: u64::MAX, purpose: Purpose::Samples, ..lab.job(trace, Detail::PLAIN) };
     let room = process::available_memory().map_or(u64::MAX, |memory| memory / 4 * 3);
-    let (mut run, until) = (lab.runs.start(&job, lab.seed, lab.patience())?, lab.timer.after(0.5));
+    let (mut run, until) =
+        (lab.runs.start(&job, lab.seed, lab.patience())?, lab.timer.after(LONGEST_LADDER));
     let mut found = Climb {
         loaded_bytes: 0,
         rungs: Vec::new(),

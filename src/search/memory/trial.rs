@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::meter::Detail;
 use crate::readings::Readings;
+use crate::search::tuning::CHEAP_RUNS;
 use crate::search::{Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::Trace;
@@ -33,9 +34,6 @@ impl Conditions {
     }
 }
 
-/// A figure can repeat and then move again, so a trace gets all its runs if they cost less than this.
-const CHEAP: Duration = Duration::from_millis(25);
-
 /// Calls `one_more` for further laps, until those from `first` on have settled.
 pub(super) fn settle<'a>(
     run: &mut Run<'a>,
@@ -45,7 +43,7 @@ pub(super) fn settle<'a>(
     let began = run.effort.own;
     loop {
         let kept = kept_after(&run.readings, first..=run.readings.laps);
-        let is_cheap = run.effort.own - began < CHEAP && kept.len() < MOST_RUNS as usize / 2;
+        let is_cheap = run.effort.own - began < CHEAP_RUNS && kept.len() < MOST_RUNS as usize / 2;
         if has_settled(&kept) && !is_cheap {
             return Ok(());
         }

@@ -12,17 +12,11 @@ use std::time::Duration;
 use super::{Budget, Coverage, Lab};
 use crate::plan::Share;
 use crate::random::Random;
+use crate::search::tuning::{
+    DEAR_SWEEP, FIRST_LAPS, HOPELESS, ONE_CASE, OVERTIME, QUICK, SAVED_TRACE,
+};
 use crate::trace::Trace;
 use crate::verdict::SCREEN_LAPS;
-
-/// A subject is *slow* if the first laps of one operation take more than this share of the time.
-const QUICK: f64 = 1.0 / 30.0;
-/// The share of the time for the laps of one short run.
-const ONE_CASE: f64 = 0.04;
-/// The laps that a clean verdict needs of each operation may go on until this share is gone.
-const OVERTIME: f64 = 2.0;
-/// Where a creator never succeeds, the search ends after this share.
-const HOPELESS: f64 = 0.05;
 
 /// One trace to run.
 #[derive(Clone)]
@@ -119,7 +113,12 @@ pub(super) struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     /// A whole search, which begins with the saved traces.
     pub fn search(lab: &'a Lab<'a>, share: Share, saved: Vec<Trace>) -> Self {
-        Self::new(lab, share, Phase::new("saved traces", saved, Policy::Long(0.4)), phases::PHASES)
+        Self::new(
+            lab,
+            share,
+            Phase::new("saved traces", saved, Policy::Long(SAVED_TRACE)),
+            phases::PHASES,
+        )
     }
 
     pub fn replay(lab: &'a Lab<'a>, trace: Trace) -> Self {
@@ -212,7 +211,7 @@ impl<'a> Scheduler<'a> {
                 Allotment::Laps(self.lab.horizon(), setup + budget.share(share))
             }
             Policy::Trial => {
-                self.is_slow = budget.is_past(0.5) && coverage.cases > 0;
+                self.is_slow = budget.is_past(FIRST_LAPS) && coverage.cases > 0;
                 if_it_fits(SCREEN_LAPS, budget.share(QUICK).max(setup), 0)
             }
             Policy::Short(laps, until) => {
@@ -240,7 +239,7 @@ impl<'a> Scheduler<'a> {
         Situation { coverage, budget, .. }: &Situation<'_>,
     ) -> u32 {
         let horizon = self.lab.horizon();
-        let is_dear = self.is_slow && coverage.estimate(trace, horizon) > budget.share(0.25);
+        let is_dear = self.is_slow && coverage.estimate(trace, horizon) > budget.share(DEAR_SWEEP);
         if is_dear && trace.lap_calls().count() > 1 { SCREEN_LAPS.min(horizon) } else { horizon }
     }
 

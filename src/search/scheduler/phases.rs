@@ -1,20 +1,23 @@
 //! The phases of a search, in order. A new kind of systematic trace is one more line in [`PHASES`].
 
-use std::time::Duration;
-
 use proptest::strategy::{Strategy, ValueTree};
 
 use super::{Phase, Policy, Scheduler, Situation, Traces, slow};
 use crate::plan::Share;
 use crate::random::Random;
 use crate::search::Lab;
+use crate::search::tuning::{FEWEST_FED_TRACES, OVERTIME, TIME_PER_CASE, WORDS_PER_CASE};
 use crate::trace::{Trace, systematic, traces};
 use crate::verdict::{FEWEST_LAPS, SCREEN_LAPS};
 
 pub(super) type Step = for<'a> fn(&mut Scheduler<'a>, &Situation<'_>) -> Phase<'a>;
 
-/// Each number is the share of the time, of what the first laps left, by which that phase ends.
-/// The numbers matter only for a subject that is too slow to be searched in full.
+/// The first six phases give every operation its first laps. The others share the time that is left
+/// after those, and each number says how much of that may be gone when its phase ends. For example,
+/// if the first laps took 20 s of 60 s, then 0.45 ends the random cases at 20 + 0.45 * 40 = 38 s.
+///
+/// A phase that runs out of traces ends sooner, and leaves its time to the next. So the numbers
+/// matter only for a subject that is too slow to be searched in full.
 #[rustfmt::skip]
 pub(super) const PHASES: &[Step] = &[
     each_operation,
@@ -66,8 +69,6 @@ fn sweep<'a>(until: f64, traces: impl IntoIterator<Item = Trace>) -> Phase<'a> {
 
 /// The setting `cases` says how thorough a search is to be, so it also bounds how deep these go.
 fn sequences<'a>(scheduler: &mut Scheduler<'a>, situation: &Situation<'_>) -> Phase<'a> {
-    const WORDS_PER_CASE: usize = 512;
-    const TIME_PER_CASE: Duration = Duration::from_millis(40);
     let (lab, budget) = (scheduler.lab, situation.budget);
     let cases = lab.settings.cases;
     let share = (TIME_PER_CASE * cases).div_duration_f64(budget.share(1.0)).min(1.0);
@@ -97,7 +98,8 @@ fn fed_by_creators(lab: &Lab<'_>) -> Vec<Trace> {
 /// These get a long run as well as a short one. In the other long runs a second setter may undo the
 /// first, and a map that grows a node at a time shows nothing in a few laps.
 fn fed_by_setters<'a>(lab: &'a Lab<'a>) -> impl Iterator<Item = Trace> + 'a {
-    systematic::fed_by_setters(lab.systematic()).take(lab.settings.cases.max(64) as usize)
+    systematic::fed_by_setters(lab.systematic())
+        .take(lab.settings.cases.max(FEWEST_FED_TRACES) as usize)
 }
 
 /// A slow subject gets no further than its first laps, so this cannot wait for the sweeps. It needs
@@ -109,7 +111,7 @@ fn main_on_new_threads<'a>(scheduler: &mut Scheduler<'a>, _: &Situation<'_>) -> 
     Phase::new(
         "new threads",
         main.map(|main| api.on_new_threads(main)),
-        Policy::Short(SCREEN_LAPS, super::OVERTIME),
+        Policy::Short(SCREEN_LAPS, OVERTIME),
     )
 }
 

@@ -6,7 +6,8 @@
 
 use std::collections::HashSet;
 
-use super::{Phase, Policy, QUICK, Scheduler, Situation};
+use super::{Phase, Policy, Scheduler, Situation};
+use crate::search::tuning::{CHEAP_OPERATIONS, MAIN_OPERATION, OVERTIME, QUICK};
 use crate::trace::{Trace, systematic};
 use crate::verdict::SCREEN_LAPS;
 
@@ -56,7 +57,7 @@ pub(super) fn main_operation<'a>(
         let cheapest = served.min_by_key(|trace| situation.coverage.lap_estimate(trace));
         cheapest.unwrap_or_else(|| api.alone(main))
     });
-    Phase::new("the main operation", trace, Policy::Close(0.3))
+    Phase::new("the main operation", trace, Policy::Close(MAIN_OPERATION))
 }
 
 /// A few laps of the operations whose cost is still unknown, on one load.
@@ -73,7 +74,7 @@ pub(super) fn unknown_operations<'a>(
     Phase::new(
         "each operation",
         together(scheduler, situation, &unknown),
-        Policy::Short(SCREEN_LAPS, super::OVERTIME),
+        Policy::Short(SCREEN_LAPS, OVERTIME),
     )
 }
 
@@ -82,7 +83,6 @@ pub(super) fn cheap_operations<'a>(
     scheduler: &mut Scheduler<'a>,
     situation: &Situation<'_>,
 ) -> Phase<'a> {
-    const SHARE: f64 = 0.1;
     let (lab, Situation { coverage, budget, .. }) = (scheduler.lab, situation);
     let is_cheap = |operation: &usize| {
         let alone = lab.systematic().alone(*operation);
@@ -90,10 +90,14 @@ pub(super) fn cheap_operations<'a>(
             && coverage.has_called(*operation)
             && coverage.longest_run(*operation) < lab.horizon()
             && !alone.setup().is_empty()
-            && coverage.lap_estimate(&alone) * lab.horizon() < budget.share(SHARE / 2.0)
+            && coverage.lap_estimate(&alone) * lab.horizon() < budget.share(CHEAP_OPERATIONS / 2.0)
     };
     let cheap: Vec<usize> = lab.systematic().recipes.callable().filter(is_cheap).collect();
-    Phase::new("each operation", together(scheduler, situation, &cheap), Policy::Long(SHARE))
+    Phase::new(
+        "each operation",
+        together(scheduler, situation, &cheap),
+        Policy::Long(CHEAP_OPERATIONS),
+    )
 }
 
 /// The rest, cheapest first. Those whose setup costs more than their laps share one.
