@@ -62,11 +62,7 @@ impl Measurement for Heap {
     /// # Panics
     /// If [`install!`](crate::install) is missing.
     fn start(&self) {
-        assert!(
-            meter::rust_heap::installation().is_some(),
-            "leakproof: error: {}",
-            meter::NOT_INSTALLED
-        );
+        assert!(meter::installation().is_some(), "leakproof: error: {}", meter::NOT_INSTALLED);
         meter::count_in_this_process();
         meter::take_usage();
     }

@@ -1,9 +1,10 @@
 use crate::Api;
+pub use crate::meter::Installation;
 #[cfg(c_hooks)]
 pub use crate::meter::c_heap;
 pub use crate::meter::interposed;
 pub use crate::meter::is_on as meter_is_on;
-pub use crate::meter::rust_heap::{Counted, Installation, Recorder};
+pub use crate::meter::rust_heap::{Counted, Recorder};
 use crate::schema::Schema;
 use crate::trace::{Trace, TraceFile, shrink};
 pub use crate::worker::hooks as resource_hooks;

@@ -143,7 +143,7 @@ extern "C" fn leakproof_sees(block: *const c_void) -> bool {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leakproof_attach_python() -> bool {
     // SAFETY: the caller's promise.
-    unsafe { crate::meter::cpython::attach() }.is_some()
+    unsafe { crate::meter::attach_python() }.is_some()
 }
 
 /// `free`, in the form that allocator tables such as NumPy's have it. A front end puts it in place

@@ -93,11 +93,11 @@ pub unsafe fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usiz
 
 pub unsafe fn valloc(size: usize) -> *mut c_void {
     // SAFETY: a page size is a valid alignment.
-    unsafe { memalign(super::process::page_size(), size) }
+    unsafe { memalign(super::pages::page_size(), size) }
 }
 
 pub unsafe fn pvalloc(size: usize) -> *mut c_void {
-    let pages = size.checked_next_multiple_of(super::process::page_size());
+    let pages = size.checked_next_multiple_of(super::pages::page_size());
     // SAFETY: glibc refuses a size that is too large.
     unsafe { valloc(pages.unwrap_or(usize::MAX)) }
 }

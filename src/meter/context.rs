@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::recent::Recent;
-use super::rust_heap;
+use super::installation::is_in_test;
+use super::slots::Recent;
 use crate::readings::Actor;
 
 /// In place of an actor's code. The harness's blocks are recorded, since they may hold the
@@ -119,7 +119,7 @@ impl Context {
     /// Whether the code that is running is the subject's, in a call or on a thread of its own.
     #[inline]
     pub fn is_subject(&self) -> bool {
-        let is_test_runner = || self.is_first_thread.get() && rust_heap::is_in_test();
+        let is_test_runner = || self.is_first_thread.get() && is_in_test();
         !self.in_meter.get()
             && self.actor.get() != HARNESS
             && (self.is_in_call() || !is_test_runner())
@@ -178,7 +178,13 @@ impl Drop for InMeter {
 
 /// Whether another thread, with this id, is libtest's, which only waits for the test to end.
 pub(crate) fn is_test_runner(thread: i32) -> bool {
-    rust_heap::is_in_test() && thread as u32 == std::process::id()
+    is_in_test() && thread as u32 == std::process::id()
+}
+
+/// Whether this thread is inside an allocator, whose calls to the kernel are not the subject's.
+#[cfg(c_hooks)]
+pub(crate) fn is_in_allocator() -> bool {
+    with(|context| context.in_meter.get())
 }
 
 pub(crate) fn become_harness() {

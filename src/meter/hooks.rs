@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::blocks::Block;
 use super::context::{self, InMeter};
-use super::ledger::{Ledger, lock};
+use super::detail::Stacks;
+use super::ledger::{Ledger, lock, record_modules};
 use super::sites::{Origin, UNCOUNTED};
-use super::{Stacks, errno, modules, recent, unwind};
+use super::{errno, recent, slots, unwind};
 use crate::readings::{Actor, Resource};
 
 /// Set in a worker's environment.
@@ -62,13 +63,14 @@ fn turn_off_in_children() {
     unsafe { libc::pthread_atfork(None, None, Some(turn_off)) };
 }
 
-/// Turns the meter on for good, outside a worker.
+/// Turns the meter on for good, outside a worker. Returns false if it was on already.
 #[cfg(feature = "criterion")]
-pub(crate) fn count_in_this_process() {
-    if STATE.swap(ON, Relaxed) != ON {
+pub(super) fn turn_on() -> bool {
+    let was_off = STATE.swap(ON, Relaxed) != ON;
+    if was_off {
         turn_off_in_children();
-        super::start(super::Detail::PLAIN);
     }
+    was_off
 }
 
 /// The loader may call `malloc` before libc has been given the environment.
@@ -88,7 +90,7 @@ fn environment_is_ready() -> bool {
 /// A child that the subject forks may inherit the ledger's lock, held by a thread it lacks.
 extern "C" fn turn_off() {
     STATE.store(OFF, Relaxed);
-    recent::stop_using_slots();
+    slots::stop_using_slots();
 }
 
 /// Turns the meter off for good.
@@ -171,7 +173,7 @@ fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledg
     }
     drop(ledger);
     // A library may be closed again before anyone asks what its addresses meant.
-    modules::record_loaded(meter);
+    record_modules(meter);
     let mut ledger = lock(meter);
     stack.python_frames().for_each(|frame| ledger.lines.record(&frame));
     let (anywhere, modules) = (ledger.modules.hash(stack.frames()), ledger.modules.len());

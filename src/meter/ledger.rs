@@ -4,12 +4,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::blocks::{Block, HeapBlocks, Ranges};
 use super::context::InMeter;
+use super::detail::Detail;
+use super::errno;
 use super::lines::Lines;
-use super::modules::Modules;
+use super::modules::{Modules, for_each_loaded};
 use super::pages::Pages;
-use super::recent::{self, AllRecent};
 use super::sites::{Sites, UNCOUNTED};
-use super::{Detail, Stacks, Usage, errno};
+use super::slots::{self, AllRecent, Recent};
+use super::usage::Usage;
 use crate::readings::{Change, Site};
 
 pub(super) struct Ledger {
@@ -77,10 +79,21 @@ impl Ledger {
         self.sites.charge(block.site, block.size as i64, 1);
     }
 
+    /// Moves a block from a thread's slot to the ledger.
+    pub fn take_over(&mut self, recent: &Recent, index: usize) {
+        if let Some((address, block)) = recent.hand_over(index, &mut self.sites, self.lap) {
+            self.enter(address, block);
+        }
+    }
+
     pub fn remove(&mut self, address: usize) -> Option<Block> {
         let block = match self.heap.remove(address) {
             Some(block) => block,
-            None => recent::recall(address, self).then(|| self.heap.remove(address))??,
+            None => {
+                let (recent, index) = self.recent.find(address)?;
+                self.take_over(recent, index);
+                self.heap.remove(address)?
+            }
         };
         self.sites.charge(block.site, -(block.size as i64), -1);
         self.record_usage(block.site, -(block.size as i64), false);
@@ -106,15 +119,9 @@ impl Ledger {
     }
 }
 
-/// Starts counting. What follows is the setup, lap 0.
-pub(crate) fn start(detail: Detail) {
-    super::clock::start();
-    lock(&InMeter::enter()).detail = Some(detail);
-    if detail.stacks != Stacks::None {
-        super::cpython::free_lists::turn_off();
-    } else if !detail.for_scan {
-        recent::use_slots(true);
-    }
+/// Takes in the modules that are loaded now.
+pub(super) fn record_modules(meter: &InMeter) {
+    for_each_loaded(&mut |loaded| lock(meter).modules.record(loaded));
 }
 
 /// Ends the current lap. Without a reading, its changes are part of the next one.
@@ -126,8 +133,8 @@ pub(crate) fn next_lap(takes_reading: bool) {
         ledger.sites.read(ledger.lap, &mut ledger.changes);
     }
     ledger.lap += 1;
-    if ledger.lap == 2 && recent::are_slots_used() {
-        recent::use_slots(false);
+    if ledger.lap == 2 && slots::are_slots_used() {
+        slots::use_slots(false);
     }
 }
 

@@ -12,7 +12,7 @@ use super::blocks::Block;
 use super::context::InMeter;
 use super::hooks;
 use super::ledger::lock;
-use super::process::page_size;
+use super::pages::page_size;
 use crate::readings::Resource;
 
 /// The kernel maps and unmaps whole pages.

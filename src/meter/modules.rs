@@ -4,8 +4,6 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
-use super::context::InMeter;
-use super::ledger::lock;
 use super::pages::Pages;
 use super::table::mix;
 use crate::readings::Address;
@@ -85,7 +83,7 @@ impl Modules {
         })
     }
 
-    fn record(&mut self, loaded: Loaded<'_>) {
+    pub fn record(&mut self, loaded: Loaded<'_>) {
         let in_file = loaded.segments.filter(|segment| segment.kind != SegmentKind::ThreadLocal);
         let Some(end) = in_file.map(|segment| segment.range.end).max() else { return };
         let path_hash = loaded.path.iter().fold(1, |hash, byte| mix(hash, (*byte).into()));
@@ -105,10 +103,6 @@ impl Modules {
             path_hash,
         });
     }
-}
-
-pub(super) fn record_loaded(meter: &InMeter) {
-    for_each_loaded(&mut |loaded| lock(meter).modules.record(loaded));
 }
 
 #[cfg(target_os = "linux")]

@@ -3,6 +3,12 @@
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 
+/// The hooks call this, so it must not allocate.
+pub(super) fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// Must grow and be dropped only while the thread is in the meter, or the `mmap` hook sees it.
 pub(super) struct Pages<T: Copy> {
     start: NonNull<T>,
@@ -40,7 +46,7 @@ impl<T: Copy> Pages<T> {
     pub unsafe fn discard_first(&mut self, items: usize) {
         let bytes = items.min(self.len) * size_of::<T>();
         let _errno = super::errno::Kept::new();
-        let whole = bytes - bytes % super::process::page_size();
+        let whole = bytes - bytes % page_size();
         // SAFETY: the range is inside this mapping, and the caller's promise.
         unsafe { libc::madvise(self.start.as_ptr().cast(), whole, libc::MADV_DONTNEED) };
     }

@@ -3,8 +3,9 @@
 use std::hint::black_box;
 
 use super::context::InMeter;
+use super::installation::{Installation, installation};
 use super::ledger::lock;
-use super::{process, rust_heap};
+use super::process;
 use crate::readings::Resource;
 
 pub(crate) const NOT_INSTALLED: &str = "a planted allocation did not show on the Rust heap: add \
@@ -12,7 +13,7 @@ pub(crate) const NOT_INSTALLED: &str = "a planted allocation did not show on the
 
 /// The meters that are on, or why the check cannot be trusted.
 pub(crate) fn test_meters() -> Result<Meters, String> {
-    let Some(installation) = rust_heap::installation() else {
+    let Some(installation) = installation() else {
         return Err(NOT_INSTALLED.into());
     };
     let mut planted = Vec::new();
@@ -51,7 +52,7 @@ pub(crate) fn test_meters() -> Result<Meters, String> {
 
 /// What a worker measures with.
 pub(crate) struct Meters {
-    pub installation: rust_heap::Installation,
+    pub installation: Installation,
     pub resources: Vec<Resource>,
 }
 
@@ -59,8 +60,8 @@ pub(crate) struct Meters {
 /// allocator with it.
 pub(crate) fn test_opened_libraries() -> Result<(), String> {
     #[cfg(c_hooks)]
-    if super::is_on()
-        && rust_heap::installation().is_some_and(|installation| installation.c_heap)
+    if super::hooks::is_on()
+        && installation().is_some_and(|installation| installation.c_heap)
         && let Some(library) = other_allocators::opened_later()
     {
         return Err(format!(
@@ -107,7 +108,7 @@ mod other_allocators {
 
     use crate::meter::context::InMeter;
     use crate::meter::ledger::lock;
-    use crate::meter::{allocator, modules, recent};
+    use crate::meter::{allocator, modules};
 
     const KNOWN: [&str; 3] = ["libtcmalloc", "libjemalloc", "libmimalloc"];
 
@@ -171,7 +172,7 @@ mod other_allocators {
     fn is_in_heap_block(address: usize) -> bool {
         let meter = InMeter::enter();
         let ledger = &mut *lock(&meter);
-        recent::recall(address, ledger)
+        ledger.recent.find(address).is_some()
             || ledger.heap.iter().any(|(start, it)| (start..start + it.size).contains(&address))
     }
 }

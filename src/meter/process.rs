@@ -14,17 +14,7 @@ use procfs::{Current, FromRead, Meminfo};
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
-/// The hooks call this, so it must not allocate.
-pub(super) fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-/// Whether this thread is inside an allocator, whose calls to the kernel are not the subject's.
-#[cfg(c_hooks)]
-pub(crate) fn is_in_allocator() -> bool {
-    super::context::with(|context| context.in_meter.get())
-}
+use super::pages::page_size;
 
 fn numbered_entries(folder: &str) -> Option<Vec<i32>> {
     let entries = fs::read_dir(folder).ok()?;

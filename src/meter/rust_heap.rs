@@ -2,39 +2,14 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use stats_alloc::{Region, Stats, StatsAlloc};
 
 use super::hooks::{self, Contents};
+use super::installation::{Installation, announce};
 use super::recent;
 use crate::readings::Resource::RustHeap;
-
-/// What `install!` tells the library about the executable.
-#[derive(Clone, Copy, Debug)]
-pub struct Installation {
-    /// Runs a closure inside a stats_alloc `Region`.
-    pub region: fn(&mut dyn FnMut()) -> Stats,
-    /// Whether the `malloc` family is defined.
-    pub c_heap: bool,
-    /// Whether the executable was built as a test.
-    pub is_test: bool,
-}
-
-static INSTALLATION: OnceLock<Installation> = OnceLock::new();
-
-/// `None` if `install!` is missing.
-pub(crate) fn installation() -> Option<Installation> {
-    // The allocator announces itself when it is first used.
-    drop(std::hint::black_box(Box::new(0u8)));
-    INSTALLATION.get().copied()
-}
-
-/// Whether the executable was built as a test. It does not allocate.
-pub(super) fn is_in_test() -> bool {
-    INSTALLATION.get().is_some_and(|installation| installation.is_test)
-}
 
 const COUNTERS: usize = 8;
 
@@ -168,9 +143,7 @@ unsafe fn allocate(
     layout: Layout,
     contents: Contents,
 ) -> *mut u8 {
-    if INSTALLATION.get().is_none() {
-        INSTALLATION.get_or_init(|| *installation);
-    }
+    announce(installation);
     let meter = hooks::enter();
     // SAFETY: the caller's promise; the new block has the layout's size.
     unsafe {

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::context::InMeter;
-use super::ledger::lock;
 use crate::readings::Resource;
 
 /// A reallocation counts as an allocation of its whole new size.
@@ -41,11 +39,4 @@ impl Usage {
             }
         }
     }
-}
-
-/// The usage on all threads since the last call, which is when counting starts anew.
-pub(crate) fn take_usage() -> Usage {
-    super::recent::stop_using_slots();
-    super::cpython::free_lists::turn_off();
-    lock(&InMeter::enter()).usage.replace(Usage::default()).unwrap_or_default()
 }

@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Workers;
+use crate::meter::installation;
 use crate::meter::process::executable;
-use crate::meter::rust_heap;
 use crate::worker::Declaration;
 use crate::worker::enter;
 use crate::worker::protocol::{Hello, TurnId};
@@ -101,7 +101,7 @@ pub(crate) fn take_turn<T: DeserializeOwned>(
 /// libtest and nextest name the thread after the test.
 fn running_test(thread: Option<&str>) -> Result<Option<String>, String> {
     let program = executable::path();
-    let is_test = rust_heap::installation().is_some_and(|installation| installation.is_test)
+    let is_test = installation().is_some_and(|installation| installation.is_test)
         || program.parent().is_some_and(|folder| folder.ends_with("deps"));
     match thread {
         _ if !is_test => Ok(None),

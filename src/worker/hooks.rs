@@ -32,7 +32,7 @@ macro_rules! __resource_hooks {
 
 /// `install!` adds these hooks wherever it adds those of the C heap.
 pub(super) fn are_installed() -> bool {
-    crate::meter::rust_heap::installation().is_some_and(|installation| installation.c_heap)
+    crate::meter::installation().is_some_and(|installation| installation.c_heap)
 }
 
 #[cfg(c_hooks)]

@@ -7,7 +7,7 @@ use libc::{clockid_t, timespec};
 
 use super::Kind;
 use super::waiters::{self, Waiter};
-use crate::meter::interposed::real;
+use crate::meter::real;
 use crate::meter::{context, errno, hooks, scan};
 
 const SECOND: i128 = 1_000_000_000;

@@ -1,4 +1,4 @@
-//! What the meter knows of CPython: its allocator, its frames and its objects.
+//! What the meter knows of CPython: its frames and its objects.
 //!
 //! The engine is not linked to Python, since a worker's library must load into any program. All of
 //! this is found by name once the Python front end asks for it, and is idle until then.
@@ -7,8 +7,6 @@
 
 mod frames;
 pub(super) mod free_lists;
-#[cfg(all(c_hooks, feature = "ffi"))]
-mod heap;
 mod layout;
 mod objects;
 mod text;
@@ -41,17 +39,13 @@ struct Interpreter {
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 
-/// From now on Python's blocks count as its own heap, and stacks have its frames. Returns `None` if
-/// this process has no CPython.
-///
-/// # Safety
-/// The interpreter takes each of its blocks from `malloc`.
+/// From now on stacks have Python's frames. `take_over_heap` is called once the interpreter has been
+/// found. Returns `None` if this process has no CPython.
 #[cfg(all(c_hooks, feature = "ffi"))]
-pub(crate) unsafe fn attach() -> Option<()> {
+pub(super) fn attach(take_over_heap: impl FnOnce() -> Option<()>) -> Option<()> {
     let interpreter = Interpreter::find()?;
     free_lists::prepare()?;
-    // SAFETY: the caller's promise.
-    unsafe { heap::take_over()? };
+    take_over_heap()?;
     INTERPRETER.set(interpreter).ok()
 }
 
@@ -93,7 +87,7 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
 
 /// # Safety
 /// `F` is the type of a pointer to the function of this name.
-unsafe fn function<F>(name: &CStr) -> Option<F> {
+pub(super) unsafe fn function<F>(name: &CStr) -> Option<F> {
     // SAFETY: the caller's promise.
     symbol(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }

@@ -1,8 +1,8 @@
 //! The hooks on the functions that tell the time.
 
-use super::real;
 use super::types::*;
 use crate::meter::clock::{self, Kind, timer};
+use crate::meter::real;
 
 /// Turns a reading of real time into the caller's time.
 ///

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 
-use super::real;
 use super::types::*;
 use crate::meter::clock::timer::{self, Ending, Limit};
 use crate::meter::errno;
+use crate::meter::real;
 
 /// Defines hooks whose last argument is the deadline, each with its clock and how it reports.
 macro_rules! waits {

@@ -13,8 +13,6 @@ mod deadlines;
 #[cfg(c_hooks)]
 mod polls;
 #[cfg(c_hooks)]
-pub(super) mod real;
-#[cfg(c_hooks)]
 mod sleeps;
 #[cfg(c_hooks)]
 mod system_call;
@@ -24,13 +22,13 @@ mod timers;
 mod unwinder;
 
 #[cfg(c_hooks)]
+pub use super::real::{find_all, types};
+#[cfg(c_hooks)]
 pub use clocks::*;
 #[cfg(c_hooks)]
 pub use deadlines::*;
 #[cfg(c_hooks)]
 pub use polls::*;
-#[cfg(c_hooks)]
-pub use real::find_all;
 #[cfg(c_hooks)]
 pub use sleeps::*;
 #[cfg(c_hooks)]
@@ -39,21 +37,6 @@ pub use system_call::*;
 pub use timers::*;
 #[cfg(c_hooks)]
 pub use unwinder::*;
-
-/// Short names for the types in the list of hooks.
-#[cfg(c_hooks)]
-pub mod types {
-    pub type Int = std::ffi::c_int;
-    pub type Long = std::ffi::c_long;
-    pub type Clock = libc::clockid_t;
-    pub type Time = *const libc::timespec;
-    pub type TimeOut = *mut libc::timespec;
-    pub type Schedule = *const libc::itimerspec;
-    pub type Mask = *const libc::sigset_t;
-    /// A pointer that a hook only passes on.
-    pub type Ptr = *mut std::ffi::c_void;
-    pub use libc::timeval;
-}
 
 /// Hands the list of hooks to another macro. A version is given where glibc has two functions of
 /// one name, and names the current one on x86-64.

@@ -3,10 +3,10 @@
 use std::ptr;
 
 use super::deadlines::by_errno;
-use super::real;
 use super::types::*;
 use crate::meter::clock::timer::{self, Ending, Limit};
 use crate::meter::hooks;
+use crate::meter::real;
 
 const MILLISECOND: i128 = 1_000_000;
 const MICROSECOND: i128 = 1000;

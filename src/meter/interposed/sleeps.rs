@@ -2,9 +2,9 @@
 
 use std::ptr;
 
-use super::real;
 use super::types::*;
 use crate::meter::clock::timer::{self, Ending, Limit};
+use crate::meter::real;
 use crate::meter::{errno, hooks};
 
 /// For a function that returns 0 when it has slept, and otherwise sets `errno`.

@@ -7,8 +7,9 @@ use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 
 use super::deadlines::by_errno;
 use super::types::*;
-use super::{clocks, real, sleeps, timers};
+use super::{clocks, sleeps, timers};
 use crate::meter::clock::timer::{self, Limit};
+use crate::meter::real;
 
 /// How a futex operation reads its fourth argument, if that is a time limit.
 fn limit_of(operation: Int) -> Option<Limit> {

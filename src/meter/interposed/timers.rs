@@ -5,9 +5,9 @@
 
 use libc::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_TAI, itimerspec, timespec};
 
-use super::real;
 use super::types::*;
 use crate::meter::clock::{self, Kind, timer};
+use crate::meter::real;
 
 /// A moment that no clock has reached, and that the kernel can still count in nanoseconds.
 const FAR_AWAY: timespec = timespec { tv_sec: 1 << 33, tv_nsec: 0 };

@@ -4,9 +4,9 @@
 //! registration, and from GCC 13 in the registration itself. Taking the stack of such a block
 //! would wait for the same lock, so it is recorded without one.
 
-use super::real;
 use super::types::Ptr;
 use crate::meter::context;
+use crate::meter::real;
 
 fn without_stacks<R>(call: impl FnOnce() -> R) -> R {
     let was = context::with(|context| context.in_unwinder.replace(true));

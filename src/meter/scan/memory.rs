@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use crate::meter::pages::Pages;
-use crate::meter::process::page_size;
+use crate::meter::pages::page_size;
 
 const WORD: usize = size_of::<usize>();
 /// How much is copied at once.

@@ -16,8 +16,7 @@ pub(super) use stop::stops_of_this_thread;
 
 use super::blocks::Block;
 use super::context::InMeter;
-use super::ledger::lock;
-use super::modules;
+use super::ledger::{lock, record_modules};
 use crate::readings::SiteScan;
 
 /// Scans the process for the blocks that `sites` made in lap `since` or later. The setup is lap 0.
@@ -33,7 +32,7 @@ pub(crate) fn scan(
     floor: usize,
 ) -> Option<Vec<SiteScan>> {
     let meter = InMeter::enter();
-    modules::record_loaded(&meter);
+    record_modules(&meter);
     let this = stop::ThreadStack { pointer: floor, ..stop::ThreadStack::here() };
     let wanted = Wanted::new(sites, since);
     let mut roots = roots::Roots::of_handles_and_modules(handles);

@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::stop::ThreadStack;
 use crate::meter::modules::{self, SegmentKind};
 use crate::meter::pages::Pages;
-use crate::meter::process::page_size;
+use crate::meter::pages::page_size;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum RootKind {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use super::feed::Feed;
 use super::source::{DeclaredInput, Material};
 use super::{Dim, Format, Outline, Runtime, TensorInfo, explain};
-use crate::meter::{self, rust_heap};
+use crate::meter::{self, installation};
 use crate::schema::sanitise_name;
 use trials::Trials;
 
@@ -92,7 +92,7 @@ pub(super) fn probe<R: Runtime>(
     (most, call_timeout): (usize, Duration),
     so_far: &dyn Fn(Feed),
 ) -> Result<Feed> {
-    rust_heap::installation().ok_or(crate::meter::NOT_INSTALLED)?;
+    installation().ok_or(crate::meter::NOT_INSTALLED)?;
     let name = runtime.start().map_err(|error| explain(&*error))?;
     meter::start(meter::Detail::PLAIN);
     meter::take_usage();

@@ -15,7 +15,7 @@ static MOVED: AtomicI64 = AtomicI64::new(0);
 
 #[cfg(c_hooks)]
 pub(in crate::worker) fn note_move(bytes: isize) {
-    if !process::is_in_allocator() {
+    if !crate::meter::is_in_allocator() {
         MOVED.fetch_add(bytes as i64, Relaxed);
     }
 }

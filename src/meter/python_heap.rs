@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use crate::meter::c_heap;
+use super::{c_heap, cpython};
 use crate::readings::Resource::PythonHeap;
 
 /// `PYMEM_DOMAIN_MEM` has the buffers of objects, and `PYMEM_DOMAIN_OBJ` the objects.
@@ -18,13 +18,24 @@ struct Allocator {
     free: unsafe extern "C" fn(usize, *mut c_void),
 }
 
+/// From now on Python's blocks count as its own heap, and stacks have its frames. Returns `None` if
+/// this process has no CPython.
+///
+/// # Safety
+/// The interpreter takes each of its blocks from `malloc`.
+pub(crate) unsafe fn attach_python() -> Option<()> {
+    // SAFETY: the caller's promise.
+    cpython::attach(|| unsafe { take_over() })
+}
+
 /// # Safety
 /// The blocks that Python has made so far come straight from `malloc`.
-pub(super) unsafe fn take_over() -> Option<()> {
+unsafe fn take_over() -> Option<()> {
     // SAFETY: that is the function's type, and it copies the table. The caller's promise lets
     // these functions take the older blocks too.
     unsafe {
-        let set: unsafe extern "C" fn(c_int, &Allocator) = super::function(c"PyMem_SetAllocator")?;
+        let set: unsafe extern "C" fn(c_int, &Allocator) =
+            cpython::function(c"PyMem_SetAllocator")?;
         for domain in DOMAINS {
             set(domain, &Allocator { context: 0, malloc, calloc, realloc, free });
         }

@@ -1,12 +1,28 @@
-//! The functions that the hooks stand in for.
+//! The functions that the hooks stand in for. `interposed` has the list.
+
+#![allow(missing_docs, non_snake_case)]
 
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use super::types::*;
-use crate::meter::context::InMeter;
-use crate::meter::errno;
+use super::context::InMeter;
+use super::errno;
+use types::*;
+
+/// Short names for the types in the list of hooks.
+pub mod types {
+    pub type Int = std::ffi::c_int;
+    pub type Long = std::ffi::c_long;
+    pub type Clock = libc::clockid_t;
+    pub type Time = *const libc::timespec;
+    pub type TimeOut = *mut libc::timespec;
+    pub type Schedule = *const libc::itimerspec;
+    pub type Mask = *const libc::sigset_t;
+    /// A pointer that a hook only passes on.
+    pub type Ptr = *mut std::ffi::c_void;
+    pub use libc::timeval;
+}
 
 crate::__with_interposed!(__find_interposed);
 
