@@ -11,12 +11,12 @@ struct Entry {
     /// is lost with its tensor may also be lost by itself.
     members: HashSet<Site>,
     /// The operations that release it. What grows in spite of one is another finding.
-    cures: Vec<usize>,
+    releasers: Vec<usize>,
 }
 
 impl Entry {
     fn applies_to(&self, readings: &Readings) -> bool {
-        !self.cures.iter().any(|cure| readings.looped.contains(cure))
+        !self.releasers.iter().any(|releaser| readings.looped.contains(releaser))
     }
 }
 
@@ -34,14 +34,14 @@ impl Known {
         self.entries.is_empty()
     }
 
-    pub fn add(&mut self, roots: HashSet<Site>, members: HashSet<Site>, cures: Vec<usize>) {
-        self.entries.push(Entry { roots, members, cures });
+    pub fn add(&mut self, roots: HashSet<Site>, members: HashSet<Site>, releasers: Vec<usize>) {
+        self.entries.push(Entry { roots, members, releasers });
     }
 
     /// The operations that are known to release growth at these sites.
-    pub fn cures_of(&self, sites: &HashSet<Site>) -> Vec<usize> {
+    pub fn releasers_of(&self, sites: &HashSet<Site>) -> Vec<usize> {
         let same = self.entries.iter().filter(|entry| !entry.roots.is_disjoint(sites));
-        same.flat_map(|entry| entry.cures.clone()).collect()
+        same.flat_map(|entry| entry.releasers.clone()).collect()
     }
 
     /// If the group is held by a known leak, makes it part of that one.

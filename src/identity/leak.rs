@@ -27,15 +27,19 @@ pub(crate) struct Leak {
     /// Where the subject replaces a buffer by a larger one, if that is what grows. Which caller
     /// happens to fill it differs from run to run, and with it the site.
     regrown_at: Option<HashSet<Address>>,
-    /// Whether it outlives the teardown, where one run can tell.
+    /// Whether it outlives the teardown. `None` for a counted resource, where one run cannot tell.
     pub is_leak: Option<bool>,
     pub is_lost: bool,
     /// The fewest laps in which it has been seen.
     pub shows_at: u32,
+    /// The lap at which a first close run judged it. A last run must get at least as far.
     pub confirmed_at: u32,
-    /// If there are any, the loop must call one: without, the growth is a finding already.
+    /// Operations that should have released this memory. The loop must call one of them, since the
+    /// growth without them is already reported. For example, once `push` is known to grow until
+    /// `clear` is called, growth in a loop of `push` and `clear` is a second finding.
     pub despite: Vec<usize>,
-    /// How the clock was moved in the run that showed it, if it did not show before that.
+    /// How the clock was moved in the run that showed it, if it did not grow on the real clock. A
+    /// timer then drives it, and other traces must move the clock in the same way to show it.
     pub clock_step: Option<ClockStep>,
 }
 

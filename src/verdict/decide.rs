@@ -268,8 +268,10 @@ fn unsettled(horizon: u32, sight: &Sight) -> Decision {
 }
 
 /// Whether a run that has reached the horizon goes on. Steady growth is followed only with the
-/// minimal trace. An `any` that is left there is what feeds the growth, so the run stops before
-/// the values do: it would level off only for want of them.
+/// minimal trace.
+///
+/// If that trace still has an `any`, new values are what feeds the growth. With 5,120 values, say,
+/// it would level off before lap 8,192 and pass for a cache. So the run stops before they run out.
 fn is_worth_doubling(question: &Question, sight: &Sight) -> bool {
     let is_steady = sight.trend == Trend::Steady;
     // What is already slowing down gets one more doubling, in which to stop.

@@ -101,11 +101,12 @@ pub(super) fn growth(
         growth.released_by =
             cures.iter().map(|it| lab.schema.operations[*it].name.clone()).collect();
     }
-    // A call that empties one handle's container says nothing of another's. Of what outlives
-    // every handle there is only one.
+    // Growth in spite of a releaser is a new finding, but only for what outlives every handle, such
+    // as a global list. A `clear` that empties one handle's list says nothing of another handle's.
     cures.retain(|_| kind == Kind::Leak);
 
-    // Sites that were roots only by accident, in the longer trace, are open again.
+    // A site that was a root in the longer trace, but does not grow in the minimal one, belongs to
+    // some other leak. So it does not become known.
     let members = sites_of(readings, &group.sites);
     let mut roots = sites_of(readings, &group.roots);
     roots.extend(leak.roots.iter().filter(|site| members.contains(site)).cloned());
@@ -127,7 +128,7 @@ pub(super) fn growth(
         cures: cures.iter().copied().map(as_actor).collect(),
         is_per_shape: shapes::is_per_shape(lab, coverage, trace, &evidence.leak(lab, group))?,
     };
-    cures.retain(|_| findings.known().cures_of(&roots).is_empty());
+    cures.retain(|_| findings.known().releasers_of(&roots).is_empty());
     roots.extend(leak.former_roots(readings, *laps));
     findings.leak_was_placed(roots, members, cures);
 

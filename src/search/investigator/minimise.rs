@@ -1,4 +1,4 @@
-//! Asks of other traces whether they show the same leak: to shrink, and to find a cure.
+//! Asks of other traces whether they show the same leak: to shrink, and to find what releases it.
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -156,7 +156,7 @@ impl Investigator<'_, '_> {
         last_runs: &mut Vec<Shown>,
     ) -> Result<()> {
         let mut leak = first.leak(self.lab, group);
-        leak.despite = self.findings.known().cures_of(&leak.roots);
+        leak.despite = self.findings.known().releasers_of(&leak.roots);
         let per_lap = rate(&first.readings.sum(&group.sites), first.laps).amount;
         // One call on varied shapes is plain enough, and a slow subject has no time to shrink it.
         let is_plain =

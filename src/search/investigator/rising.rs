@@ -13,10 +13,12 @@ use crate::verdict::{Rise, SteadySites, Trend, late_sites, rises};
 #[derive(Clone)]
 pub(super) struct Rising {
     pub laps: u32,
-    /// What this run is about.
+    /// The rises that this run is about: those of its leak, or else those of no known finding.
     pub open: Vec<Rise>,
-    /// That and the rest, since what is known may be what holds it.
+    /// Those, and the rises of known findings. A scan needs both, since a known leak may be what
+    /// holds the new blocks.
     pub all: Vec<Rise>,
+    /// The sites that gained a block after the warm-up, too seldom for a trend.
     pub late: Vec<u32>,
     /// The sites of known caches that are within their bounds.
     pub bounded: HashSet<Site>,

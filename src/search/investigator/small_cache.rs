@@ -19,7 +19,8 @@ const FURTHEST: usize = 8;
 /// How many shapes are tried in which several axes have changed.
 const MIXED_SHAPES: usize = 16;
 
-/// With `any` for every axis in the loop, if it has that for one.
+/// The trace with all the axes of a call varying, wherever one of them does. For example,
+/// `inputs(batch: 1, length: any)` becomes `inputs(batch: any, length: any)`.
 pub(super) fn with_every_axis(lab: &Lab<'_>, trace: &Trace) -> Trace {
     let mut all = trace.clone();
     for step in &mut all.steps[trace.setup_len..] {
