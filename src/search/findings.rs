@@ -206,9 +206,10 @@ impl Findings {
         self.lessons
     }
 
-    /// Once the main operation is known to keep something for each new shape, every way to run it would show
-    /// that again, at other sites, and each would be followed to its end. So the traces that run it
-    /// keep to a few shapes. If that finding is allowed they do not, as the check may yet be clean.
+    /// Once the main operation is known to keep something for each new shape, every way to run it
+    /// would show that again, at other sites, and each would be followed to its end. So the traces
+    /// that run it keep to a few shapes. If that finding is allowed they do not, as the check may
+    /// yet be clean.
     pub fn look_past_shapes(&self, lab: &Lab<'_>, trace: &mut Trace) {
         let is_known = |found: &Found| {
             !found.finding.is_allowed() && found.place().is_some_and(|place| place.is_per_shape)

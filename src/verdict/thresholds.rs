@@ -11,11 +11,12 @@ pub(crate) const FEWEST_LAPS: u32 = 8;
 /// A short run, and the least that each operation must get for a clean verdict.
 pub(crate) const SCREEN_LAPS: u32 = 16;
 
-/// Growth is steady if its rate in the last window is at least this share of the rate before. A cache
-/// with random keys fills ever more slowly, and falls below that.
+/// Growth is steady if its rate in the last window is at least this share of the rate before. A
+/// cache with random keys fills ever more slowly, and falls below that.
 pub(super) const STEADY_RATE: f64 = 0.5;
 
-/// With at least this share it is still rising, and more laps may tell. Below it, it has levelled off.
+/// With at least this share it is still rising, and more laps may tell. Below it, it has levelled
+/// off.
 pub(super) const RISING_RATE: f64 = 0.25;
 
 /// A last window that rose this many times as fast as the one before is a step, such as an arena's.

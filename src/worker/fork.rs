@@ -8,8 +8,8 @@ use super::inherited::{self, Inherited};
 use super::{Declaration, Event, family, os};
 use crate::meter::{self, process};
 
-/// Shows that the code before the check left nothing that a fork would lack. A worker runs none of
-/// the subject's code after that, so it stays true.
+/// Shows that the code before the check left nothing that a fork would lack. Operations run only in
+/// the forks, so none of them can start a thread here.
 pub(super) struct Forks(());
 
 impl Forks {

@@ -6,6 +6,8 @@ use std::mem::MaybeUninit;
 use crate::models::Result;
 
 /// Any of the runtime's opaque objects.
+/// No object for the CPU belongs to a thread. Environments and models are only read once they are
+/// made, a compiled model is used through `&mut` alone, and a tensor is not `Sync`.
 pub type Object = *mut c_void;
 pub type Destroy = unsafe extern "C" fn(Object);
 type Out = *mut Object;

@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use super::layout::Opaque;
 
 /// Any of the runtime's opaque objects.
+/// llama.cpp ties no object to the thread that made it.
 pub type Object = *mut c_void;
 pub type Text = *const c_char;
 

@@ -1,8 +1,8 @@
 //! What the runtimes that are opened at run time have in common, so that each needs little but its
 //! binding.
 //!
-//! A binding is a few modules that use nothing of this crate but the host's tensors and `owned`, since
-//! a repro is given a copy of them. The macros here, and the repros, call it by these names:
+//! A binding is a few modules that use nothing of this crate but the host's tensors and `owned`,
+//! since a repro is given a copy of them. The macros here, and the repros, call it by these names:
 //!
 //! | Type | Functions |
 //! |---|---|

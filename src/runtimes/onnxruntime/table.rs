@@ -12,6 +12,7 @@ use crate::models::Result;
 pub const API_VERSION: u32 = 15;
 
 /// Any of the runtime's opaque objects.
+/// The runtime ties no object to a thread, and the binding changes one only through `&mut`.
 pub type Object = *mut c_void;
 /// Null on success.
 pub type Status = *mut c_void;

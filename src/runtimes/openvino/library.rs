@@ -10,6 +10,8 @@ use crate::models::{Element, Result};
 const YEARS: std::ops::RangeInclusive<u32> = 2023..=2026;
 
 /// Any of the runtime's opaque objects.
+/// No object belongs to the thread that made it. Every call that is not thread-safe is made through a
+/// `&mut` of the object's owner.
 pub type Object = *mut c_void;
 /// Zero on success.
 pub type Status = c_int;

@@ -36,7 +36,8 @@ runtime_type! {
     /// `TVM_LIBRARY_PATH`, then in Python's `tvm` package and among the system's libraries.
     ///
     /// A module does not tell the types or shapes of its inputs. Give each with
-    /// [`input`](Self::input), or give its data with [`Model::input`](crate::inference::Model::input).
+    /// [`input`](Self::input), or give its data with
+    /// [`Model::input`](crate::inference::Model::input).
     Tvm { inputs: Vec<TensorInfo> }
 }
 
