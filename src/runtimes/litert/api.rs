@@ -1,15 +1,15 @@
-//! The part of LiteRT's C API that is used here, and the ownership of what it returns.
+//! The part of LiteRT's C API that is used here.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
+use super::owned::Release;
 use crate::models::Result;
 
 /// Any of the runtime's opaque objects.
 /// No object for the CPU belongs to a thread. Environments and models are only read once they are
 /// made, a compiled model is used through `&mut` alone, and a tensor is not `Sync`.
 pub type Object = *mut c_void;
-pub type Destroy = unsafe extern "C" fn(Object);
 type Out = *mut Object;
 type Text = *const c_char;
 
@@ -71,7 +71,7 @@ functions! {
     DestroyEnvironment(Object);
     CreateOptions(Out) -> Status;
     SetOptionsHardwareAccelerators(Object, c_int) -> Status;
-    CreateOpaqueOptions(Text, Object, Destroy, Out) -> Status;
+    CreateOpaqueOptions(Text, Object, Release, Out) -> Status;
     AddOpaqueOptions(Object, Object) -> Status;
     DestroyOptions(Object);
     CreateModelFromFile(Object, Text, Out) -> Status;
@@ -97,7 +97,7 @@ functions! {
     CompiledModelGetErrorMessages(Object, *mut *mut c_char) -> Status;
     CompiledModelClearErrors(Object) -> Status;
     CreateManagedTensorBuffer(Object, c_int, *const TensorType, usize, Out) -> Status;
-    CreateTensorBufferFromHostMemory(*const TensorType, Object, usize, Option<Destroy>, Out) -> Status;
+    CreateTensorBufferFromHostMemory(*const TensorType, Object, usize, Option<Release>, Out) -> Status;
     DuplicateTensorBuffer(Object) -> Status;
     LockTensorBuffer(Object, *mut *mut u8, c_int) -> Status;
     UnlockTensorBuffer(Object) -> Status;

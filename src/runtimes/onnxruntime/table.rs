@@ -1,4 +1,4 @@
-//! The part of ONNX Runtime's C API that is used here, and the ownership of what it returns.
+//! The part of ONNX Runtime's C API that is used here, and how its errors are read.
 //!
 //! It is declared here, and not taken from `ort-sys`, since a build can hold only one version of
 //! that crate, which may be the very subject that a user wants to check.
