@@ -361,9 +361,10 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         let Some((rising, scans)) = losses.into_growth(&self.run, rising) else {
             return Ok(undecided);
         };
-        let run = (&mut self.run, &self.clock);
-        let evidence = self.examiner.gather(run, (&rising, scans), decision, limit)?;
-        Ok(evidence.map_or(undecided, Verdict::Growing))
+        Ok(match self.report(&rising, scans, decision, limit)? {
+            Verdict::Cleared(_) => undecided,
+            suspect => suspect,
+        })
     }
 
     fn report(
