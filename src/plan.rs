@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::report::Finding;
+use crate::report::{Finding, Shard};
 
 /// What a check tells whoever waits for it.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Default for Plan {
     /// A whole check of operations in Rust.
     fn default() -> Self {
         Self {
-            goal: Goal::Check(Share::WHOLE),
+            goal: Goal::Check(Shard::WHOLE),
             survey: None,
             main_operation: None,
             error_path_mark: Some(".may_fail()".into()),
@@ -76,7 +76,7 @@ impl Plan {
 #[derive(Clone)]
 pub(crate) enum Goal {
     /// The saved traces, and then a search.
-    Check(Share),
+    Check(Shard),
     /// One trace, from its text, to a verdict.
     Replay(String),
     /// One trace with every operation, for the whole `time`.
@@ -85,18 +85,6 @@ pub(crate) enum Goal {
         /// The resident bytes to project the growth to. By default, what the machine has.
         resident_limit: Option<u64>,
     },
-}
-
-/// The part of the cases that falls to one of several machines.
-#[derive(Clone, Copy)]
-pub(crate) struct Share {
-    /// From 0.
-    pub index: usize,
-    pub of: usize,
-}
-
-impl Share {
-    pub const WHOLE: Self = Self { index: 0, of: 1 };
 }
 
 /// Runs of the main operation on rising sizes, before the goal. It suits a subject with a large

@@ -5,6 +5,7 @@ use std::env;
 
 use crate::front_end::FrontEnd;
 use crate::render::shell_word;
+use crate::report::Shard;
 use crate::search::Store;
 use crate::settings::{CASES, LAPS, SEED, TIME};
 use crate::subject::{Caller, ParentTurn};
@@ -17,8 +18,7 @@ pub(crate) struct Invocation {
     pub verb: String,
     /// The model and the flags, but for the seed and the shard. Each word has a space before it.
     pub subject: String,
-    /// A share of the cases, from 1, and the number of shares.
-    pub shard: Option<(usize, usize)>,
+    pub shard: Option<Shard>,
 }
 
 #[derive(Clone, Default)]
@@ -73,8 +73,9 @@ impl Client {
     /// The line that makes the same check again. `test` is the running test, if there is one.
     pub fn line_to_repeat(&self, seed: u64, test: Option<&str>) -> String {
         if let Some(Invocation { verb, subject, shard }) = &self.command {
-            let shard =
-                shard.map(|(index, of)| format!(" --shard {index}/{of}")).unwrap_or_default();
+            let shard = shard
+                .map(|Shard { index, of }| format!(" --shard {index}/{of}"))
+                .unwrap_or_default();
             return format!("leakproof {verb}{subject}{shard} --seed {seed}");
         }
         let given = [CASES, LAPS, TIME].into_iter().filter_map(|name| {

@@ -10,7 +10,7 @@ use super::values::Words;
 use super::{many, progress, python};
 use crate::check::Invocation;
 use crate::models::{Model, Runtime};
-use crate::plan::{Goal, Share};
+use crate::plan::Goal;
 use crate::report::{Results, Shard};
 use crate::text_file;
 use crate::trace::TraceFile;
@@ -40,16 +40,9 @@ impl SearchOptions {
 
     /// `model` is the words of the command line that name the model and its options.
     pub fn to_check(&self, verb: String, model: Words, shard: Option<Shard>) -> Check {
-        let invocation = Invocation {
-            verb,
-            subject: model.search(self).text(),
-            shard: shard.map(|shard| (shard.index.into(), shard.of.into())),
-        };
         let mut check = Check::new().jobs(self.jobs());
-        if let Some((index, of)) = invocation.shard {
-            check.plan.goal = Goal::Check(Share { index: index - 1, of });
-        }
-        check.client.command = Some(invocation);
+        check.plan.goal = Goal::Check(shard.unwrap_or(Shard::WHOLE));
+        check.client.command = Some(Invocation { verb, subject: model.search(self).text(), shard });
         check = self.allow.iter().fold(check, Check::allow_file);
         check = self.seed.or(shard.map(|_| SHARED_SEED)).into_iter().fold(check, Check::seed);
         check = self.cases.into_iter().fold(check, Check::cases);

@@ -19,9 +19,7 @@ pub fn check(given: &Given, paths: &[PathBuf], shard: Option<Shard>) -> Result<u
     let options = &given.laid_over(None)?.check_options();
     let output = super::check::open_output(options, models.iter().map(PathBuf::as_path))?;
     let each = settle(given, &models)?;
-    let Shard { index, of } = shard.unwrap_or(Shard { index: 1, of: 1 });
-    let models: Vec<_> =
-        models.iter().zip(each).skip(usize::from(index) - 1).step_by(of.into()).collect();
+    let models: Vec<_> = shard.unwrap_or(Shard::WHOLE).pick(models.iter().zip(each)).collect();
 
     let lanes = options.search.jobs().min(models.len()).max(1);
     let words = |own: &CheckOptions| {

@@ -12,6 +12,7 @@ mod profile;
 mod record;
 #[cfg(feature = "cli")]
 mod results;
+mod shard;
 mod soak;
 mod stacks;
 
@@ -25,7 +26,8 @@ pub(crate) use profile::{ProfileRecord, RowRecord, Spread, StackRecord, Statisti
 #[cfg(all(test, feature = "cli"))]
 pub(crate) use record::{FindingRecord, GrowthRecord};
 #[cfg(feature = "cli")]
-pub(crate) use results::{FORMAT, Group, Results, Shard};
+pub(crate) use results::{FORMAT, Group, Results};
+pub(crate) use shard::Shard;
 pub(crate) use soak::{Sample, Soak};
 
 use crate::readings::Metered;

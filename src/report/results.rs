@@ -1,20 +1,12 @@
 //! The reports of several checks, as one run of the command gives them.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Coverage, Finding, Outcome, Report, fields};
+use super::{Coverage, Finding, Outcome, Report, Shard, fields};
 
 /// The version of the JSON report.
 pub(crate) const FORMAT: u64 = 1;
-
-/// Share `index` of `of`, from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct Shard {
-    pub index: u16,
-    pub of: u16,
-}
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Results {

@@ -31,8 +31,8 @@ use std::time::Duration;
 
 pub(crate) use saved::Store;
 
-use crate::plan::{Goal, Plan, Share};
-use crate::report::Report;
+use crate::plan::{Goal, Plan};
+use crate::report::{Report, Shard};
 use crate::settings::Settings;
 use crate::subject::Runs;
 use budget::Budget;
@@ -58,7 +58,7 @@ pub(crate) fn search<'a>(
     let mut search =
         Search { lab, findings: Findings::default(), coverage, ending: Ending::default() };
     let result = match &plan.goal {
-        Goal::Check(share) => search.check(store, *share),
+        Goal::Check(shard) => search.check(store, *shard),
         Goal::Replay(text) => search.replay(store, text),
         Goal::Soak { resident_limit } => search.soak(*resident_limit),
     };
@@ -83,15 +83,15 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn check(&mut self, store: &Store, share: Share) -> Result<()> {
+    fn check(&mut self, store: &Store, shard: Shard) -> Result<()> {
         let lab = self.lab;
-        let saved = store.load(lab.schema, share, &mut |warning| self.findings.warn(warning));
+        let saved = store.load(lab.schema, shard, &mut |warning| self.findings.warn(warning));
         let (retaining, growing): (Vec<_>, Vec<_>) =
             saved.into_iter().partition(|it| it.is_retained);
         let traces = |all: Vec<Saved>| all.into_iter().map(|it| it.trace).collect::<Vec<_>>();
         memory::begin(lab, &mut self.findings, None, &traces(retaining))?;
         let fatal = doubt_of_the_largest_sizes(lab.plan).and_then(|_| memory::largest_run(lab));
-        self.run(Scheduler::search(lab, share, fatal.into_iter().chain(traces(growing)).collect()))
+        self.run(Scheduler::search(lab, shard, fatal.into_iter().chain(traces(growing)).collect()))
     }
 
     fn replay(&mut self, store: &Store, text: &str) -> Result<()> {

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::plan::Share;
+use crate::report::Shard;
 use crate::schema::Schema;
 use crate::trace::{Call, Provenance, Trace, TraceFile};
 
@@ -104,15 +104,15 @@ impl Store {
     pub(super) fn load(
         &self,
         schema: &Schema,
-        share: Share,
+        shard: Shard,
         warn: &mut dyn FnMut(String),
     ) -> Vec<Saved> {
-        let shared = self.shared.iter().flat_map(|it| it.load(schema, share, warn));
+        let shared = self.shared.iter().flat_map(|it| it.load(schema, shard, warn));
         let mut traces: Vec<Saved> = shared.collect();
         let is_left_out = |call: &Call| schema.operations[call.operation].is_left_out;
         for (number, trace) in self.read_all(schema) {
             // A file's number, unlike its position, stays the same when another shard saves one.
-            if number.saturating_sub(1) as usize % share.of != share.index {
+            if !shard.has(number.saturating_sub(1) as usize) {
                 continue;
             }
             match trace {

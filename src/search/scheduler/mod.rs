@@ -10,8 +10,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::{Budget, Coverage, Lab};
-use crate::plan::Share;
 use crate::random::Random;
+use crate::report::Shard;
 use crate::search::tuning::{
     DEAR_SWEEP, FIRST_LAPS, HOPELESS, ONE_CASE, OVERTIME, QUICK, SAVED_TRACE,
 };
@@ -100,7 +100,7 @@ enum Allotment {
 
 pub(super) struct Scheduler<'a> {
     lab: &'a Lab<'a>,
-    share: Share,
+    shard: Shard,
     phase: Phase<'a>,
     later_phases: std::slice::Iter<'static, phases::Step>,
     random_cases: Box<dyn Iterator<Item = Trace> + 'a>,
@@ -112,32 +112,32 @@ pub(super) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     /// A whole search, which begins with the saved traces.
-    pub fn search(lab: &'a Lab<'a>, share: Share, saved: Vec<Trace>) -> Self {
+    pub fn search(lab: &'a Lab<'a>, shard: Shard, saved: Vec<Trace>) -> Self {
         Self::new(
             lab,
-            share,
+            shard,
             Phase::new("saved traces", saved, Policy::Long(SAVED_TRACE)),
             phases::PHASES,
         )
     }
 
     pub fn replay(lab: &'a Lab<'a>, trace: Trace) -> Self {
-        Self::new(lab, Share::WHOLE, Phase::new("replaying", [trace], Policy::Long(1.0)), &[])
+        Self::new(lab, Shard::WHOLE, Phase::new("replaying", [trace], Policy::Long(1.0)), &[])
     }
 
     fn new(
         lab: &'a Lab<'a>,
-        share: Share,
+        shard: Shard,
         phase: Phase<'a>,
         later: &'static [phases::Step],
     ) -> Self {
         lab.announce(phase.activity);
         Self {
             lab,
-            share,
+            shard,
             phase,
             later_phases: later.iter(),
-            random_cases: phases::random_cases(lab, share),
+            random_cases: phases::random_cases(lab, shard),
             seeds: Random::branch(lab.seed, 3),
             is_slow: false,
             first_laps_took: None,

@@ -3,8 +3,8 @@
 use proptest::strategy::{Strategy, ValueTree};
 
 use super::{Phase, Policy, Scheduler, Situation, Traces, slow};
-use crate::plan::Share;
 use crate::random::Random;
+use crate::report::Shard;
 use crate::search::Lab;
 use crate::search::tuning::{FEWEST_FED_TRACES, OVERTIME, TIME_PER_CASE, WORDS_PER_CASE};
 use crate::trace::{Trace, systematic, traces};
@@ -31,9 +31,9 @@ pub(super) const PHASES: &[Step] = &[
     |s, now| short(s, now, "values", 0.25, fed_by_setters(s.lab)),
     |s, now| short(s, now, "orders of calls", 0.3, systematic::orders(s.lab.systematic(), &mut Random::branch(s.lab.seed, 1))),
     |s, now| random(s.until(0.45, now)),
-    |s, now| sweep(s.until(0.85, now), own_share(s.share, systematic::sweeps(s.lab.systematic()))),
+    |s, now| sweep(s.until(0.85, now), s.shard.pick(systematic::sweeps(s.lab.systematic()))),
     |s, now| sweep(s.until(0.85, now), now.coverage.traces_still_needed(s.lab.horizon())),
-    |s, now| sweep(s.until(0.9, now).min(now.budget.share_spent() + 0.1), own_share(s.share, fed_by_setters(s.lab))),
+    |s, now| sweep(s.until(0.9, now).min(now.budget.share_spent() + 0.1), s.shard.pick(fed_by_setters(s.lab))),
     sequences,
     |s, now| random(s.until(0.95, now)),
 ];
@@ -52,7 +52,7 @@ fn short<'a>(
     traces: impl IntoIterator<Item = Trace> + 'a,
 ) -> Phase<'a> {
     let policy = Policy::Short(SCREEN_LAPS, scheduler.until(until, situation));
-    Phase { activity, traces: Traces::Lazy(Box::new(own_share(scheduler.share, traces))), policy }
+    Phase { activity, traces: Traces::Lazy(Box::new(scheduler.shard.pick(traces))), policy }
 }
 
 fn random<'a>(until: f64) -> Phase<'a> {
@@ -76,19 +76,19 @@ fn sequences<'a>(scheduler: &mut Scheduler<'a>, situation: &Situation<'_>) -> Ph
     let traces = systematic::sequences(lab.systematic(), WORDS_PER_CASE * cases as usize, lab.seed);
     Phase {
         activity: "sequences of calls",
-        traces: Traces::Lazy(Box::new(own_share(scheduler.share, traces))),
+        traces: Traces::Lazy(Box::new(scheduler.shard.pick(traces))),
         policy: Policy::Short(FEWEST_LAPS, until),
     }
 }
 
 pub(super) fn random_cases<'a>(
     lab: &'a Lab<'a>,
-    share: Share,
+    shard: Shard,
 ) -> Box<dyn Iterator<Item = Trace> + 'a> {
     let strategy = traces(lab.schema, lab.systematic().recipes);
     let mut runner = Random::branch(lab.seed, 2).runner();
     let trees = (0..lab.settings.cases).map_while(move |_| strategy.new_tree(&mut runner).ok());
-    Box::new(own_share(share, trees.map(|tree| tree.current())))
+    Box::new(shard.pick(trees.map(|tree| tree.current())))
 }
 
 fn fed_by_creators(lab: &Lab<'_>) -> Vec<Trace> {
@@ -119,9 +119,4 @@ fn main_first(lab: &Lab<'_>, mut traces: Vec<Trace>) -> Vec<Trace> {
     let main = lab.main_operation();
     traces.sort_by_key(|trace| trace.lap_calls().last().map(|call| call.operation) != main);
     traces
-}
-
-/// The traces that fall to this shard.
-fn own_share(share: Share, traces: impl IntoIterator<Item = Trace>) -> impl Iterator<Item = Trace> {
-    traces.into_iter().skip(share.index).step_by(share.of)
 }
