@@ -115,6 +115,7 @@ impl Finding {
             Some(growth) => write_growth(out, growth, standing)?,
             None => writeln!(out, "seen again in a fresh process")?,
         }
+        advice_on_exhaustion(self).iter().try_for_each(|line| writeln!(out, "{line}"))?;
         out.push_str(&cures(&self.cures));
         let shrunk = (self.shrunk_from > self.calls)
             .then(|| format!("shrunk from {} calls to {}", self.shrunk_from, self.calls));
@@ -144,6 +145,19 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text(Standing::Confirmed))
     }
+}
+
+/// What a finding of the kind `exhausted` means, a line for each thing.
+pub(super) fn advice_on_exhaustion(finding: &Finding) -> Vec<&'static str> {
+    let Some(exhaustion) = &finding.exhaustion else { return Vec::new() };
+    let mut lines = vec![
+        "each lap seems to take something from a pool, and no other operation gives it back",
+        "waiting does not help; if this call is meant to stop working, declare it with `may_fail`",
+    ];
+    if exhaustion.error.is_none() {
+        lines.push("only `try_call` and `try_create` can quote its error");
+    }
+    lines
 }
 
 /// How much time the subject saw pass, and what follows from that.

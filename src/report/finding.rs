@@ -26,6 +26,8 @@ pub enum Kind {
     Panic,
     /// More is kept between calls than [`Check::max_retained`](crate::Check::max_retained) allows.
     Retained,
+    /// An operation works, and then fails for good, as it does when a pool has run dry.
+    Exhausted,
 }
 
 impl fmt::Display for Kind {
@@ -37,6 +39,7 @@ impl fmt::Display for Kind {
             Self::Hang => "hang",
             Self::Panic => "panic",
             Self::Retained => "retained",
+            Self::Exhausted => "exhausted",
         })
     }
 }
@@ -68,6 +71,7 @@ pub struct Finding {
     /// For a leak or growth.
     pub(crate) growth: Option<Accumulation>,
     pub(crate) retention: Option<Retention>,
+    pub(crate) exhaustion: Option<Exhaustion>,
     pub(crate) cures: Vec<Cure>,
     /// For all but a leak or growth.
     pub(crate) message: Option<String>,
@@ -182,6 +186,17 @@ impl Accumulation {
     }
 }
 
+/// What a finding of the kind `exhausted` has beyond the fields of every finding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Exhaustion {
+    pub failing_operation: String,
+    /// The first lap in which it failed for good.
+    pub failing_from_lap: u32,
+    /// What it said then, if its errors can be quoted.
+    pub error: Option<String>,
+}
+
 /// The time that passed for the subject, in the run that showed a finding.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -256,6 +271,7 @@ impl Finding {
             seconds: 0.0,
             growth: None,
             retention: None,
+            exhaustion: None,
             cures: Vec::new(),
             message: None,
             own_stack: Vec::new(),
@@ -305,6 +321,11 @@ impl Finding {
         self.retention.map(|retention| retention.retained_bytes)
     }
 
+    /// For the kind `exhausted`, the first lap in which the operation failed for good.
+    pub fn failing_from_lap(&self) -> Option<u32> {
+        self.exhaustion.as_ref().map(|exhaustion| exhaustion.failing_from_lap)
+    }
+
     /// Whether anything still points to the memory.
     pub fn reachability(&self) -> Reachability {
         self.growth.as_ref().map_or(Reachability::Unknown, |growth| growth.reachability)
@@ -315,7 +336,7 @@ impl Finding {
         self.growth.as_ref().map_or(&self.own_stack, |growth| &growth.head.stack)
     }
 
-    /// For a crash, hang or panic: where, and what was said. For retained memory: how much.
+    /// For a crash, hang, panic or exhaustion: where, and what was said. For retained memory: how much.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }

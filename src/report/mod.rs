@@ -18,7 +18,9 @@ mod stacks;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use finding::{Accumulation, Allowed, Holder, Link, Part, Route, TimeSeen, Written};
+pub(crate) use finding::{
+    Accumulation, Allowed, Exhaustion, Holder, Link, Part, Route, TimeSeen, Written,
+};
 pub use finding::{Finding, Kind, Reachability};
 pub use frame::Frame;
 pub(crate) use memory::{Cure, Ladder, Measured, Memory, Retention, Rung, Size, Stopped};

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::stacks::Stack;
-use super::{Accumulation, Allowed, Cure, Finding, Kind, Part, Reachability, Retention, Written};
+use super::{
+    Accumulation, Allowed, Cure, Exhaustion, Finding, Kind, Part, Reachability, Retention, Written,
+};
 use crate::readings::Metered;
 
 /// A fault, with the minimal trace that shows it.
@@ -17,10 +19,12 @@ pub(crate) struct FindingRecord {
     growth: Option<GrowthRecord>,
     #[serde(flatten)]
     retention: Option<Retention>,
+    #[serde(flatten)]
+    exhaustion: Option<Exhaustion>,
     /// The settings that were tried on the trace, and helped.
     #[serde(default)]
     cures: Vec<Cure>,
-    /// For a crash, hang or panic: where, and what was said. For retained memory: how much.
+    /// For a crash, hang, panic or exhaustion: where, and what was said. For retained memory: how much.
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
     /// A finding has one `stack`: that of its growth, or else this one, of its crash.
@@ -81,6 +85,7 @@ impl From<Finding> for FindingRecord {
                 accumulation: growth,
             }),
             retention: finding.retention,
+            exhaustion: finding.exhaustion,
             cures: finding.cures,
             message: finding.message,
             calls: finding.calls,
@@ -111,6 +116,7 @@ impl From<FindingRecord> for Finding {
             later_kind,
             growth,
             retention: record.retention,
+            exhaustion: record.exhaustion,
             cures: record.cures,
             message: record.message,
             own_stack: crash.map(Stack::into_frames).unwrap_or_default(),

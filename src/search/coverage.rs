@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::spells::Spell;
 use crate::report::{Dimension, OperationCoverage};
 use crate::schema::{Schema, SizeRange};
 use crate::subject::Run;
@@ -26,6 +27,8 @@ pub(super) struct Coverage<'a> {
     main_operation: Option<usize>,
     pub sizes_tried: Vec<Dimension>,
     operations: Vec<Covered>,
+    /// Those that have not been followed yet.
+    spells: Vec<Spell>,
     pub cases: u32,
     pub random_cases: u32,
     pub allocations: u64,
@@ -46,6 +49,7 @@ impl<'a> Coverage<'a> {
             main_operation,
             sizes_tried: Vec::new(),
             operations,
+            spells: Vec::new(),
             cases: 0,
             random_cases: 0,
             allocations: 0,
@@ -64,6 +68,7 @@ impl<'a> Coverage<'a> {
     pub fn record(&mut self, run: &Run<'_>, trace: &Trace) {
         self.allocations += run.allocations;
         self.record_sizes(run, trace);
+        self.spells.extend(Spell::all_in(self.schema, run, trace));
         // Calls are timed by the wall clock, and estimates must be those of an idle machine.
         let idle_share = run.effort.work.div_duration_f64(run.effort.wall).min(1.0);
         for (covered, new) in self.operations.iter_mut().zip(&run.tallies) {
@@ -113,6 +118,10 @@ impl<'a> Coverage<'a> {
                 }
             }
         }
+    }
+
+    pub fn take_spells(&mut self) -> Vec<Spell> {
+        std::mem::take(&mut self.spells)
     }
 
     /// The most laps that an operation has had in one run.

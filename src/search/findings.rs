@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Lab;
 use super::memory::{Marks, Patient};
 use super::notes::{Notes, PerShape};
+use super::spells::{Reason, Reasons};
 use super::tuning::{MOST_DOUBTS, MOST_FINDINGS};
 use crate::identity::{Bounds, Group, Known, Origin, Place, faults};
 use crate::readings::{Fault, Readings, Site};
@@ -23,6 +24,8 @@ pub(super) struct Found {
 pub(super) enum Identity {
     Fault(Fault),
     Growth(Box<Place>),
+    /// An operation has at most one finding of this kind.
+    Exhaustion,
     /// A check has at most one finding of this kind.
     Retention,
 }
@@ -42,6 +45,7 @@ pub(super) struct Findings {
     known: Known,
     bounds: Bounds,
     was_misled: bool,
+    spells: Reasons,
     lessons: usize,
     used_allowances: Vec<usize>,
     notes: Notes,
@@ -104,6 +108,10 @@ impl Findings {
         bounds.for_each(|(origin, bytes)| _ = self.bounds.raise(origin, bytes));
         self.lessons += 1;
         self.notes.add_per_shape(note);
+    }
+
+    pub fn spell_was_explained(&mut self, operation: usize, reason: Reason) {
+        self.spells.insert(operation, reason);
     }
 
     pub fn allowances_matched(&mut self, positions: impl Iterator<Item = usize>) {
@@ -190,6 +198,10 @@ impl Findings {
     /// The sizes at which caches have levelled off.
     pub fn bounds(&self) -> &Bounds {
         &self.bounds
+    }
+
+    pub fn reason_for_spells(&self, operation: usize) -> Option<&Reason> {
+        self.spells.get(&operation)
     }
 
     pub fn marks(&self) -> &Marks {

@@ -85,16 +85,15 @@ fn finish(
     coverage.cases += 1;
     coverage.random_cases += u32::from(task.is_random);
     lab.random_cases.set(coverage.random_cases);
-    if !matches!(outcome, Outcome::Clear) {
-        let (began, found) = (lab.timer.work(), findings.found().len());
-        let mut investigator = Investigator { lab, coverage, findings };
-        match outcome {
-            Outcome::Lead(lead) => investigator.follow(&task.trace, lead)?,
-            Outcome::Fault(fault) => investigator.follow_fault(&task.trace, fault, task.seed)?,
-            Outcome::Clear => {}
-        }
-        budget.account_for(lab.timer.work().saturating_sub(began), findings.found().len() > found);
+    let (began, found) = (lab.timer.work(), findings.found().len());
+    let mut investigator = Investigator { lab, coverage, findings };
+    match outcome {
+        Outcome::Lead(lead) => investigator.follow(&task.trace, lead)?,
+        Outcome::Fault(fault) => investigator.follow_fault(&task.trace, fault, task.seed)?,
+        Outcome::Clear => {}
     }
+    investigator.follow_spells()?;
+    budget.account_for(lab.timer.work().saturating_sub(began), findings.found().len() > found);
     lab.announce(task.activity);
     Ok(())
 }

@@ -20,6 +20,7 @@ mod saved;
 mod scheduler;
 mod screen;
 mod soak;
+mod spells;
 #[cfg(test)]
 mod tests;
 mod tuning;

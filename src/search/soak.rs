@@ -128,7 +128,7 @@ pub(super) fn soak(
         _ if is_lead => investigator.follow(&trace, lead),
         _ => Ok(()),
     };
-    match followed {
+    match followed.and_then(|()| investigator.follow_spells()) {
         Err(_) if interrupts::has_come() => {
             findings.doubt("an interrupt came before what the soak saw could be shrunk".into());
         }

@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use crate::readings::Span;
+
 // Shares of the time for new cases, which is the setting `time`.
 
 /// A subject is *slow* if the first laps of one operation take more than this.
@@ -151,6 +153,20 @@ pub(super) const HASTIEST: Duration = Duration::from_millis(200);
 
 /// A race does not strike every time, so a fault gets this many runs in which to happen again.
 pub(super) const TRIES: usize = 5;
+
+// An operation that stops working.
+
+/// A rate limit or a lease may be kept where the subject's clock does not reach, as in a server. So
+/// a run also waits for this much real time, which covers a limit that is per second.
+pub(super) const REAL_WAIT: Duration = Duration::from_millis(1100);
+
+/// Then its clocks are moved by each of these steps, for a few laps. The short ones come first, since
+/// a long one may upset the subject. The last makes over a day, on the monotonic clock alone.
+pub(super) const WAITS_FOR_RENEWAL: [Span; 3] = [
+    Span { monotonic: Duration::from_secs(1), wall: Duration::from_secs(1) },
+    Span { monotonic: Duration::from_secs(20), wall: Duration::from_secs(20) },
+    Span { monotonic: Duration::from_secs(4 * 3600), wall: Duration::ZERO },
+];
 
 // When to stop.
 

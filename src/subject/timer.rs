@@ -15,6 +15,8 @@ pub(crate) trait Clock {
 
     /// How much of that time the caller spent waiting for a core.
     fn waited(&self) -> Duration;
+
+    fn sleep(&self, time: Duration);
 }
 
 pub(crate) struct SystemClock {
@@ -35,6 +37,10 @@ impl Clock for SystemClock {
 
     fn waited(&self) -> Duration {
         time_without_a_core().saturating_sub(self.waited_before)
+    }
+
+    fn sleep(&self, time: Duration) {
+        std::thread::sleep(time);
     }
 }
 
@@ -84,6 +90,11 @@ impl<'a> Timer<'a> {
     /// From now on the deadline really is earlier by the reserve.
     pub fn insist_on_the_reserve(&self) {
         self.reserve.update(|(reserve, _)| (reserve, true));
+    }
+
+    /// Lets real time pass, but not beyond the deadline.
+    pub fn sleep(&self, time: Duration) {
+        self.clock.sleep(time.min(self.left()));
     }
 
     pub fn is_over(&self) -> bool {

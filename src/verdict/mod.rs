@@ -1,6 +1,7 @@
 //! Readings in, verdict out. Pure: no process, no allocator, and no slack in bytes.
 
 mod decide;
+mod dry;
 mod kept;
 mod pace;
 mod plateau;
@@ -13,6 +14,7 @@ pub(crate) use decide::{
     Blocks, Decision, End, Fate, Question, Sight, Stage, checkpoints, decide,
     decide_after_broken_calls, decide_without_own_growth,
 };
+pub(crate) use dry::Record;
 pub(crate) use kept::{
     Growth, bytes_to_spare, has_settled, high_water_mark, is_a_saving, kept_after, live_bytes,
     small_beside,

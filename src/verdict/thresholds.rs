@@ -55,6 +55,19 @@ pub(super) const LEAST_TIME: Duration = Duration::from_secs(4);
 /// only once, with the minimal trace, whose laps are the cheapest.
 pub(super) const HAND_OVER: Duration = Duration::from_secs(1);
 
+// An operation that stops working.
+
+/// Many calls work only once on a handle, such as `start`, and a loop of other calls may take a lap
+/// or two to bring that about. So a smaller pool than this is not told from a change of state.
+pub(super) const FEWEST_GOOD_LAPS: u32 = 4;
+
+/// Failures in a row are more than bad luck if there are this many times as many as usual.
+pub(super) const LONGER_THAN_USUAL: f64 = 8.0;
+
+/// Two runs stop working at about the same lap if neither lasts more than this many times as long.
+/// A pool that loses a slot by chance does not run dry at one exact lap.
+pub(super) const SAME_LAP: u32 = 2;
+
 // The subject's clock.
 
 /// The clock is left alone for these laps, since most rises are a warm-up.

@@ -26,8 +26,8 @@ struct Program<'a> {
     kinds: Vec<usize>,
     /// The state that it is really in, which a call that failed has not changed.
     states: Vec<&'a str>,
-    /// For each operation, its tally, and the last laps in which it was called and succeeded.
-    tallies: Vec<(Tally, u32, u32)>,
+    /// For each operation, its tally, the last lap in which it was called, and whether that failed.
+    tallies: Vec<(Tally, u32, bool)>,
 }
 
 pub(super) struct Executor<'a> {
@@ -281,16 +281,17 @@ impl<'a> Program<'a> {
         time: Duration,
         error: Option<String>,
     ) {
-        let (tally, last_lap, last_good_lap) = &mut self.tallies[operation];
+        let (tally, last_lap, has_failed) = &mut self.tallies[operation];
         tally.calls += 1;
         tally.laps += u32::from(std::mem::replace(last_lap, lap) != lap);
         if is_good {
             tally.successes += 1;
-            tally.good_laps += u32::from(std::mem::replace(last_good_lap, lap) != lap);
+            tally.good_laps += u32::from(std::mem::replace(&mut tally.last_good_lap, lap) != lap);
+            tally.laps_until_then = tally.laps;
         }
         tally.time += time;
         tally.slowest = tally.slowest.max(time);
-        if tally.error.is_none() {
+        if !std::mem::replace(has_failed, !is_good) && !is_good {
             tally.error = error;
         }
     }

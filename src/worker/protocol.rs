@@ -71,7 +71,7 @@ pub(crate) enum Variant {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
     Readings,
-    /// To format each operation's first error. The readings of such a run are not used.
+    /// To format each operation's errors. The readings of such a run are not used.
     Errors,
     /// To take a [`Sample`] of each call.
     Samples,
@@ -198,8 +198,12 @@ pub(crate) struct Tally {
     /// The laps in which it was called, and those in which it succeeded.
     pub laps: u32,
     pub good_laps: u32,
+    /// The last lap in which it succeeded, and what `laps` was then.
+    pub last_good_lap: u32,
+    pub laps_until_then: u32,
     pub time: Duration,
     pub slowest: Duration,
+    /// The first error of its latest run of failures.
     pub error: Option<String>,
 }
 

@@ -6,6 +6,7 @@
 mod bounded;
 mod elusive;
 mod engine;
+mod exhausted;
 mod explained;
 mod faults;
 mod kinds;

@@ -3,12 +3,14 @@
 import sys
 from typing import Any, Literal
 
+Kind = Literal["leak", "growth", "crash", "hang", "panic", "retained", "exhausted"]
+
 
 class Finding:
     """One fault, with its minimal trace. `str` gives it as the report shows it."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        self.kind: Literal["leak", "growth", "crash", "hang", "panic", "retained"] = fields["kind"]
+        self.kind: Kind = fields["kind"]
         self.headline: str = fields["headline"]
         self.trace: str = fields["trace"]
         self.resource: str | None = fields.get("resource")

@@ -66,6 +66,10 @@ impl Repro {
         for finding in report.findings.iter_mut().chain(&mut report.suspects) {
             let written = self.source.as_ref().map_err(String::clone).and_then(|source| {
                 let trace = TraceFile::read(&finding.trace).and_then(|file| file.trace(schema))?;
+                // The error that ends the script is what shows an exhaustion.
+                let exhausted = finding.exhaustion.as_ref().map(|it| &*it.failing_operation);
+                let failing =
+                    Vec::from_iter(failing.iter().copied().filter(|it| Some(*it) != exhausted));
                 let calls = Calls::new((schema, operations), &source.calls, &failing, &trace);
                 let script = source.script(finding, (schema, &trace), calls, call_timeout)?;
                 let folder = source.write(&self.folder, finding.kind, &script);
@@ -114,8 +118,9 @@ impl Source {
         let end = match &finding.growth {
             Some(growth) => self.measurement(growth, schema)?,
             None => format!(
-                "for _ in range({LAPS_FOR_A_FAULT}):\n    \
+                "for _ in range({}):\n    \
                      __import__('faulthandler').dump_traceback_later({}, exit=True)\n    _lap()\n",
+                LAPS_FOR_A_FAULT.max(finding.failing_from_lap().unwrap_or(0).saturating_mul(2)),
                 call_timeout.as_secs_f64() * trace.calls().count() as f64
             ),
         };

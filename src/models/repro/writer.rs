@@ -58,6 +58,8 @@ pub(crate) struct Program<'a> {
     pub reads_model: bool,
     /// Whether they need the number of the lap, to draw a value.
     pub counts_laps: bool,
+    /// Whether the fault is that a call returns an error.
+    pub is_exhausted: bool,
     pub setup: Vec<String>,
     pub lap: Vec<String>,
     pub maker: Option<Maker>,
@@ -82,7 +84,9 @@ impl<'a> Program<'a> {
         let (watcher, laps) = match (&finding.growth, finding.retention) {
             (Some(growth), _) => ("grows", growth.laps.clamp(16, MOST_LAPS)),
             (_, Some(retention)) => ("keeps", retention.retained_laps),
-            _ => ("repeat", MOST_LAPS),
+            _ => {
+                ("repeat", MOST_LAPS.max(finding.failing_from_lap().unwrap_or(0).saturating_mul(2)))
+            }
         };
         modules
             .extend([("fill", include_str!("../fill.rs")), ("host", include_str!("../host.rs"))]);
@@ -101,6 +105,7 @@ impl<'a> Program<'a> {
                 _ => Duration::from_secs(300),
             },
             reads_model: operations().any(|name| name.starts_with("load_")),
+            is_exhausted: finding.kind == Kind::Exhausted,
             counts_laps: writer.draws > 0,
             setup,
             lap,

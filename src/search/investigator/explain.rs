@@ -8,8 +8,10 @@ use crate::explain::{Symbols, describe};
 use crate::identity::{Group, Leak, Place, signature, sites_of};
 use crate::meter::{Detail, Stacks};
 use crate::readings::{Actor, Cause, Fault, Resource, Root, Series, Site, SiteScan};
-use crate::report::{Accumulation, Allowed, Finding, Kind, Reachability, TimeSeen};
+use crate::render::number;
+use crate::report::{Accumulation, Allowed, Exhaustion, Finding, Kind, Reachability, TimeSeen};
 use crate::search::findings::{Found, Identity};
+use crate::search::spells::Spell;
 use crate::search::tuning::{DEAREST_WITH_STACKS, FURTHER_RUN};
 use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{Halt, Leg};
@@ -52,6 +54,28 @@ pub(super) fn fault(lab: &Lab<'_>, original: &Trace, shrunk: Shrunk, fault: Faul
         ..finding(lab, kind, original, &shrunk)
     };
     Found { finding, trace: shrunk.trace, is_suspect: false, identity: Identity::Fault(fault) }
+}
+
+/// `lap` is the first in which the operation failed for good.
+pub(super) fn exhaustion(
+    lab: &Lab<'_>,
+    spell: &Spell,
+    shrunk: Shrunk,
+    lap: u32,
+    error: Option<String>,
+) -> Found {
+    let operation = lab.schema.operations[spell.operation].name.clone();
+    let quoted = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+    let finding = Finding {
+        message: Some(format!(
+            "{operation} fails for good from lap {}{quoted}",
+            number(lap.into())
+        )),
+        signature: format!("{} {operation}", Kind::Exhausted),
+        exhaustion: Some(Exhaustion { failing_operation: operation, failing_from_lap: lap, error }),
+        ..finding(lab, Kind::Exhausted, &spell.trace, &shrunk)
+    };
+    Found { finding, trace: shrunk.trace, is_suspect: false, identity: Identity::Exhaustion }
 }
 
 /// Describes one group of the evidence, and makes its sites known.

@@ -7,6 +7,7 @@
 
 mod confirm;
 mod evidence;
+mod exhaustion;
 mod explain;
 mod faults;
 mod losses;

@@ -55,6 +55,10 @@ impl Clock for Stage {
     fn waited(&self) -> Duration {
         Duration::ZERO
     }
+
+    fn sleep(&self, time: Duration) {
+        self.now.update(|now| now + time);
+    }
 }
 
 pub(super) struct Script {
@@ -100,6 +104,7 @@ impl Scene {
             tally.calls += 1;
             tally.successes += u64::from((part.succeeds)(tally.calls));
             (tally.laps, tally.good_laps, tally.time) = (lap, lap, tally.time + part.time * load);
+            (tally.last_good_lap, tally.laps_until_then) = (lap, lap);
             tally.error = Some("out of luck".into());
             let effort = &mut self.progress.effort;
             (effort.own, effort.work) = (effort.own + part.time, effort.work + part.time);

@@ -14,7 +14,7 @@ pub(crate) use values::{ends, fed_by_creators, fed_by_setters, served};
 
 use super::build::{Builder, Choices};
 use super::scope::Part;
-use super::{HandleId, Input, Recipes, Trace};
+use super::{HandleId, Input, Recipes, Step, Trace};
 use crate::schema::{Access, Domain, Schema};
 
 /// An operation, and the position and access of one of its inputs.
@@ -52,6 +52,23 @@ struct Sharing<'a>(&'a dyn Fn(usize) -> bool);
 impl Choices for Sharing<'_> {
     fn reuse(&mut self, kind: usize, candidates: &[HandleId]) -> Option<HandleId> {
         candidates.first().copied().filter(|_| self.0(kind))
+    }
+
+    fn prefers_setup(&mut self, _: usize) -> bool {
+        true
+    }
+
+    fn value(&mut self, _: &Domain) -> Input {
+        Input::Any
+    }
+}
+
+/// Like [`Sharing`], but it takes one of these handles where it can.
+struct Preferring(Vec<HandleId>);
+
+impl Choices for Preferring {
+    fn reuse(&mut self, _: usize, candidates: &[HandleId]) -> Option<HandleId> {
+        self.0.iter().find(|it| candidates.contains(it)).or(candidates.first()).copied()
     }
 
     fn prefers_setup(&mut self, _: usize) -> bool {
@@ -142,6 +159,23 @@ impl<'a> Systematic<'a> {
     pub fn followed_by(self, trace: &Trace, operation: usize) -> Trace {
         let mut builder = Builder::resume(self.schema, self.recipes, trace);
         builder.call(Part::Lap, operation, &[], &mut Fixed { keeps: true, ..LIFETIME });
+        builder.finish(&mut { LIFETIME })
+    }
+
+    /// `trace` with a call of `helper` at the end of its loop. That call is made on the handles that
+    /// `operation` uses, or else on those that they were made from.
+    pub fn tended_by(self, trace: &Trace, operation: usize, helper: usize) -> Trace {
+        let mut used = Vec::new();
+        for call in trace.steps.iter().rev().filter_map(Step::call) {
+            if call.operation == operation || call.makes.iter().any(|it| used.contains(it)) {
+                used.extend(call.inputs.iter().filter_map(|input| match input {
+                    Input::Handle(handle) => Some(*handle),
+                    _ => None,
+                }));
+            }
+        }
+        let mut builder = Builder::resume(self.schema, self.recipes, trace);
+        builder.call(Part::Lap, helper, &[], &mut Preferring(used));
         builder.finish(&mut { LIFETIME })
     }
 }

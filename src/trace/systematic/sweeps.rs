@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Fixed, LIFETIME, SERVER, Systematic, User};
+use super::{Fixed, LIFETIME, SERVER, Systematic, User, traffic};
 use crate::schema::Access;
 use crate::trace::Trace;
 use crate::trace::build::Builder;
@@ -26,9 +26,11 @@ pub(crate) fn sweeps(api: Systematic<'_>) -> Vec<Trace> {
     sweeps.push(everything(api, Fixed { varies: true, ..LIFETIME }, false));
     let new_threads = !api.schema.stays_on_its_thread;
     sweeps.push(everything(api, LIFETIME, new_threads));
-    if new_threads && !api.schema.crossing.is_empty() {
-        sweeps.push(everything(api, Fixed { keeps: true, ..LIFETIME }, true));
-    }
+    // One operation may drain the pool of a handle that is kept, and only another fail for it.
+    sweeps.push(match new_threads && !api.schema.crossing.is_empty() {
+        true => everything(api, Fixed { keeps: true, ..LIFETIME }, true),
+        false => traffic(api),
+    });
     let mut seen = HashSet::new();
     sweeps.retain(|trace| !trace.lap().is_empty() && seen.insert(trace.clone()));
     sweeps

@@ -6,6 +6,7 @@
 mod bounded;
 mod case;
 mod clock;
+mod hidden;
 mod meter;
 mod missed;
 mod plain;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 leakproof::install!();
 
 fn cases() -> impl Iterator<Item = Case> {
-    [bounded::all(), missed::all(), resources::all(), meter::all(), clock::all()]
+    [bounded::all(), missed::all(), resources::all(), meter::all(), clock::all(), hidden::all()]
         .into_iter()
         .flatten()
 }
