@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Symbols;
 use crate::identity::Group;
-use crate::readings::{Path, Readings, Resource, Root, Site, SiteScan};
-use crate::report::{Accumulation, Frame, Holder, Link, Part, Reachability};
+use crate::readings::{Path, Readings, Reservation, Reserver, Resource, Root, Site, SiteScan};
+use crate::report::{Accumulation, Frame, Holder, Link, Part, Reachability, Reserved};
 use crate::schema::Schema;
 use crate::trace::{Trace, handle_names};
 use crate::verdict::rate;
@@ -87,6 +87,7 @@ pub(crate) fn describe(
         head,
         parts,
         laps,
+        reserved: None,
         values: None,
         examples: Vec::new(),
         released_by: Vec::new(),
@@ -98,6 +99,32 @@ pub(crate) fn describe(
         time_seen: None,
         curve: readings.sum(&of(main)).curve(laps),
     }
+}
+
+/// Has a description of resident memory say where the pages are. `path` leads there from a root.
+pub(crate) fn name_reservation(
+    schema: &Schema,
+    symbols: &mut Symbols,
+    trace: &Trace,
+    (reservation, path): (&Reservation, Option<&Path>),
+    growth: &mut Accumulation,
+) {
+    let Reservation { bytes, touched_bytes, by } = reservation;
+    let mut reserved =
+        Reserved { bytes: *bytes, touched_bytes: *touched_bytes, resource: None, variable: None };
+    match by {
+        Reserver::Site(_, site) => {
+            reserved.resource = Some(schema.metered(site.resource));
+            growth.head.operation = schema.actor_name(site.actor);
+            growth.head.stack = symbols.stack(&site.stack);
+        }
+        Reserver::Static { module, offset } => {
+            reserved.variable = Some(symbols.name_static(module, *offset));
+        }
+        Reserver::Older => {}
+    }
+    growth.holder = path.map(|path| holder(schema, symbols, trace, path));
+    growth.reserved = Some(reserved);
 }
 
 /// A line of Python has a site for each of the interpreter's ways to allocate.

@@ -9,7 +9,7 @@ use super::Symbols;
 use crate::identity::Group;
 use crate::readings::SiteScan;
 use crate::readings::{Readings, Resource, Site};
-use crate::verdict::{Rise, Trend, rate};
+use crate::verdict::{Rise, Trend, explains_resident, rate};
 
 /// Sets of sites, each named by one of its members.
 struct Sets(BTreeMap<u32, u32>);
@@ -90,8 +90,27 @@ pub(crate) fn groups(
         })
         .collect();
     groups.sort_by(|a, b| size(&b.sites).total_cmp(&size(&a.sites)));
+    attach_resident(readings, laps, &mut groups);
     attach_counts(readings, laps, &mut groups);
     groups
+}
+
+/// Touched pages join the memory that has come to grow with them, as a buffer does once it has
+/// outgrown what was reserved for it.
+fn attach_resident(readings: &Readings, laps: u32, groups: &mut Vec<Group>) {
+    let resource = |group: &Group| readings.site(group.head).resource;
+    let Some(pages) = groups.iter().position(|it| resource(it) == Resource::Resident) else {
+        return;
+    };
+    let site = groups[pages].head;
+    let is_owner = |group: &Group| {
+        resource(group).is_memory()
+            && explains_resident(&readings.sum(&group.sites), readings.series(site), laps)
+    };
+    if let Some(owner) = groups.iter().position(is_owner) {
+        groups[owner].sites.push(site);
+        groups.remove(pages);
+    }
 }
 
 /// A descriptor or a child process joins the memory that accumulates one for one with it. A thread

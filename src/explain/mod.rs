@@ -7,6 +7,6 @@ mod group;
 mod module;
 mod symbols;
 
-pub(crate) use describe::describe;
+pub(crate) use describe::{describe, name_reservation};
 pub(crate) use group::groups;
 pub(crate) use symbols::Symbols;

@@ -16,7 +16,8 @@ impl Origin {
     /// The innermost frame alone may be a helper that every allocation goes through.
     const FRAMES: usize = 4;
 
-    /// `stack` is the subject's own frames, innermost first. Without one there is no origin.
+    /// `stack` is the subject's own frames, innermost first. Without one there is no origin, but
+    /// all touched pages have one together.
     ///
     /// Compiled code is known by its innermost frames, whichever operation called it. Under an
     /// interpreter those are the same for every array or tensor, so a full cache would hide a
@@ -26,7 +27,8 @@ impl Origin {
         let place = |it: &Frame| (it.library.clone().or_else(|| it.file.clone()), it.offset);
         let frames = stack.iter().take(most).map(place);
         let actor = is_interpreted.then_some(site.actor);
-        (!stack.is_empty()).then(|| Self(site.resource, actor, frames.collect()))
+        (!stack.is_empty() || site.resource == Resource::Resident)
+            .then(|| Self(site.resource, actor, frames.collect()))
     }
 }
 

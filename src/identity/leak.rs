@@ -55,15 +55,15 @@ impl Leak {
         let halves =
             std::iter::successors(Some(laps), |n| Some(n / 2).filter(|n| *n >= SCREEN_LAPS));
         let shows_at = halves.take_while(|n| trend(&series, *n) == Trend::Steady).last();
-        let is_memory = readings.site(group.head).resource.is_memory();
+        let resource = readings.site(group.head).resource;
         let places =
             roots.iter().filter_map(|site| site.stack.iter().find(|at| is_subjects(at)).cloned());
-        let is_buffer = is_memory && rate(&series, laps).blocks <= 0.0;
+        let is_buffer = resource.is_memory() && rate(&series, laps).blocks <= 0.0;
         Self {
             regrown_at: is_buffer.then(|| places.collect()),
             roots,
             members: sites_of(readings, &group.sites),
-            is_leak: is_memory.then(|| outlives_teardown(&series, laps)),
+            is_leak: resource.goes_with_its_holder().then(|| outlives_teardown(&series, laps)),
             is_lost: group.is_lost,
             shows_at: shows_at.unwrap_or(laps),
             confirmed_at: laps,

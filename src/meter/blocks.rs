@@ -3,6 +3,9 @@
 use super::pages::Pages;
 use super::table::Table;
 
+/// From this size on, a block's pages are watched. A smaller one that keeps filling is soon full.
+pub(super) const LARGE: usize = 64 << 10;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Block {
     /// As requested, without the allocator's padding.
@@ -18,11 +21,13 @@ pub(super) struct HeapBlocks {
     blocks: Table<[u32; 3]>,
     /// The sizes that do not fit there.
     huge: Table<usize>,
+    /// The blocks whose pages are watched.
+    watched: Table<()>,
 }
 
 impl HeapBlocks {
     pub const fn new() -> Self {
-        Self { blocks: Table::new(), huge: Table::new() }
+        Self { blocks: Table::new(), huge: Table::new(), watched: Table::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -46,8 +51,22 @@ impl HeapBlocks {
     pub fn remove(&mut self, address: usize) -> Option<Block> {
         let key = !address as u64;
         let block = self.blocks.remove(key).map(|block| self.unpack(key, block))?;
-        self.huge.remove(key);
+        if block.size >= LARGE {
+            self.huge.remove(key);
+            self.watched.remove(key);
+        }
         Some(block)
+    }
+
+    /// For a large block that has just been inserted.
+    pub fn watch(&mut self, address: usize) {
+        self.watched.insert(!address as u64, ());
+    }
+
+    pub fn watched(&self) -> impl Iterator<Item = (usize, Block)> {
+        let entry =
+            |(key, ()): (u64, ())| Some((!key as usize, self.unpack(key, self.blocks.get(key)?)));
+        self.watched.iter().filter_map(entry)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, Block)> {

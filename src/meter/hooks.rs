@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::blocks::Block;
+use super::blocks::{Block, LARGE};
 use super::context::{self, InMeter};
 use super::detail::Stacks;
 use super::ledger::{Ledger, lock, record_modules};
@@ -125,6 +125,7 @@ pub(crate) unsafe fn fork_runner() -> libc::pid_t {
 pub(super) fn charge_to(
     meter: &InMeter,
     resource: Resource,
+    size: usize,
     grown_from: Option<Block>,
 ) -> (MutexGuard<'static, Ledger>, u32) {
     let context = meter.context();
@@ -151,7 +152,8 @@ pub(super) fn charge_to(
     let site = ledger.sites.find_or_add(origin, &[], 0);
     let wants_stack = match detail.stacks {
         Stacks::None => false,
-        Stacks::Survivors if origin.early => false,
+        // A close run may have to say what reserved the pages that fill.
+        Stacks::Survivors if origin.early => detail.for_scan && size >= LARGE,
         Stacks::Early if origin.early => true,
         Stacks::Survivors | Stacks::Early => has_survived || ledger.sites.get(site).has_survivors,
         Stacks::All => true,
@@ -225,7 +227,7 @@ pub(super) unsafe fn allocated(
         Contents::Zeroed | Contents::Moved(None) => (None, usize::MAX),
         Contents::Moved(Some((old, usable))) => (Some(old), usable),
     };
-    let (mut ledger, site) = charge_to(meter, resource, grown_from);
+    let (mut ledger, site) = charge_to(meter, resource, size, grown_from);
     if let Some(detail) = ledger.detail
         && detail.for_scan
         && size.saturating_sub(set) <= LARGEST_WIPED
@@ -234,12 +236,32 @@ pub(super) unsafe fn allocated(
         unsafe {
             let usable = usable_size(resource, block, size);
             if set < usable {
-                block.add(set).write_bytes(0, usable - set);
+                wipe(block.add(set), usable - set);
             }
         }
     }
     let lap = ledger.lap;
     ledger.add(block as usize, Block { size, site, lap }, true);
+}
+
+/// Zeroes memory, without making a page resident that the subject has not touched.
+///
+/// # Safety
+/// The range is writable, and nothing else uses it.
+unsafe fn wipe(start: *mut u8, len: usize) {
+    static ZEROS: [u8; 4096] = [0; 4096];
+    let mut done = 0;
+    while done < len {
+        // SAFETY: the caller's promise. C's `memcmp` may read bytes that were never written.
+        unsafe {
+            let at = start.add(done);
+            let count = (ZEROS.len() - at.addr() % ZEROS.len()).min(len - done);
+            if count < ZEROS.len() || libc::memcmp(at.cast(), ZEROS.as_ptr().cast(), count) != 0 {
+                at.write_bytes(0, count);
+            }
+            done += count;
+        }
+    }
 }
 
 /// Forgets a block before it is freed. Returns false if it must be kept from the allocator.

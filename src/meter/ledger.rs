@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::blocks::{Block, HeapBlocks, Ranges};
+use super::blocks::{Block, HeapBlocks, LARGE, Ranges};
 use super::context::InMeter;
 use super::detail::Detail;
 use super::errno;
@@ -77,6 +77,10 @@ impl Ledger {
             self.sites.charge(stale.site, -(stale.size as i64), -1);
         }
         self.sites.charge(block.site, block.size as i64, 1);
+        // Once a run has started, a block that is not counted is the harness's.
+        if block.size >= LARGE && (block.site != UNCOUNTED || self.detail.is_none()) {
+            self.heap.watch(address);
+        }
     }
 
     /// Moves a block from a thread's slot to the ledger.

@@ -31,7 +31,7 @@ fn map(
     len: usize,
     call: &dyn Fn() -> c_long,
 ) -> *mut c_void {
-    let (mut ledger, site) = hooks::charge_to(meter, Resource::Mmap, None);
+    let (mut ledger, site) = hooks::charge_to(meter, Resource::Mmap, len, None);
     let start = call();
     if start != -1 {
         if let Some((old, old_len)) = old {

@@ -32,6 +32,7 @@ mod python_heap;
 #[cfg(c_hooks)]
 mod real;
 mod recent;
+pub(crate) mod resident;
 pub(crate) mod rust_heap;
 pub(crate) mod scan;
 mod sites;
@@ -59,6 +60,7 @@ pub(crate) use ledger::{
     allocated_at, describe_site, freed_behind_hooks, live_blocks, live_bytes_and_mappings,
     live_bytes_now, next_lap, site_count, take_changes,
 };
+pub(crate) use pages::page_size;
 #[cfg(feature = "ffi")]
 pub(crate) use plant::is_recorded;
 pub(crate) use plant::{Meters, NOT_INSTALLED, test_meters, test_opened_libraries};

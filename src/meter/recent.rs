@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::blocks::LARGE;
 use super::context::{self, Context, InMeter};
 use super::ledger::lock;
 use super::pages::leak_zeroed;
@@ -19,7 +20,7 @@ const MOST_THREADS: usize = 32;
 #[inline(always)]
 pub(super) fn note(context: &Context, heap: Resource, address: usize, size: usize) -> bool {
     let flags = FLAGS.load(Relaxed);
-    if flags == 0 || address == 0 || size >> SIZE_BITS != 0 {
+    if flags == 0 || address == 0 || size >= LARGE {
         return false;
     }
     let entry = flags

@@ -16,7 +16,7 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use super::blocks::Block;
+use super::blocks::{Block, LARGE};
 use super::pages::Pages;
 use super::sites::{Origin, Sites, UNCOUNTED};
 use crate::readings::{Actor, Resource};
@@ -28,8 +28,8 @@ const GROUP: usize = 4;
 
 // A slot's entry is one word, so that a reading never sees half of it. From the lowest bit: the
 // size, the depth, the actor (0 for the harness), and four flags.
-pub(super) const SIZE_BITS: u32 = 20;
-pub(super) const DEPTH_BITS: u32 = 21;
+pub(super) const SIZE_BITS: u32 = LARGE.ilog2();
+pub(super) const DEPTH_BITS: u32 = 25;
 pub(super) const ACTOR_SHIFT: u32 = SIZE_BITS + DEPTH_BITS;
 pub(super) const ON_C_HEAP: u64 = 1 << 60;
 pub(super) const ON_PYTHON_HEAP: u64 = 1 << 61;

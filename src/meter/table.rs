@@ -19,6 +19,8 @@ unsafe impl Value for u32 {}
 unsafe impl Value for usize {}
 // SAFETY: as above.
 unsafe impl Value for [u32; 3] {}
+// SAFETY: it has no bits.
+unsafe impl Value for () {}
 
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]

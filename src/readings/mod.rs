@@ -2,6 +2,7 @@
 
 mod fault;
 mod metered;
+mod reservation;
 mod resource;
 mod scan;
 mod time;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use fault::{Cause, Fault};
 pub(crate) use metered::Metered;
+pub(crate) use reservation::{Reservation, Reserver};
 pub(crate) use resource::{Limit, Resource};
 pub(crate) use scan::{Clues, Named, Path, Root, SiteScan};
 pub(crate) use time::{ClockStep, MOST_WALL_CLOCK_OFFSET, Span};

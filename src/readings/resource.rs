@@ -31,6 +31,8 @@ macro_rules! define_resources {
             /// Python's objects and their buffers.
             PythonHeap,
             Mmap,
+            /// The pages that are touched in large blocks, mappings and statics.
+            Resident,
             $($variant,)*
             Gauge(u16),
         }
@@ -40,6 +42,7 @@ macro_rules! define_resources {
             Row::memory(Resource::CHeap, "c-heap", "C heap"),
             Row::memory(Resource::PythonHeap, "python-heap", "Python heap"),
             Row::memory(Resource::Mmap, "mmap", "mappings"),
+            Row::memory(Resource::Resident, "resident", "resident memory"),
             $(Row {
                 resource: Resource::$variant,
                 name: stringify!($name),
@@ -52,12 +55,13 @@ macro_rules! define_resources {
             /// A small number that differs for each resource.
             #[inline(always)]
             pub fn code(self) -> u32 {
-                enum Code { RustHeap, CHeap, PythonHeap, Mmap, $($variant,)* FirstGauge }
+                enum Code { RustHeap, CHeap, PythonHeap, Mmap, Resident, $($variant,)* FirstGauge }
                 match self {
                     Self::RustHeap => Code::RustHeap as u32,
                     Self::CHeap => Code::CHeap as u32,
                     Self::PythonHeap => Code::PythonHeap as u32,
                     Self::Mmap => Code::Mmap as u32,
+                    Self::Resident => Code::Resident as u32,
                     $(Self::$variant => Code::$variant as u32,)*
                     Self::Gauge(index) => Code::FirstGauge as u32 + index as u32,
                 }
@@ -95,6 +99,12 @@ impl Resource {
     /// Whether it comes in blocks, with addresses and stacks, or is only a count.
     pub fn is_memory(self) -> bool {
         self.is_heap() || self == Self::Mmap
+    }
+
+    /// Whether a teardown takes away just what the setup's handles held. Of any other count, one run
+    /// does not say whose share was released.
+    pub fn goes_with_its_holder(self) -> bool {
+        self.is_memory() || self == Self::Resident
     }
 
     /// Whether a runner can name some of what it holds, such as the files that were left.

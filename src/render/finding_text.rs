@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use super::memory_text::cures;
 use super::names::short_name;
 use super::toned::Tone;
-use super::units::{amount, bytes, count, duration, is_memory, number, sparkline};
+use super::units::{amount, bytes, count, duration, is_memory, number, resource_name, sparkline};
 use super::words::{indented, printable};
 use crate::readings::{Metered, Resource};
 use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability, Route};
@@ -180,6 +180,19 @@ pub(super) fn time_seen(growth: &Accumulation) -> Option<String> {
     })
 }
 
+/// For resident memory, where the pages are.
+pub(super) fn reservation(growth: &Accumulation) -> Option<String> {
+    let reserved = growth.reserved.as_ref()?;
+    let [all, touched] = [reserved.bytes, reserved.touched_bytes].map(|it| bytes(it as f64));
+    let place = match (&reserved.variable, &reserved.resource) {
+        (Some(name), _) => return Some(format!("new pages are touched in the static {name}")),
+        (_, Some(it)) if it.is(Resource::Mmap) => format!("a mapping of {all}"),
+        (_, Some(heap)) => format!("a block of {all} on the {}", resource_name(heap)),
+        _ => format!("{all} that the code before the check reserved"),
+    };
+    Some(format!("new pages are touched in {place}, of which {touched} is in use so far"))
+}
+
 /// For a cache that is only in part freed with its handle.
 pub(super) fn outliving(growth: &Accumulation) -> Option<String> {
     let part = bytes(growth.outliving_per_lap.round());
@@ -188,10 +201,11 @@ pub(super) fn outliving(growth: &Accumulation) -> Option<String> {
 
 fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> fmt::Result {
     write_reachability(out, growth)?;
+    reservation(growth).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     if !growth.head.stack.is_empty() {
         writeln!(out, "allocated {}, by", made_in(&growth.head))?;
         write_stack(out, &growth.head.stack, FRAMES_SHOWN)?;
-    } else if has_stacks(&growth.head) {
+    } else if has_stacks(&growth.head) || growth.head.operation.is_some() {
         writeln!(out, "allocated {}", made_in(&growth.head))?;
     }
     if let Some(hint) = hint_for_lines(&growth.head) {
@@ -265,7 +279,7 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
     }
     if standing == Standing::Suspect {
         writeln!(out, "{}", still_growing(Some(growth)))?;
-    } else if growth.reachability == Reachability::Reachable {
+    } else if growth.reachability == Reachability::Reachable || growth.reserved.is_some() {
         let setting = if growth.ended_by.is_some() { "memory_limit" } else { "laps" };
         writeln!(
             out,

@@ -146,6 +146,8 @@ pub(crate) struct Accumulation {
     /// The other sites, largest first.
     #[serde(default)]
     pub parts: Vec<Part>,
+    /// For resident memory, the block or mapping whose pages fill.
+    pub reserved: Option<Reserved>,
     pub holder: Option<Holder>,
     /// For lost memory, the handle that holds it until the lap ends.
     pub last_holder: Option<String>,
@@ -184,6 +186,18 @@ impl Accumulation {
     pub fn ran_out_of_wall_clock(&self) -> bool {
         self.ended_by.is_some() && self.reachability == Reachability::Lost
     }
+}
+
+/// Address space that is reserved, and touched bit by bit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Reserved {
+    pub bytes: u64,
+    pub touched_bytes: u64,
+    /// The heap that it is on, or `mmap`, if an operation reserved it.
+    pub resource: Option<Metered>,
+    /// The name of the static, if it is one. The bytes are then those of all its library's statics.
+    pub variable: Option<String>,
 }
 
 /// What a finding of the kind `exhausted` has beyond the fields of every finding.
@@ -300,7 +314,7 @@ impl Finding {
         self.calls
     }
 
-    /// What grows: `rust-heap`, `c-heap`, `mmap`, `fd`, `thread`, `shm`, `file`, `process`, `brk`,
+    /// What grows: `rust-heap`, `c-heap`, `mmap`, `resident`, `fd`, `thread`, `shm`, `file`, `process`, `brk`,
     /// or a gauge's name.
     pub fn resource(&self) -> Option<&str> {
         self.growth.as_ref().map(|growth| growth.resource.name())

@@ -19,7 +19,7 @@ mod stacks;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use finding::{
-    Accumulation, Allowed, Exhaustion, Holder, Link, Part, Route, TimeSeen, Written,
+    Accumulation, Allowed, Exhaustion, Holder, Link, Part, Reserved, Route, TimeSeen, Written,
 };
 pub use finding::{Finding, Kind, Reachability};
 pub use frame::Frame;

@@ -9,7 +9,7 @@ use crate::explain::Symbols;
 use crate::meter::Detail;
 use crate::plan::{Goal, News, Plan};
 use crate::random::Random;
-use crate::readings::Limit;
+use crate::readings::{Limit, Resource};
 use crate::render::bytes;
 use crate::schema::Schema;
 use crate::settings::Settings;
@@ -123,7 +123,7 @@ impl<'a> Lab<'a> {
 
     pub fn describe_limit(&self, limit: Limit) -> String {
         match limit {
-            Limit::Memory => {
+            Limit::Memory | Limit::Counted(Resource::Resident) => {
                 format!("the memory limit of {}", bytes(self.settings.memory_limit as f64))
             }
             other => format!("the limit on {}", other.subject()),

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
-use crate::readings::{Clues, Level, Readings, Resource, Series, Site, SiteScan, Span};
+use crate::readings::{
+    Clues, Level, Readings, Reservation, Resource, Series, Site, SiteScan, Span,
+};
 use crate::schema::Schema;
 use crate::trace::Draws;
 use crate::worker::closed::EverClosed;
@@ -247,6 +249,10 @@ impl Run<'_> {
 
     pub fn examples(&mut self, resource: Resource) -> Result<Vec<String>, Halt> {
         ask!(self, Request::Examples(resource), Examples)
+    }
+
+    pub fn fullest_reservation(&mut self) -> Result<Option<Reservation>, Halt> {
+        ask!(self, Request::Reservation, Reservation)
     }
 
     pub fn resident_bytes(&mut self) -> Result<Option<u64>, Halt> {

@@ -5,6 +5,7 @@ mod dry;
 mod kept;
 mod pace;
 mod plateau;
+mod resident;
 #[cfg(test)]
 mod tests;
 mod thresholds;
@@ -22,6 +23,7 @@ pub(crate) use kept::{
 pub(crate) use pace::{Calls, Pace, has_vanished, have_broken, judged_from};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
+pub(crate) use resident::explains_resident;
 pub(crate) use thresholds::{
     FEWEST_LAPS, FEWEST_RUNS, FIRST_MOVED_LAP, MOST_RUNS, SCREEN_LAPS, WORTH_A_CURE,
 };
@@ -75,7 +77,10 @@ pub(crate) fn rises(
     open.retain(|id| readings.series(*id).changes_after(laps / 8));
     let mut rises = Vec::new();
     open.retain(|&id| {
-        let trend = trend(readings.series(id), laps);
+        let trend = match readings.site(id).resource {
+            Resource::Resident => resident::own_trend(readings, id, laps),
+            _ => trend(readings.series(id), laps),
+        };
         rises.extend((trend != Trend::Level).then(|| Rise { sites: vec![id], trend }));
         trend != Trend::Steady
     });

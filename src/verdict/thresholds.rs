@@ -25,6 +25,10 @@ pub(super) const STEP_RATE: f64 = 8.0;
 /// Growth that stops sooner than this is a warm-up, unless it stopped for want of new values.
 pub(super) const LONGEST_WARM_UP: u32 = 100;
 
+/// Touched pages are no finding of their own if allocated memory has risen by this share of their
+/// rise. It is less than all, since a buffer is allocated in steps, ahead of its use.
+pub(super) const EXPLAINED: f64 = 0.5;
+
 // How far growth is followed.
 
 /// Blocks that are lost in lap after lap need no horizon. They may still be a fixed number, so the

@@ -17,7 +17,8 @@ use super::closed::NamedLibraries;
 use super::enter;
 use super::protocol::Stop;
 use super::pulse::Pulse;
-use crate::readings::{Actor, Change, Limit, Resource, Site};
+use super::resident::Resident;
+use crate::readings::{Actor, Change, Limit, Reservation, Resource, Site};
 
 const EXAMPLES: usize = 3;
 
@@ -61,7 +62,9 @@ crate::__counted_resources!(list_counters);
 /// The counted resources that can be read in this process, and that no gauge stands in for.
 pub(super) fn meters(api: &Declaration, pulse: &Pulse) -> Vec<Resource> {
     let readable = COUNTERS.iter().filter(|(_, counter)| counter.read(pulse).is_some());
-    readable.map(|(resource, _)| *resource).filter(|it| !api.schema.has_gauge_for(*it)).collect()
+    let resident = Resident::can_be_read().then_some(Resource::Resident);
+    let all = resident.into_iter().chain(readable.map(|(resource, _)| *resource));
+    all.filter(|it| !api.schema.has_gauge_for(*it)).collect()
 }
 
 /// The last amount that was reported for one resource.
@@ -121,6 +124,7 @@ pub(super) struct Counts<'a> {
     api: &'a Declaration,
     pulse: &'a Pulse,
     process: Vec<Watched>,
+    resident: Option<(Count, Resident)>,
     gauges: Vec<Count>,
     changes: Vec<Change>,
     described: BTreeSet<u32>,
@@ -136,10 +140,14 @@ impl<'a> Counts<'a> {
         });
         let gauges = (0..api.calls.gauges.len() as u16)
             .map(|index| Count { resource: Resource::Gauge(index), last: 0 });
+        let resource = Resource::Resident;
         Self {
             api,
             pulse,
             process: process.collect(),
+            resident: meters
+                .contains(&resource)
+                .then(|| (Count { resource, last: 0 }, Resident::default())),
             gauges: gauges.collect(),
             changes: Vec::new(),
             described: BTreeSet::new(),
@@ -161,6 +169,17 @@ impl<'a> Counts<'a> {
         near_limit
     }
 
+    /// Returns the bytes that have been touched since the first reading, if one is due.
+    pub fn read_resident(&mut self, lap: u32, is_last: bool) -> Option<i64> {
+        let (count, resident) =
+            self.resident.as_mut().filter(|_| Resident::is_due(lap, is_last))?;
+        resident.read(lap).inspect(|bytes| count.record(lap, *bytes, &mut self.changes))
+    }
+
+    pub fn fullest_reservation(&mut self) -> Option<Reservation> {
+        self.resident.as_mut()?.1.fullest()
+    }
+
     pub fn read_gauges(&mut self, lap: u32) -> Result<(), Stop> {
         for (index, (count, gauge)) in (0..).zip(self.gauges.iter_mut().zip(&self.api.calls.gauges))
         {
@@ -175,7 +194,8 @@ impl<'a> Counts<'a> {
     /// Hands over the changes since the last call, and the sites that are new in them.
     pub fn report(&mut self, sites: &mut Vec<(u32, Site)>, changes: &mut Vec<Change>) {
         self.libraries.note_closed(sites, &self.pulse.closed);
-        for count in self.process.iter().map(|watched| &watched.count).chain(&self.gauges) {
+        let others = self.resident.iter().map(|(count, _)| count).chain(&self.gauges);
+        for count in self.process.iter().map(|watched| &watched.count).chain(others) {
             let id = count.site();
             if self.changes.iter().any(|change| change.site == id) && self.described.insert(id) {
                 let (resource, actor) = (count.resource, Actor::Background);

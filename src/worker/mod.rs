@@ -25,6 +25,7 @@ mod plain;
 mod plan;
 pub(crate) mod protocol;
 pub(crate) mod pulse;
+mod resident;
 mod runner;
 pub(crate) mod serve;
 mod settle;

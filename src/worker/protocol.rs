@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::meter::{Detail, Usage};
 use crate::readings::{
-    Actor, Change, ClockStep, Clues, Fault, Limit, Named, Resource, Site, SiteScan, Span,
+    Actor, Change, ClockStep, Clues, Fault, Limit, Named, Reservation, Resource, Site, SiteScan,
+    Span,
 };
 use crate::trace::Trace;
 
@@ -128,6 +129,9 @@ pub(crate) enum Request {
     BusySites,
     /// What the newest descriptors or threads are.
     Examples(Resource),
+    /// The block or mapping whose pages are filling fastest.
+    Reservation,
+    /// The resident size of the whole process.
     Resident,
     End,
 }
@@ -145,6 +149,7 @@ pub(crate) enum Reply {
     Sites(Vec<Site>),
     Allocations(BTreeMap<Site, (i64, i64)>),
     Examples(Vec<String>),
+    Reservation(Option<Reservation>),
     Resident(Option<u64>),
 }
 

@@ -15,7 +15,7 @@ use super::pulse::Pulse;
 use super::settle::{Settler, is_at_a_standstill};
 use crate::meter::clock::Mover;
 use crate::meter::{self, Detail, Installation, Meters, Stacks, process, scan};
-use crate::readings::{Limit, Site};
+use crate::readings::{Limit, Resource, Site};
 
 /// Linux allows a process 65,530 mappings by default.
 const MOST_MAPPINGS: usize = 32_000;
@@ -75,6 +75,9 @@ fn answer_requests(
         Purpose::Timing => meter::stop(),
         _ => meter::start(job.detail),
     }
+    if job.purpose == Purpose::Readings {
+        meter::resident::turn_off_huge_pages();
+    }
     while let Ok(request) = protocol::receive(socket) {
         let reply = match request {
             Request::Laps { to, values, allowance, timing, spared } => {
@@ -91,6 +94,7 @@ fn answer_requests(
             Request::TidySites => Reply::Sites(runner.tidy_sites()),
             Request::BusySites => Reply::Allocations(busy_sites()),
             Request::Examples(of) => Reply::Examples(runner.counts.examples(of)),
+            Request::Reservation => Reply::Reservation(runner.counts.fullest_reservation()),
             Request::Resident => Reply::Resident(process::resident_bytes(std::process::id())),
             Request::End => break,
         };
@@ -203,7 +207,7 @@ impl Runner<'_> {
             if lap == 1 && self.affords_every_stack {
                 meter::start(Detail { stacks: Stacks::All, ..self.job.detail });
             }
-            if let Some(limit) = near_limit.or_else(|| self.over_memory_limit(lap)) {
+            if let Some(limit) = self.over_memory_limit(lap).or(near_limit) {
                 return Err(Stop::Limit(limit));
             }
             if is_spent {
@@ -249,12 +253,21 @@ impl Runner<'_> {
             }
             near_limit = self.counts.read_process(lap);
         }
+        let is_watched = self.job.purpose == Purpose::Readings;
+        let touched = is_watched.then(|| self.counts.read_resident(lap, is_last)).flatten();
+        if touched.is_some_and(|bytes| self.is_too_much(bytes)) {
+            near_limit.get_or_insert(Limit::Counted(Resource::Resident));
+        }
         let takes_reading = collects || !has_garbage;
         if takes_reading {
             self.counts.read_gauges(lap)?;
         }
         meter::next_lap(takes_reading);
         Ok(near_limit)
+    }
+
+    fn is_too_much(&self, gained_bytes: i64) -> bool {
+        gained_bytes.max(0) as u64 > self.job.memory_limit.saturating_add(self.spared)
     }
 
     fn over_memory_limit(&mut self, lap: u32) -> Option<Limit> {
@@ -265,9 +278,7 @@ impl Runner<'_> {
         if lap == 1 {
             self.first_lap_bytes = bytes;
         }
-        if (bytes - self.first_lap_bytes).max(0) as u64
-            > self.job.memory_limit.saturating_add(self.spared)
-        {
+        if self.is_too_much(bytes - self.first_lap_bytes) {
             return Some(Limit::Memory);
         }
         (mappings > MOST_MAPPINGS).then_some(Limit::Mappings)

@@ -14,6 +14,7 @@ mod profiled;
 mod reenacted;
 #[path = "../../src/bin/leakproof/reenactments/mod.rs"]
 mod reenactments;
+mod resident;
 mod resources;
 mod searched;
 mod valgrind;

@@ -139,14 +139,15 @@ impl Source {
         let (reading, unit) = match (gauge, resource) {
             (Some(gauge), _) => (format!("{}()", self.gauges[gauge]), "on the gauge"),
             (_, Some(Resource::PythonHeap | Resource::CHeap)) => ("_heap_in_use()".into(), "bytes"),
-            (_, Some(Resource::Mmap)) => (MAPPED.into(), "bytes of mappings"),
+            (_, Some(Resource::Mmap)) => (statm(0), "bytes of mappings"),
+            (_, Some(Resource::Resident)) => (statm(1), "resident bytes"),
             (_, Some(Resource::Fd)) => {
                 ("len(os.listdir('/proc/self/fd'))".into(), "file descriptors")
             }
             (_, Some(Resource::Thread)) => ("len(os.listdir('/proc/self/task'))".into(), "threads"),
             _ => return Err(format!("a script cannot measure the resource `{}`", growth.resource)),
         };
-        let wanted = if resource.is_some_and(Resource::is_memory) {
+        let wanted = if resource.is_some_and(Resource::goes_with_its_holder) {
             BYTES_TO_SHOW / growth.per_lap
         } else {
             0.0
@@ -182,4 +183,8 @@ sys.exit(_per_lap >= {least:.4})
     }
 }
 
-const MAPPED: &str = "int(__import__('pathlib').Path('/proc/self/statm').read_text().split()[0]) * os.sysconf('SC_PAGESIZE')";
+/// One of the sizes that the kernel lists for the script's process, in bytes.
+fn statm(column: usize) -> String {
+    let text = "__import__('pathlib').Path('/proc/self/statm').read_text()";
+    format!("int({text}.split()[{column}]) * os.sysconf('SC_PAGESIZE')")
+}

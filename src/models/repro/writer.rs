@@ -11,6 +11,7 @@ use super::project::filled_in;
 use crate::Kind;
 use crate::models::operations::{Mistake, SEEDS};
 use crate::models::{feed, partial};
+use crate::readings::Resource;
 use crate::schema::SizeRange;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 
@@ -60,6 +61,8 @@ pub(crate) struct Program<'a> {
     pub counts_laps: bool,
     /// Whether the fault is that a call returns an error.
     pub is_exhausted: bool,
+    /// What grows, in words.
+    pub measured: &'static str,
     pub setup: Vec<String>,
     pub lap: Vec<String>,
     pub maker: Option<Maker>,
@@ -90,6 +93,9 @@ impl<'a> Program<'a> {
         };
         modules
             .extend([("fill", include_str!("../fill.rs")), ("host", include_str!("../host.rs"))]);
+        let is_resident =
+            finding.growth.as_ref().is_some_and(|it| it.resource.is(Resource::Resident));
+        let live = if is_resident { include_str!("templates/resident.rs.in") } else { live };
         modules.extend((watcher != "repeat").then_some(("live", live)));
         let maker =
             operations().any(|name| name == "make_inputs").then(|| Maker::new(script, dialect));
@@ -106,6 +112,7 @@ impl<'a> Program<'a> {
             },
             reads_model: operations().any(|name| name.starts_with("load_")),
             is_exhausted: finding.kind == Kind::Exhausted,
+            measured: if is_resident { "resident memory" } else { "the heap" },
             counts_laps: writer.draws > 0,
             setup,
             lap,

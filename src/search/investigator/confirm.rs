@@ -25,7 +25,7 @@ use crate::verdict::{
 use crate::worker::Timing;
 
 pub(super) enum Verdict {
-    Growing(Evidence),
+    Growing(Box<Evidence>),
     /// Nothing grew any more after these laps.
     Cleared(u32),
     /// The run was cut off too soon, after these laps, by a limit or else by time.
@@ -42,12 +42,12 @@ enum Next {
     Laps(u32),
     /// Another run, with the clock moved more gently.
     StartAgain,
-    Verdict(Box<Verdict>),
+    Verdict(Verdict),
 }
 
 impl From<Verdict> for Next {
     fn from(verdict: Verdict) -> Self {
-        Self::Verdict(Box::new(verdict))
+        Self::Verdict(verdict)
     }
 }
 
@@ -167,7 +167,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             match self.run_to(to)? {
                 Next::Laps(next) => to = next,
                 Next::StartAgain => return Ok(None),
-                Next::Verdict(verdict) => return Ok(Some(*verdict)),
+                Next::Verdict(verdict) => return Ok(Some(verdict)),
             }
         }
     }
@@ -376,6 +376,6 @@ impl<'a, 'b> Confirmation<'a, 'b> {
     ) -> Halted<Verdict> {
         let run = (&mut self.run, &self.clock);
         let evidence = self.examiner.gather(run, (rising, scans), decision, limit)?;
-        Ok(evidence.map_or(Verdict::Cleared(rising.laps), Verdict::Growing))
+        Ok(evidence.map(Box::new).map_or(Verdict::Cleared(rising.laps), Verdict::Growing))
     }
 }

@@ -6,7 +6,9 @@ use super::explain;
 use super::rising::Rising;
 use crate::explain::groups;
 use crate::identity::{Group, Known, Leak};
-use crate::readings::{ClockStep, Limit, Readings, Resource, Site, SiteScan, Span};
+use crate::readings::{
+    ClockStep, Limit, Path, Readings, Reservation, Reserver, Resource, Site, SiteScan, Span,
+};
 use crate::search::clock::SubjectsClock;
 use crate::search::{Findings, Lab};
 use crate::subject::{Halt, Run};
@@ -26,6 +28,8 @@ pub(super) struct Evidence {
     pub scans: Scans,
     /// For each counted resource that grows, what its newest items are.
     pub examples: BTreeMap<Resource, Vec<String>>,
+    /// If resident memory grows, where it does, and the way to that from a root.
+    pub reservation: Option<(Reservation, Option<Path>)>,
     pub limit: Option<Limit>,
     /// Whether it was not followed far enough to be a finding.
     pub is_suspect: bool,
@@ -67,6 +71,15 @@ pub(super) fn scan(run: &mut Run<'_>, rising: &Rising) -> Result<Scans, Halt> {
     let mut sites: Vec<u32> = rising.all.iter().flat_map(|rise| rise.sites.clone()).collect();
     sites.retain(|id| run.readings.site(*id).resource.is_memory());
     run.scan(&sites, rising.laps / 2 + 1)
+}
+
+fn reservation(run: &mut Run<'_>) -> Result<Option<(Reservation, Option<Path>)>, Halt> {
+    let Some(reservation) = run.fullest_reservation()? else { return Ok(None) };
+    let path = match reservation.by {
+        Reserver::Site(id, _) => run.scan(&[id], 0)?.remove(&id).and_then(|scan| scan.path),
+        _ => None,
+    };
+    Ok(Some((reservation, path)))
 }
 
 /// Tells the growth that one run is about from what is known already.
@@ -133,6 +146,8 @@ impl Examiner<'_, '_> {
                 examples.insert(resource, run.examples(resource)?);
             }
         }
+        let is_resident = |it: &Group| run.readings.site(it.head).resource == Resource::Resident;
+        let reservation = if before.iter().any(is_resident) { reservation(run)? } else { None };
         let time_seen = run.time_seen();
         let handles = BTreeMap::from_iter(handle_names(self.lab.schema, self.trace));
         run.name_holders(scans.values_mut(), handles.clone())?;
@@ -169,6 +184,7 @@ impl Examiner<'_, '_> {
             groups,
             scans,
             examples,
+            reservation,
             limit,
             is_suspect: decision.is_suspicion(),
             ran_out_of_sizes: decision == Decision::SuspectSizes,

@@ -4,10 +4,12 @@ use super::evidence::Evidence;
 use super::minimise::{Shrunk, releasers};
 use super::shapes;
 use crate::allow::{self, Culprit};
-use crate::explain::{Symbols, describe};
+use crate::explain::{Symbols, describe, name_reservation};
 use crate::identity::{Group, Leak, Place, signature, sites_of};
 use crate::meter::{Detail, Stacks};
-use crate::readings::{Actor, Cause, Fault, Resource, Root, Series, Site, SiteScan};
+use crate::readings::{
+    Actor, Cause, Fault, Reservation, Reserver, Resource, Root, Series, Site, SiteScan,
+};
 use crate::render::number;
 use crate::report::{Accumulation, Allowed, Exhaustion, Finding, Kind, Reachability, TimeSeen};
 use crate::search::findings::{Found, Identity};
@@ -88,8 +90,16 @@ pub(super) fn growth(
     leak: &Leak,
 ) -> Result<Found> {
     let (Evidence { readings, laps, scans, .. }, trace) = (evidence, &shrunk.trace);
+    let is_resident = readings.site(group.head).resource == Resource::Resident;
+    let reservation = evidence.reservation.as_ref().filter(|_| is_resident);
     let described = |shown| {
-        describe(lab.schema, &mut lab.symbols(), trace, (readings, *laps), scans, (group, shown))
+        let symbols = &mut lab.symbols();
+        let mut growth =
+            describe(lab.schema, symbols, trace, (readings, *laps), scans, (group, shown));
+        if let Some((reservation, path)) = reservation {
+            name_reservation(lab.schema, symbols, trace, (reservation, path.as_ref()), &mut growth);
+        }
+        growth
     };
     // The root tells this leak from others, and the largest site tells a reader most.
     let (root, largest) = (readings.site(group.head), largest_site(evidence, group));
@@ -156,8 +166,12 @@ pub(super) fn growth(
     roots.extend(leak.former_roots(readings, *laps));
     findings.leak_was_placed(roots, members, cures);
 
+    let culprits = match reservation {
+        Some((Reservation { by: Reserver::Site(_, site), .. }, _)) => [site, site],
+        _ => [root, readings.site(largest)],
+    };
     let finding = Finding {
-        allowance: allowance(lab, findings, trace, [root, readings.site(largest)], &growth),
+        allowance: allowance(lab, findings, trace, culprits, &growth),
         signature: signature::of_growth(kind, &of_root),
         growth: Some(growth),
         ..finding(lab, kind, original, &shrunk)
@@ -234,7 +248,7 @@ fn kind(lab: &Lab<'_>, trace: &Trace, evidence: &Evidence, group: &Group) -> Res
     let (readings, head) = (&evidence.readings, evidence.readings.site(group.head));
     let series = readings.sum(&group.roots);
     let mut outlives = outlives_teardown(&series, evidence.laps);
-    if !head.resource.is_memory() {
+    if !head.resource.goes_with_its_holder() {
         // A count does not say whose share the teardown released, so compare two teardowns.
         let mut run = lab.start(trace, Detail::PLAIN)?;
         let half = (evidence.laps / 2).min(lab.horizon()).max(SCREEN_LAPS / 4);

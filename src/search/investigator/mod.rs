@@ -63,7 +63,7 @@ pub(super) struct Investigator<'a, 'b> {
 /// A trace, and a run that shows what grows in it.
 struct Shown {
     shrunk: Shrunk,
-    evidence: Evidence,
+    evidence: Box<Evidence>,
 }
 
 impl Investigator<'_, '_> {
