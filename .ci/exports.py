@@ -172,6 +172,41 @@ def profiling(seed: int) -> None:
     assert any(": any" not in it["trace"] and it["holder"]["root"] == "session0" for it in growth(result))
 
 
+RELOADING = """
+import ctypes, sys, numpy, onnxruntime
+def private():
+    _, resident, shared, *_ = map(int, open("/proc/self/statm").read().split())
+    return (resident - shared) * 4096
+def load():
+    session = onnxruntime.InferenceSession(sys.argv[1])
+    session.run(None, {"x0": numpy.zeros((1, 32), "f4")})
+    return session
+before = private()
+for _ in range(int(sys.argv[2])):
+    session = load()
+del session
+stays = private() - before
+exec(sys.argv[3])
+print(stays, private() - before)
+"""
+
+
+def reloads(seed: int) -> None:
+    """The C library's heap is laid out otherwise in Python, so only the size of the figure can agree."""
+    model = ROOT / "target/models/stack/model.onnx"
+    model.parent.mkdir(parents=True, exist_ok=True)
+    if not model.exists():
+        subprocess.run([sys.executable, EXPORTS / "make_stack.py", model], check=True)
+    result = check(model, seed)
+    reported = result["memory"]["reloads"]
+    [cure] = reported["cures"]
+    command = [sys.executable, "-c", RELOADING, str(model), str(reported["loads"]), cure["python"]]
+    stays, trimmed = map(int, subprocess.run(command, check=True, capture_output=True).stdout.split())
+    print(f"  {reported['resident_bytes']:,} B in the report, {stays:,} B in a plain loop, {trimmed:,} B once trimmed", flush=True)
+    assert result["outcome"] == "clean" and stays / 3 < reported["resident_bytes"] < stays * 3
+    assert cure["resident_bytes"] < reported["resident_bytes"] / 4 and trimmed < stays / 4
+
+
 def minilm(seed: int) -> None:
     assert check(download(*PUBLIC_MODELS[0][:2]), seed)["outcome"] == "clean"
 
@@ -185,7 +220,8 @@ def kokoro(seed: int) -> None:
 
 
 CASES = [distilgpt2, distilgpt2_cures, detector, whisper_encoder, whisper_decoder, test_data, loop_trips, stateful]
-CASES += [boosted_trees, text_line, loop_strings, map_input, two_signatures, tokenizer, profiling, minilm, piper, kokoro]
+CASES += [boosted_trees, text_line, loop_strings, map_input, two_signatures, tokenizer, profiling, reloads]
+CASES += [minilm, piper, kokoro]
 
 
 def is_right(case: Callable[[int], None], seed: int) -> bool:

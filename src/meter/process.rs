@@ -13,6 +13,7 @@ use procfs::process::{Schedstat, Stat, StatM, Status};
 use procfs::{Current, FromRead, Meminfo};
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
 use super::pages::page_size;
 
@@ -45,10 +46,24 @@ pub(crate) fn available_memory() -> Option<u64> {
     machines.into_iter().chain(cgroup::memory_limit()).min()
 }
 
-pub(crate) fn resident_bytes(process: u32) -> Option<u64> {
-    let pages = StatM::from_file(format!("/proc/{process}/statm")).ok()?.resident;
+/// The size of a process.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ResidentBytes {
+    pub all: u64,
+    /// Without the pages of files, and shared memory.
+    pub private: u64,
+}
+
+pub(crate) fn resident(process: u32) -> Option<ResidentBytes> {
+    let StatM { resident, shared, .. } = StatM::from_file(format!("/proc/{process}/statm")).ok()?;
+    let [all, private] =
+        [resident, resident.saturating_sub(shared)].map(|it| it * page_size() as u64);
     // A process that has ended, and has not been waited for, has no pages at all.
-    (pages > 0).then(|| pages * page_size() as u64)
+    (all > 0).then_some(ResidentBytes { all, private })
+}
+
+pub(crate) fn resident_bytes(process: u32) -> Option<u64> {
+    resident(process).map(|bytes| bytes.all)
 }
 
 /// Has glibc give its free pages back to the kernel.

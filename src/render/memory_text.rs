@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::units::{bytes, number};
-use crate::report::{Cure, Measured, Memory, Size, Stopped};
+use crate::report::{Cure, Measured, Memory, Reloads, Size, Stopped};
 use crate::verdict::WORTH_A_CURE;
 
 pub(super) const CURES: &str = "these settings were tried on the trace, and help";
@@ -89,7 +89,20 @@ impl Memory {
             writeln!(out, "\n{}", super::words::indented(&self.trace, 4))?;
             out.write_str(&super::words::indented(&cures(&self.cures), 2))?;
         }
+        if let Some(reloads) = &self.reloads {
+            writeln!(out, "  {}", reloads.summary())?;
+            out.write_str(&super::words::indented(&list_of(&reloads.cures), 2))?;
+        }
         Ok(())
+    }
+}
+
+impl Reloads {
+    pub(super) fn summary(&self) -> String {
+        let (stays, loads) = (bytes(self.resident_bytes as f64), self.loads);
+        format!(
+            "{stays} stays resident after {loads} loads, two at a time, though every one is released"
+        )
     }
 }
 
@@ -122,7 +135,11 @@ impl Cure {
 
 /// Empty if there is no cure.
 pub(super) fn cures(cures: &[Cure]) -> String {
-    let mut out = if cures.is_empty() { String::new() } else { format!("{CURES}\n") };
+    if cures.is_empty() { String::new() } else { format!("{CURES}\n{}", list_of(cures)) }
+}
+
+fn list_of(cures: &[Cure]) -> String {
+    let mut out = String::new();
     for cure in cures {
         _ = writeln!(out, "  {} ({})\n      {}", cure.purpose, cure.setting, cure.effect());
         for (language, code) in cure.code() {

@@ -22,7 +22,7 @@ const ADDED: [(&str, &[&str]); 12] = [
     ("/$defs/Holder", &["expression"]),
     ("/$defs/Link", &["place"]),
     ("/$defs/Note", &["peak_lap", "laps", "ran_out", "trace", "per_lap", "is_bounded_by_time", "shapes", "cures"]),
-    ("/$defs/Memory", &["cut_short", "varies"]),
+    ("/$defs/Memory", &["cut_short", "varies", "reloads"]),
     ("/$defs/Cure", &["excludes"]),
     ("/$defs/Soak", &["cures"]),
     ("/$defs/Coverage", &["reached", "sizes_tried", "held", "curve"]),

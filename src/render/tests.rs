@@ -4,8 +4,8 @@ use super::RENDERERS;
 use crate::readings::{Metered, Resource};
 use crate::report::{
     Accumulation, Allowed, Coverage, Cure, Dimension, Finding, Frame, Holder, Kind, Link, Measured,
-    Memory, Note, OperationCoverage, Outcome, Part, RanOut, Reachability, Report, Results, Route,
-    Sample, Soak,
+    Memory, Note, OperationCoverage, Outcome, Part, RanOut, Reachability, Reloads, Report, Results,
+    Route, Sample, Soak,
 };
 
 const LOOP: &str = "repeat {\n    run(session0)\n}\n";
@@ -58,6 +58,7 @@ fn growth(stack: Vec<Frame>) -> Finding {
         other_routes: vec!["load".into(), "warm_up".into()],
         routes: vec![Route { operation: Some("load".into()), trace, per_lap: 640.0 }],
         values: None,
+        reserved: None,
         laps: 300,
         outliving_per_lap: 0.0,
         ran_out_of_sizes: false,
@@ -205,6 +206,18 @@ fn a_models_headline_says_what_was_tried() {
         format!("leakproof: clean: engine (seed 1); {says}")
     );
     assert_in_every_form(&report, &[says]);
+}
+
+#[test]
+fn what_stays_resident_after_reloads_is_shown_with_its_cure() {
+    let mut report = report(Outcome::Clean);
+    let resident = |mib: u64| Measured { resident_bytes: Some(mib << 20), ..Measured::default() };
+    let (setting, with, without) = ("malloc_trim".into(), resident(2), resident(77));
+    let cures = vec![Cure { setting, with, without, ..Cure::default() }];
+    let reloads = Reloads { loads: 18, resident_bytes: 77 << 20, cures, ..Reloads::default() };
+    report.memory = Some(Memory { reloads: Some(reloads), ..Memory::default() });
+    let says = ["77 MiB stays resident after 18 loads", "2 MiB resident in place of 77 MiB"];
+    assert_in_every_form(&report, &says);
 }
 
 #[test]

@@ -28,6 +28,20 @@ pub(crate) struct Memory {
     /// The first raises every dimension, and each of the others raises one.
     pub ladders: Vec<Ladder>,
     pub cures: Vec<Cure>,
+    /// Null if little stays resident after reloads, or if that was not measured.
+    pub reloads: Option<Reloads>,
+}
+
+/// What stays resident once a model has been loaded again and again, and everything is freed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub(crate) struct Reloads {
+    pub loads: u32,
+    /// The private pages that the process has gained since before the first load.
+    pub resident_bytes: u64,
+    pub trace: String,
+    pub cures: Vec<Cure>,
 }
 
 impl Memory {

@@ -23,7 +23,7 @@ pub(crate) use finding::{
 };
 pub use finding::{Finding, Kind, Reachability};
 pub use frame::Frame;
-pub(crate) use memory::{Cure, Ladder, Measured, Memory, Retention, Rung, Size, Stopped};
+pub(crate) use memory::{Cure, Ladder, Measured, Memory, Reloads, Retention, Rung, Size, Stopped};
 pub(crate) use profile::{ProfileRecord, RowRecord, Spread, StackRecord, Statistics};
 #[cfg(all(test, feature = "cli"))]
 pub(crate) use record::{FindingRecord, GrowthRecord};

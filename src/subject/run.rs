@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
+use crate::meter::process::ResidentBytes;
 use crate::readings::{
     Clues, Level, Readings, Reservation, Resource, Series, Site, SiteScan, Span,
 };
@@ -255,8 +256,12 @@ impl Run<'_> {
         ask!(self, Request::Reservation, Reservation)
     }
 
-    pub fn resident_bytes(&mut self) -> Result<Option<u64>, Halt> {
+    pub fn resident(&mut self) -> Result<Option<ResidentBytes>, Halt> {
         ask!(self, Request::Resident, Resident)
+    }
+
+    pub fn resident_bytes(&mut self) -> Result<Option<u64>, Halt> {
+        Ok(self.resident()?.map(|bytes| bytes.all))
     }
 
     /// How many calls have failed.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::meter::process::ResidentBytes;
 use crate::meter::{Detail, Usage};
 use crate::readings::{
     Actor, Change, ClockStep, Clues, Fault, Limit, Named, Reservation, Resource, Site, SiteScan,
@@ -150,7 +151,7 @@ pub(crate) enum Reply {
     Allocations(BTreeMap<Site, (i64, i64)>),
     Examples(Vec<String>),
     Reservation(Option<Reservation>),
-    Resident(Option<u64>),
+    Resident(Option<ResidentBytes>),
 }
 
 /// What a run has cost so far.

@@ -95,7 +95,7 @@ fn answer_requests(
             Request::BusySites => Reply::Allocations(busy_sites()),
             Request::Examples(of) => Reply::Examples(runner.counts.examples(of)),
             Request::Reservation => Reply::Reservation(runner.counts.fullest_reservation()),
-            Request::Resident => Reply::Resident(process::resident_bytes(std::process::id())),
+            Request::Resident => Reply::Resident(process::resident(std::process::id())),
             Request::End => break,
         };
         if protocol::send(socket, &reply).is_err() {

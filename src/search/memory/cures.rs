@@ -29,24 +29,25 @@ fn of_the_subject(lab: &Lab<'_>) -> Vec<(Variant, Setting)> {
     (0..).map(Variant::Setting).zip(lab.schema.settings.iter().cloned()).collect()
 }
 
+fn setting(texts: [&str; 4]) -> Setting {
+    let [name, purpose, python, c] = texts.map(str::to_owned);
+    Setting { name, purpose, python, c, excludes: None }
+}
+
+pub(super) fn trim(purpose: &str) -> Setting {
+    let python = r#"ctypes.CDLL("libc.so.6").malloc_trim(0)"#;
+    setting(["malloc_trim", purpose, python, "malloc_trim(0);"])
+}
+
 pub(crate) fn of_the_allocator() -> Vec<(Variant, Setting)> {
-    let setting = |texts: [&str; 4]| {
-        let [name, purpose, python, c] = texts.map(str::to_owned);
-        Setting { name, purpose, python, c, excludes: None }
-    };
-    let trim = [
-        "malloc_trim",
-        "give free pages back to the system after each run",
-        r#"ctypes.CDLL("libc.so.6").malloc_trim(0)"#,
-        "malloc_trim(0);",
-    ];
+    let trim = trim("give free pages back to the system after each run");
     let one_arena = [
         "MALLOC_ARENA_MAX=1",
         "have all threads share one arena of the C library's",
         r#"ctypes.CDLL("libc.so.6").mallopt(-8, 1)  # M_ARENA_MAX, before any thread starts"#,
         "mallopt(M_ARENA_MAX, 1); /* before any thread starts */",
     ];
-    vec![(Variant::Trim, setting(trim)), (Variant::OneArena, setting(one_arena))]
+    vec![(Variant::Trim, trim), (Variant::OneArena, setting(one_arena))]
 }
 
 fn run(lab: &Lab<'_>, trace: &Trace, conditions: Conditions, until: Duration) -> Option<Trial> {
@@ -81,7 +82,7 @@ fn lap_time(lab: &Lab<'_>, trace: &Trace, trial: &Trial, until: Duration) -> Dur
     (laps >= FEWEST_RUNS).then(timed).flatten().map_or(trial.lap_time, |it| it.lap_time)
 }
 
-fn cure(setting: Setting, with: Measured, without: Measured) -> Cure {
+pub(super) fn cure(setting: Setting, with: Measured, without: Measured) -> Cure {
     let Setting { name, purpose, python, c, excludes } = setting;
     let time_ratio = with.seconds_per_lap / without.seconds_per_lap.max(f64::MIN_POSITIVE);
     Cure { setting: name, purpose, with, without, time_ratio, python, c, excludes }

@@ -7,6 +7,7 @@
 
 pub(super) mod cures;
 mod gate;
+mod reloads;
 mod survey;
 mod trial;
 

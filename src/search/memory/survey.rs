@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::trial::settle;
-use super::{Mark, cures, set_trace, shape_of};
+use super::{Mark, cures, reloads, set_trace, shape_of};
 use crate::meter::{Detail, process};
 use crate::plan::Survey;
 use crate::report::{Ladder, Memory, Rung, Stopped};
@@ -15,8 +15,8 @@ use crate::schema::SizeRange;
 use crate::search::tuning::{LONGEST_LADDER, SINGLE_LADDERS, SURVEY};
 use crate::search::{Findings, Lab, Result};
 use crate::subject::{Halt, Leg, Run};
-use crate::trace::{Recipes, Systematic, Trace, rungs};
-use crate::verdict::{FEWEST_RUNS, kept_after, live_bytes};
+use crate::trace::{Recipes, Systematic, Trace, rungs, systematic};
+use crate::verdict::{FEWEST_RUNS, WORTH_A_CURE, kept_after, live_bytes};
 use crate::worker::{Job, Purpose};
 
 /// A shape is twice as large as the one before. It may take up to this many times the memory and
@@ -26,6 +26,8 @@ const GROWTH: u32 = 4;
 /// What one ladder showed.
 struct Climb {
     loaded_bytes: u64,
+    /// What the setup and a run of the smallest shape took.
+    load_time: Duration,
     /// Each shape that ran, and the memory after it.
     rungs: Vec<(Vec<usize>, Rung)>,
     /// The shape of each run, as far as it changed what was kept.
@@ -77,6 +79,15 @@ pub(super) fn survey(
             Some(Mark { bytes, trace: whole_trace, laps: 1, single, seed });
     }
 
+    if replayed.is_none() && !whole.rungs.is_empty() && whole.loaded_bytes > WORTH_A_CURE {
+        let is_affordable =
+            process::available_memory().is_none_or(|it| whole.loaded_bytes < it / 8);
+        if let Some(trace) = of_main_operation(lab, systematic::reloaded).filter(|_| is_affordable)
+        {
+            memory.reloads = reloads::measure(lab, &trace, whole.load_time)?;
+        }
+    }
+
     let rising: Vec<usize> = (0..ranges.len()).filter(|at| ranges[*at].count() > 1).collect();
     let ladder = |axes: &[usize], climb: Climb| Ladder {
         dimensions: axes.iter().map(|axis| names[*axis].clone()).collect(),
@@ -93,12 +104,17 @@ pub(super) fn survey(
     Ok(())
 }
 
-/// One load, and a run on new inputs in each lap. That is measured even if the search leaves it out.
-fn served(lab: &Lab<'_>) -> Option<Trace> {
+/// The main operation is measured even if the search leaves it out.
+fn of_main_operation(lab: &Lab<'_>, trace: fn(Systematic<'_>, usize) -> Trace) -> Option<Trace> {
     let mut schema = lab.schema.clone();
     schema.operations.iter_mut().for_each(|operation| operation.is_left_out = false);
     let api = Systematic { schema: &schema, recipes: &Recipes::new(&schema) };
-    Some(crate::trace::systematic::served(api, lab.main_operation()?))
+    Some(trace(api, lab.main_operation()?))
+}
+
+/// One load, and a run on new inputs in each lap.
+fn served(lab: &Lab<'_>) -> Option<Trace> {
+    of_main_operation(lab, systematic::served)
 }
 
 /// The same, with every size at its high end.
@@ -131,6 +147,7 @@ fn climb(
         (lab.runs.start(&job, lab.seed, lab.patience())?, lab.timer.after(LONGEST_LADDER));
     let mut found = Climb {
         loaded_bytes: 0,
+        load_time: Duration::ZERO,
         rungs: Vec::new(),
         runs: Vec::new(),
         stopped_by: None,
@@ -158,6 +175,9 @@ fn climb(
             let (kept, peak_bytes) =
                 (kept_after(&run.readings, first..=run.readings.laps), peak(&run));
             one_run = (run.effort.own - before) / kept.len() as u32;
+            if first == 1 {
+                found.load_time = began + one_run;
+            }
             last_peak = peak_bytes - found.loaded_bytes;
             // The subject may refuse some of the sizes in its range.
             if run.failures() == failed || !sets_sizes {

@@ -60,6 +60,8 @@ pub(super) struct Trial {
     pub lap_time: Duration,
     /// What the resident memory gained after the setup.
     pub resident_bytes: u64,
+    /// The same without the pages of files, such as a library's code.
+    pub private_bytes: u64,
 }
 
 impl Trial {
@@ -82,7 +84,7 @@ impl Trial {
         let mut run = lab.runs.start(&job, conditions.seed, lab.patience())?;
         let mut measure = || {
             run.advance(Leg::to(0).until(until))?;
-            let loaded = run.resident_bytes()?.unwrap_or(0);
+            let loaded = run.resident()?.unwrap_or_default();
             run.advance(Leg::to(conditions.laps / 2).until(until))?;
             let halfway = run.effort.own;
             run.advance(Leg::to(conditions.laps).until(until))?;
@@ -90,9 +92,9 @@ impl Trial {
             if conditions.settles && conditions.detail.is_some() {
                 settle(&mut run, 1, |run, leg| run.advance(leg.until(until)))?;
             }
-            Ok((lap_time, run.resident_bytes()?.unwrap_or(0).saturating_sub(loaded)))
+            Ok((lap_time, loaded, run.resident()?.unwrap_or_default()))
         };
-        let (lap_time, resident_bytes) = match measure() {
+        let (lap_time, loaded, last) = match measure() {
             Ok(figures) => figures,
             Err(Halt::Error(error)) => return Err(error),
             Err(_) => return Ok(None),
@@ -102,7 +104,9 @@ impl Trial {
             tallies.filter(|(_, it)| !it.may_fail).map(|(it, _)| it.calls - it.successes);
         let failures = failures.sum::<u64>() as f64 / f64::from(run.readings.laps.max(1));
         let readings = std::mem::take(&mut run.readings);
-        Ok(Some(Self { conditions, readings, failures, lap_time, resident_bytes }))
+        let resident_bytes = last.all.saturating_sub(loaded.all);
+        let private_bytes = last.private.saturating_sub(loaded.private);
+        Ok(Some(Self { conditions, readings, failures, lap_time, resident_bytes, private_bytes }))
     }
 
     pub fn retained_bytes(&self) -> u64 {

@@ -6,7 +6,7 @@ mod sweeps;
 mod traffic;
 mod values;
 
-pub(crate) use orders::orders;
+pub(crate) use orders::{orders, reloaded};
 pub(crate) use sequences::sequences;
 pub(crate) use sweeps::sweeps;
 pub(crate) use traffic::traffic;

@@ -57,6 +57,18 @@ fn there_and_back(api: Systematic<'_>, operation: usize) -> Trace {
     builder.finish(&mut { LIFETIME })
 }
 
+/// Two lifetimes of an operation in each lap, as when a server loads a new model before it releases
+/// the old one.
+pub(crate) fn reloaded(api: Systematic<'_>, operation: usize) -> Trace {
+    let (mut builder, choices) = (api.builder(), &mut Fixed { reuses: false, ..LIFETIME });
+    builder.call(Part::Lap, operation, &[], choices);
+    builder.call(Part::Lap, operation, &[], choices);
+    while let Some(&oldest) = builder.droppable(Part::Lap).first() {
+        builder.push(Part::Lap, Step::Drop(oldest));
+    }
+    builder.finish(choices)
+}
+
 /// Each use of what an operation makes, after the handles that it was made from are destroyed.
 fn orphans(api: Systematic<'_>, creator: usize) -> Option<Trace> {
     let (mut builder, choices) = (api.builder(), &mut Fixed { reuses: false, ..LIFETIME });
