@@ -23,7 +23,8 @@ pub(crate) struct Settings {
     pub time: Duration,
     pub deadline: Option<Duration>,
     pub call_timeout: Duration,
-    pub memory_limit: u64,
+    /// `None` for a limit that suits the machine.
+    pub memory_limit: Option<u64>,
     pub max_retained: Option<u64>,
     pub jobs: usize,
     pub save: bool,
@@ -41,7 +42,7 @@ impl Default for Settings {
             time: Duration::from_secs(60),
             deadline: None,
             call_timeout: Duration::from_secs(30),
-            memory_limit: 512 << 20,
+            memory_limit: None,
             max_retained: None,
             jobs: 1,
             save: true,

@@ -136,9 +136,10 @@ impl Check {
         self
     }
 
-    /// The bytes of growth after the first lap that end a run early. 512 MiB by default.
+    /// The bytes of growth after the first lap that end a run early. By default it is 4 GiB, or a
+    /// quarter of the memory that is available if that is less.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
-        self.settings.memory_limit = bytes;
+        self.settings.memory_limit = Some(bytes);
         self
     }
 

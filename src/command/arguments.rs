@@ -272,8 +272,8 @@ pub struct SearchOptions {
     /// Report a hang when one call takes this long [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub call_timeout: Option<Duration>,
-    /// End a run early once it has grown by this many MiB [default: 512]. A soak also projects
-    /// when its process will be this large
+    /// End a run early once it has grown by this many MiB [default: 4096, or a quarter of what is
+    /// available]. A soak also projects when its process will be this large
     #[arg(long, value_name = "MIB", value_parser = parse_mebibytes)]
     pub memory_limit: Option<u32>,
     /// Tolerate the leaks listed in a TOML allow file or a LeakSanitizer suppression file

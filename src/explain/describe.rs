@@ -96,6 +96,7 @@ pub(crate) fn describe(
         outliving_per_lap: 0.0,
         ran_out_of_sizes: false,
         ended_by: None,
+        ran_out_of_memory: false,
         time_seen: None,
         curve: readings.sum(&of(main)).curve(laps),
     }

@@ -142,6 +142,11 @@ pub(crate) enum Limit {
 }
 
 impl Limit {
+    /// Whether it is the setting `memory_limit`.
+    pub fn is_on_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::Counted(Resource::Resident))
+    }
+
     /// What it is a limit on, such as `threads`.
     pub fn subject(self) -> &'static str {
         match self {

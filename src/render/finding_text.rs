@@ -29,6 +29,10 @@ pub(super) fn still_growing(growth: Option<&Accumulation>) -> &'static str {
             "it grew with each new size, to the end of a range that was cut short because larger \
             runs cost too much; give the sizes that you serve with `--dim`"
         }
+        false if growth.is_some_and(|it| it.ran_out_of_memory) => {
+            "it was still growing when it had a quarter of the memory that is available; use a \
+            larger machine, or set `memory_limit` to what no cache of yours should reach"
+        }
         false => {
             "it was still growing when time ran out, short of the horizon; raise `time` and \
             `deadline` to see whether it levels off"
@@ -481,6 +485,12 @@ pub(crate) fn why_undecided(suspect: &Finding) -> String {
         let headline = suspect.headline();
         return format!(
             "the sizes ran out while a suspect grew; give more with `--dim` ({headline})"
+        );
+    }
+    if suspect.growth.as_ref().is_some_and(|growth| growth.ran_out_of_memory) {
+        let headline = suspect.headline();
+        return format!(
+            "this machine has too little memory to follow a suspect; set `memory_limit` ({headline})"
         );
     }
     let laps = count(suspect.growth.as_ref().map_or(0, |growth| growth.laps), "lap");

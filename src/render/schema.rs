@@ -17,7 +17,7 @@ const ADDED: [(&str, &[&str]); 12] = [
         "stack", "frames", "shrinking_was_cut", "seconds", "replay", "headline", "signature", "text",
         "cures",
     ]),
-    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen", "ran_out_of_sizes", "outliving_per_lap", "objects", "reference_leak", "reserved"]),
+    ("/$defs/Growth", &["frames", "share", "last_holder", "routes", "curve", "values", "time_seen", "ran_out_of_sizes", "outliving_per_lap", "objects", "reference_leak", "reserved", "ran_out_of_memory"]),
     ("/$defs/Part", &["frames"]),
     ("/$defs/Holder", &["expression"]),
     ("/$defs/Link", &["place"]),

@@ -63,6 +63,7 @@ fn growth(stack: Vec<Frame>) -> Finding {
         outliving_per_lap: 0.0,
         ran_out_of_sizes: false,
         ended_by: None,
+        ran_out_of_memory: false,
         time_seen: None,
         curve: vec![(1, 96), (300, 28_950)],
     };
@@ -216,8 +217,10 @@ fn what_stays_resident_after_reloads_is_shown_with_its_cure() {
     let cures = vec![Cure { setting, with, without, ..Cure::default() }];
     let reloads = Reloads { loads: 18, resident_bytes: 77 << 20, cures, ..Reloads::default() };
     report.memory = Some(Memory { reloads: Some(reloads), ..Memory::default() });
-    let says = ["77 MiB stays resident after 18 loads", "2 MiB resident in place of 77 MiB"];
-    assert_in_every_form(&report, &says);
+    for text in [report.to_string(), rendered("html", &[report])] {
+        assert!(text.contains("77 MiB stays resident after 18 loads"), "{text}");
+        assert!(text.contains("2 MiB resident in place of 77 MiB"), "{text}");
+    }
 }
 
 #[test]

@@ -174,6 +174,9 @@ pub(crate) struct Accumulation {
     /// For a suspect, whether it grew until the end of a range that had been cut short.
     #[serde(default)]
     pub ran_out_of_sizes: bool,
+    /// For a suspect, whether the machine had too little memory to follow it further.
+    #[serde(default)]
+    pub ran_out_of_memory: bool,
     /// For a subject that reads a clock or waits on a timer.
     pub time_seen: Option<TimeSeen>,
     #[serde(default)]

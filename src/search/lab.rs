@@ -6,15 +6,16 @@ use std::time::Duration;
 use super::Result;
 use super::tuning::{LIKELY_DEADLOCK, LONGEST_STEP};
 use crate::explain::Symbols;
-use crate::meter::Detail;
+use crate::meter::{Detail, process};
 use crate::plan::{Goal, News, Plan};
 use crate::random::Random;
-use crate::readings::{Limit, Resource};
+use crate::readings::Limit;
 use crate::render::bytes;
 use crate::schema::Schema;
 use crate::settings::Settings;
 use crate::subject::{Patience, Run, Runs, Timer};
 use crate::trace::{Recipes, Systematic, Trace};
+use crate::verdict::MemoryLimit;
 use crate::worker::{Job, Purpose};
 
 pub(super) struct Lab<'a> {
@@ -31,6 +32,10 @@ pub(super) struct Lab<'a> {
     /// How long a call may take. It is lowered once a hang has been found, so that the search need
     /// not sit out the whole limit for each case that has it too.
     pub call_limit: Cell<Duration>,
+    pub memory_limit: MemoryLimit,
+    /// The part of it that a run starts with. It is raised once the subject has shown that it needs
+    /// more.
+    pub room: Cell<u64>,
     /// What the survey saw kept for the largest shapes. That is no growth.
     pub arena_bytes: Cell<u64>,
     /// For the progress bar.
@@ -40,6 +45,7 @@ pub(super) struct Lab<'a> {
 impl<'a> Lab<'a> {
     pub fn new(runs: &'a Runs<'a>, settings: &'a Settings, plan: &'a Plan) -> Self {
         let seed = settings.seed.unwrap_or_else(Random::fresh_seed);
+        let memory_limit = MemoryLimit::new(settings.memory_limit, process::available_memory());
         Self {
             schema: runs.schema,
             settings,
@@ -51,6 +57,8 @@ impl<'a> Lab<'a> {
             draw_seeds: RefCell::new(Random::branch(seed, 0)),
             symbols: RefCell::new(Symbols::new(runs.closed_libraries())),
             call_limit: Cell::new(settings.call_timeout),
+            memory_limit,
+            room: Cell::new(memory_limit.first),
             arena_bytes: Cell::new(0),
             random_cases: Cell::new(0),
         }
@@ -80,7 +88,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn job(&self, trace: &Trace, detail: Detail) -> Job {
-        let memory_limit = self.settings.memory_limit.saturating_add(self.arena_bytes.get());
+        let memory_limit = self.room.get().saturating_add(self.arena_bytes.get());
         Job {
             trace: trace.clone(),
             detail,
@@ -88,6 +96,11 @@ impl<'a> Lab<'a> {
             purpose: Purpose::Readings,
             variant: None,
         }
+    }
+
+    pub fn job_with_all_the_room(&self, trace: &Trace, detail: Detail) -> Job {
+        let memory_limit = self.memory_limit.whole.saturating_add(self.arena_bytes.get());
+        Job { memory_limit, ..self.job(trace, detail) }
     }
 
     pub fn patience(&self) -> Patience {
@@ -121,11 +134,10 @@ impl<'a> Lab<'a> {
         trace.print(self.schema).lines().map(|line| format!("\n    {line}")).collect()
     }
 
-    pub fn describe_limit(&self, limit: Limit) -> String {
+    /// `room` is the memory that the run had.
+    pub fn describe_limit(&self, limit: Limit, room: u64) -> String {
         match limit {
-            Limit::Memory | Limit::Counted(Resource::Resident) => {
-                format!("the memory limit of {}", bytes(self.settings.memory_limit as f64))
-            }
+            _ if limit.is_on_memory() => format!("the memory limit of {}", bytes(room as f64)),
             other => format!("the limit on {}", other.subject()),
         }
     }

@@ -74,7 +74,8 @@ pub(super) fn soak(
 ) -> Result<()> {
     interrupts::catch();
     let (trace, seed) = (systematic::traffic(lab.systematic()), Random::branch(lab.seed, 3).word());
-    let mut run = lab.runs.start(&lab.job(&trace, Detail::PLAIN), seed, lab.patience())?;
+    let mut run =
+        lab.runs.start(&lab.job_with_all_the_room(&trace, Detail::PLAIN), seed, lab.patience())?;
     let (began, horizon, time) = (lab.timer.now(), lab.horizon(), lab.settings.search_time());
     let until = began.saturating_add(time);
     let (mut record, mut batch, mut grew_at_horizon) = (Record::default(), 1u32, false);
@@ -107,7 +108,7 @@ pub(super) fn soak(
     let laps = record.judged(run.readings.laps);
     let sites: Vec<u32> = steadily_growing(&run.readings, laps).flatten().collect();
     let ended_by = match halt {
-        Some(Halt::Limit(limit)) => Some(lab.describe_limit(limit)),
+        Some(Halt::Limit(limit)) => Some(lab.describe_limit(limit, lab.memory_limit.whole)),
         _ => interrupts::has_come().then(|| "an interrupt".to_owned()),
     };
     let limit_bytes = limit_bytes.or_else(process::available_memory);

@@ -9,7 +9,7 @@ use super::thresholds::{
     FEWEST_LAPS, FEWEST_LAPS_LOST, FURTHEST, HAND_OVER, LEAST_TIME, LOST_AT_FIRST, LOST_AT_LAST,
     SCREEN_LAPS, TIME_PER_LAP,
 };
-use super::{Trend, judged_from};
+use super::{Ahead, Room, Trend, judged_from};
 use crate::readings::Limit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,8 @@ pub(crate) struct Sight {
     pub grew_until_the_last_size: bool,
     /// Whether blocks were being lost at the horizon, where the wall clock stops being moved.
     pub lost_by_the_wall_clock: bool,
+    pub room: Room,
+    pub ahead: Ahead,
 }
 
 impl Sight {
@@ -98,6 +100,11 @@ impl Sight {
     fn is_lost(&self) -> Option<bool> {
         let has_time = self.can_double && matches!(self.end, None | Some(End::Allowance));
         self.blocks.map(|it| it == Blocks::Lost || it == Blocks::MaybeLost && has_time)
+    }
+
+    /// What lies beyond the limit on memory, if that is what ended the run.
+    fn room_beyond_its_end(&self) -> Room {
+        if self.limit().is_some_and(Limit::is_on_memory) { self.room } else { Room::None }
     }
 
     fn is_out_of_time(&self) -> bool {
@@ -118,6 +125,10 @@ pub(crate) enum Decision {
     Resume,
     /// Scan memory, and ask again with [`Sight::blocks`] set.
     Scan,
+    /// Send a scout, and ask again with [`Sight::ahead`] set.
+    Scout,
+    /// Go on to the checkpoint that the run was aiming for, with the whole of `memory_limit`.
+    MoreRoom,
     /// The moved clock has upset the subject. Make the run again at a gentler pace.
     StartAgain,
     Clear,
@@ -129,6 +140,8 @@ pub(crate) enum Decision {
     SuspectSizes,
     /// Its losses stopped, but so had the wall clock. They are a suspect.
     SuspectWallClock,
+    /// It is held, and grew until a small machine had no more room for it. That is a suspect.
+    SuspectMemory,
     /// It grows steadily, but has not been followed far enough to be a finding.
     Suspect,
     /// What is lost is a finding. What is reachable has not been followed far enough.
@@ -156,7 +169,10 @@ impl Decision {
     /// Whether what it reports falls short of a finding.
     pub fn is_suspicion(self) -> bool {
         use Decision::*;
-        matches!(self, Suspect | SuspectLateBlocks | SuspectSizes | SuspectWallClock)
+        matches!(
+            self,
+            Suspect | SuspectLateBlocks | SuspectSizes | SuspectWallClock | SuspectMemory
+        )
     }
 }
 
@@ -174,6 +190,7 @@ pub(crate) fn decide(question: &Question, sight: &Sight) -> Decision {
         Decision::Scan => Decision::Scan,
         // A run that goes on first gets some windows in which to build its growth up again.
         _ if sight.vanished_since.is_some_and(is_hidden) => Decision::StartAgain,
+        Decision::Undecided if sight.room_beyond_its_end() == Room::More => Decision::MoreRoom,
         Decision::Clear if sight.grew_until_the_last_size => Decision::SuspectSizes,
         Decision::Clear if sight.lost_by_the_wall_clock => Decision::SuspectWallClock,
         Decision::Undecided if sight.end == Some(End::Allowance) => Decision::Resume,
@@ -249,10 +266,17 @@ fn steady(question: &Question, sight: &Sight, further: Option<u32>) -> Decision 
     };
     let lost_is_enough = is_far_enough || laps >= FEWEST_LAPS_LOST && own_time > patience;
     let hands_over = question.stage != Stage::Last && own_time > HAND_OVER;
+    // The limit of a first run says nothing yet, since a last one will follow.
+    let room = if question.stage == Stage::Last { sight.room_beyond_its_end() } else { Room::None };
+    let may_scout = sight.ahead == Ahead::Unseen && laps >= question.horizon;
     match (further, sight.is_lost()) {
+        (None, None) if room != Room::None => Decision::Scan,
+        (None, Some(false)) if room == Room::More => Decision::MoreRoom,
+        (None, Some(false)) if room == Room::OnALargerMachine => Decision::SuspectMemory,
         (None, _) if is_far_enough => Decision::Finding,
         (_, None) if lost_is_enough => Decision::Scan,
         (_, Some(true)) if lost_is_enough => Decision::Lost,
+        (Some(_), _) if may_scout => Decision::Scout,
         (Some(next), _) if !hands_over => Decision::GoOn(next),
         _ => Decision::Suspect,
     }
@@ -276,10 +300,15 @@ fn is_worth_doubling(question: &Question, sight: &Sight) -> bool {
     let is_steady = sight.trend == Trend::Steady;
     // What is already slowing down gets one more doubling, in which to stop.
     let more = if is_steady && !sight.is_fading { 1 } else { 2 };
-    sight.laps / (FURTHEST * more) < question.horizon
+    let is_affordable = sight.laps / (FURTHEST * more) < question.horizon
         && sight.own_time * sight.cost_of_doubling()
-            < (TIME_PER_LAP * question.horizon).max(LEAST_TIME) * more
-        && (!is_steady || question.stage == Stage::Last && sight.has_new_values)
+            < (TIME_PER_LAP * question.horizon).max(LEAST_TIME) * more;
+    let is_wanted = match sight.ahead {
+        Ahead::Unseen | Ahead::Unknown => is_affordable,
+        Ahead::Grows => false,
+        Ahead::LevelsOffBy(laps) => is_affordable || sight.laps / more < laps,
+    };
+    is_wanted && (!is_steady || question.stage == Stage::Last && sight.has_new_values)
 }
 
 #[cfg(test)]

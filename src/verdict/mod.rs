@@ -6,6 +6,8 @@ mod kept;
 mod pace;
 mod plateau;
 mod resident;
+mod room;
+mod scout;
 #[cfg(test)]
 mod tests;
 mod thresholds;
@@ -24,6 +26,8 @@ pub(crate) use pace::{Calls, Pace, has_vanished, have_broken, judged_from};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
 pub(crate) use resident::explains_resident;
+pub(crate) use room::{MemoryLimit, Room};
+pub(crate) use scout::{Ahead, Lookout, Move, after_a_stretch, is_worth_a_scout, next_move};
 pub(crate) use thresholds::{
     FEWEST_LAPS, FEWEST_RUNS, FIRST_MOVED_LAP, MOST_RUNS, SCREEN_LAPS, WORTH_A_CURE,
 };

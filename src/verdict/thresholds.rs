@@ -55,6 +55,27 @@ pub(super) const TIME_PER_LAP: Duration = Duration::from_millis(10);
 /// The least that this budget is, so that a short horizon does not make every cache a finding.
 pub(super) const LEAST_TIME: Duration = Duration::from_secs(4);
 
+/// A scout is sent only if a lap of the close run costs less than this. A cache is then followed
+/// twice, and both runs together stay near the budget above.
+pub(super) const DEAREST_TO_SCOUT: Duration = Duration::from_micros(100);
+
+/// A scout goes on to this many horizons, which is a million laps by default.
+pub(super) const FURTHEST_SCOUTED: u32 = 256;
+
+/// Beyond [`FURTHEST`] horizons it goes on only while its own time stays within this. A real leak pays
+/// for all those laps, and its report must not wait long for them.
+pub(super) const SCOUTING: Duration = Duration::from_secs(4);
+
+/// The default limit on what a run may gain. A cache of a gibibyte or two is nothing unusual.
+pub(super) const MOST_ROOM: u64 = 4 << 30;
+
+/// On a smaller machine the limit is one of this many equal shares of what is available.
+pub(super) const SHARES_OF_THE_MACHINE: u64 = 4;
+
+/// Filling all that room takes seconds, and for lost memory or a known leak it would show nothing
+/// new. So a run gets only this much, unless its verdict needs more.
+pub(super) const FIRST_ROOM: u64 = 512 << 20;
+
 /// A first run that has cost this much hands its trace to the shrinker. The long run is then made
 /// only once, with the minimal trace, whose laps are the cheapest.
 pub(super) const HAND_OVER: Duration = Duration::from_secs(1);

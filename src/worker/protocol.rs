@@ -59,6 +59,13 @@ pub(crate) struct Job {
     pub variant: Option<Variant>,
 }
 
+impl Job {
+    /// Whether its readings are searched for growth.
+    pub fn is_judged(&self) -> bool {
+        matches!(self.purpose, Purpose::Readings | Purpose::FewReadings)
+    }
+}
+
 /// A change to the subject, to see whether it lowers the use of memory.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Variant {
@@ -73,6 +80,8 @@ pub(crate) enum Variant {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
     Readings,
+    /// The same, with a reading only every so many laps.
+    FewReadings,
     /// To format each operation's errors. The readings of such a run are not used.
     Errors,
     /// To take a [`Sample`] of each call.

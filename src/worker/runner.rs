@@ -75,7 +75,7 @@ fn answer_requests(
         Purpose::Timing => meter::stop(),
         _ => meter::start(job.detail),
     }
-    if job.purpose == Purpose::Readings {
+    if job.is_judged() {
         meter::resident::turn_off_huge_pages();
     }
     while let Ok(request) = protocol::receive(socket) {
@@ -236,6 +236,10 @@ impl Runner<'_> {
 
     /// `is_last` says that the parent will judge the run at this lap.
     fn read(&mut self, lap: u32, is_last: bool) -> Result<Option<Limit>, Stop> {
+        if self.job.purpose == Purpose::FewReadings && !is_last && !Settler::is_due(lap) {
+            meter::next_lap(false);
+            return Ok(None);
+        }
         let has_garbage = self.executor.has_garbage();
         // Garbage that only waits for a collection must not end the run either.
         let collects = has_garbage
@@ -253,7 +257,7 @@ impl Runner<'_> {
             }
             near_limit = self.counts.read_process(lap);
         }
-        let is_watched = self.job.purpose == Purpose::Readings;
+        let is_watched = self.job.is_judged();
         let touched = is_watched.then(|| self.counts.read_resident(lap, is_last)).flatten();
         if touched.is_some_and(|bytes| self.is_too_much(bytes)) {
             near_limit.get_or_insert(Limit::Counted(Resource::Resident));

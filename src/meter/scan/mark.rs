@@ -18,6 +18,9 @@ use crate::readings::Resource;
 
 const FIRST_BYTES: usize = 16;
 
+/// Addresses need only the low 48 bits, so lock-free lists and interpreters keep a tag in the rest.
+const ADDRESS_BITS: usize = (u64::MAX >> 16) as usize;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Held {
     /// Not reached: in the end, lost directly.
@@ -250,10 +253,11 @@ impl Graph {
         leader: Option<u32>,
     ) {
         let Range { start: lowest, end: highest } = self.span;
+        let untagged = if highest <= ADDRESS_BITS { ADDRESS_BITS } else { usize::MAX };
         memory.read(range, &mut |address, words| {
             let (mut index, count) = (0, words.len());
             while index < count {
-                let word = words[index];
+                let word = words[index] & untagged;
                 if word >= lowest && word < highest {
                     self.reach(word, address + index * size_of::<usize>(), source, leader);
                 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::evidence::{Evidence, Examiner, Scans, scan};
 use super::losses::Losses;
 use super::rising::{History, Rising};
+use super::scout::{Followed, Scout};
 use super::{Lead, small_cache};
 use crate::identity::Leak;
 use crate::meter::{Detail, Stacks, process};
@@ -18,9 +19,9 @@ use crate::search::{Coverage, Findings, Lab, Result};
 use crate::subject::{FOREVER, Halt, Leg, Patience, Run};
 use crate::trace::{Draws, Trace};
 use crate::verdict::{
-    Blocks, Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend,
+    Ahead, Blocks, Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend,
     bytes_to_spare, checkpoints, decide, decide_after_broken_calls, decide_without_own_growth,
-    rate, whole_window,
+    is_worth_a_scout, rate, whole_window,
 };
 use crate::worker::Timing;
 
@@ -69,6 +70,10 @@ pub(super) struct Confirmation<'a, 'b> {
     before_the_last_size: Option<Rising>,
     /// What a timer on the wall clock may have lost by the horizon.
     timed_losses: Option<Losses>,
+    /// The memory that the run may gain.
+    room: u64,
+    ahead: Ahead,
+    followed: Option<Followed>,
 }
 
 impl<'a, 'b> Confirmation<'a, 'b> {
@@ -112,6 +117,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             } else {
                 if leak.is_none() || matches!(verdict, Verdict::Cleared(_)) {
                     coverage.record(&this.run, trace);
+                    lab.room.set(this.room);
                 }
                 if let Verdict::Cleared(laps) = verdict {
                     // A cheap cache is quick to follow again, and is then judged afresh in each trace.
@@ -154,6 +160,9 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             is_open: lead.seen_at > 0,
             before_the_last_size: None,
             timed_losses: None,
+            room: lab.room.get(),
+            ahead: Ahead::Unseen,
+            followed: None,
         }
     }
 
@@ -174,7 +183,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
 
     /// Runs the laps up to a checkpoint, or as many as it can, and has the run judged there.
     fn run_to(&mut self, to: u32) -> Halted<Next> {
-        let (earlier_own_time, limit) = (self.run.effort.own, self.lab.settings.memory_limit);
+        let (earlier_own_time, limit) = (self.run.effort.own, self.room);
         let end = match self.run.advance(self.leg(to)).err() {
             None => None,
             Some(Halt::Spent) => Some(End::Allowance),
@@ -221,8 +230,13 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             });
             decision = decide(&self.question, &sight);
         }
-        self.is_open =
-            sight.laps < self.lead.seen_at || sight.is_eventful() || decision == Decision::Resume;
+        if decision == Decision::Scout {
+            self.send_a_scout(&rising, &mut sight)?;
+            decision = decide(&self.question, &sight);
+        }
+        self.is_open = sight.laps < self.lead.seen_at
+            || sight.is_eventful()
+            || matches!(decision, Decision::Resume | Decision::MoreRoom);
         self.tend_clock(&rising, sight.trend);
         Ok(match decision {
             Decision::GoOn(next) => {
@@ -230,8 +244,16 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 Next::Laps(next)
             }
             Decision::Resume => Next::Laps(to),
+            Decision::MoreRoom => {
+                let whole = self.lab.memory_limit.whole;
+                self.go_beyond_the_limit(self.run.spared + whole - self.room);
+                self.room = whole;
+                Next::Laps(to)
+            }
             Decision::StartAgain => Next::StartAgain,
-            Decision::Clear | Decision::Scan => Verdict::Cleared(sight.laps).into(),
+            Decision::Clear | Decision::Scan | Decision::Scout => {
+                Verdict::Cleared(sight.laps).into()
+            }
             Decision::Undecided => self.undecided(sight.limit()).into(),
             Decision::SuspectLateBlocks | Decision::SuspectWallClock => {
                 self.suspect_losses(rising, decision)?.into()
@@ -241,7 +263,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
                 let scans = scan(&mut self.run, &rising)?;
                 self.report(&rising, scans, decision, None)?.into()
             }
-            Decision::Suspect | Decision::Lost | Decision::Finding => {
+            Decision::Suspect | Decision::SuspectMemory | Decision::Lost | Decision::Finding => {
                 let scans = scans.map_or_else(|| scan(&mut self.run, &rising), Ok)?;
                 if !self.examiner.own_groups(&self.run.readings, &rising, &scans).is_empty() {
                     return Ok(self.report(&rising, scans, decision, sight.limit())?.into());
@@ -280,12 +302,48 @@ impl<'a, 'b> Confirmation<'a, 'b> {
 
     /// Lets the run go on beyond these bytes, if the machine has room for that.
     fn spare(&mut self, bytes: u64) -> bool {
+        self.go_beyond_the_limit(bytes + (self.room - self.lab.room.get()));
+        let needed = bytes.saturating_add(self.room);
+        process::available_memory().is_some_and(|memory| needed < memory / 2)
+    }
+
+    /// For a run that its limit on memory has stopped: raises the limit of its job by these bytes.
+    fn go_beyond_the_limit(&mut self, bytes: u64) {
         self.run.spared = bytes;
         // The values of the laps that it did not get to are drawn again.
         self.run.draws = Draws::new(self.lab.schema, self.examiner.trace, self.run.seed);
         self.run.draws.next_laps(self.run.readings.laps);
-        let needed = bytes.saturating_add(self.lab.settings.memory_limit);
-        process::available_memory().is_some_and(|memory| needed < memory / 2)
+    }
+
+    /// A scout has no stacks, so it can speak for the growth only where nothing else grows.
+    fn may_scout(&self, rising: &Rising) -> bool {
+        let is_open = |id: &u32| {
+            self.run.readings.site(*id).resource.goes_with_its_holder()
+                && rising.open.iter().any(|rise| rise.sites.contains(id))
+        };
+        is_worth_a_scout(rising.laps, self.run.effort.own)
+            && rising.all.iter().flat_map(|rise| &rise.sites).all(is_open)
+    }
+
+    fn send_a_scout(&mut self, rising: &Rising, sight: &mut Sight) -> Halted<()> {
+        let sites = rising.open.iter().flat_map(|rise| &rise.sites);
+        let growing = BTreeSet::from_iter(
+            sites.map(|id| self.run.readings.site(*id)).map(|it| (it.resource, it.actor)),
+        );
+        let scout = Scout {
+            trace: self.examiner.trace,
+            growing: growing.into_iter().collect(),
+            clock_step: self.clock.step(),
+            until: self.until,
+        };
+        (self.ahead, self.followed) = scout.send(self.lab).map_err(Halt::Error)?;
+        sight.ahead = self.ahead;
+        if let Some(limit) = self.followed.as_ref().and_then(|it| it.limit) {
+            self.room = self.lab.memory_limit.whole;
+            (sight.end, sight.room) =
+                (Some(End::Limit(limit)), self.lab.memory_limit.beyond(self.room));
+        }
+        Ok(())
     }
 
     /// Tells the clock what a checkpoint showed, and starts to move it once there is a reason.
@@ -341,6 +399,11 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             vanished_since: self.clock.vanished_since(&self.run, laps),
             grew_until_the_last_size: self.grown_until_the_last_size().is_some(),
             lost_by_the_wall_clock: self.timed_losses.is_some(),
+            room: self.lab.memory_limit.beyond(self.room),
+            ahead: match self.ahead {
+                Ahead::Unseen if !self.may_scout(rising) => Ahead::Unknown,
+                ahead => ahead,
+            },
         }
     }
 
@@ -376,6 +439,8 @@ impl<'a, 'b> Confirmation<'a, 'b> {
     ) -> Halted<Verdict> {
         let run = (&mut self.run, &self.clock);
         let evidence = self.examiner.gather(run, (rising, scans), decision, limit)?;
-        Ok(evidence.map(Box::new).map_or(Verdict::Cleared(rising.laps), Verdict::Growing))
+        let (room, followed) = (self.room, self.followed.take());
+        let evidence = evidence.map(|it| Box::new(Evidence { room, followed, ..it }));
+        Ok(evidence.map_or(Verdict::Cleared(rising.laps), Verdict::Growing))
     }
 }

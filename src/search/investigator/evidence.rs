@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::explain;
 use super::rising::Rising;
+use super::scout::Followed;
 use crate::explain::groups;
 use crate::identity::{Group, Known, Leak};
 use crate::readings::{
@@ -30,11 +31,17 @@ pub(super) struct Evidence {
     pub examples: BTreeMap<Resource, Vec<String>>,
     /// If resident memory grows, where it does, and the way to that from a root.
     pub reservation: Option<(Reservation, Option<Path>)>,
+    /// How much further a scout saw it grow, if one did.
+    pub followed: Option<Followed>,
     pub limit: Option<Limit>,
+    /// The memory that the run could gain.
+    pub room: u64,
     /// Whether it was not followed far enough to be a finding.
     pub is_suspect: bool,
     /// Whether that was because a range of sizes had been cut short.
     pub ran_out_of_sizes: bool,
+    /// Or because the machine is small.
+    pub ran_out_of_memory: bool,
     pub clock_step: Option<ClockStep>,
     /// The sites that were rising before the clock was moved.
     pub rose_unaided: Vec<u32>,
@@ -185,7 +192,10 @@ impl Examiner<'_, '_> {
             scans,
             examples,
             reservation,
+            followed: None,
             limit,
+            room: self.lab.room.get(),
+            ran_out_of_memory: decision == Decision::SuspectMemory,
             is_suspect: decision.is_suspicion(),
             ran_out_of_sizes: decision == Decision::SuspectSizes,
             clock_step: clock.step(),

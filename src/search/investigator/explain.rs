@@ -2,6 +2,7 @@
 
 use super::evidence::Evidence;
 use super::minimise::{Shrunk, releasers};
+use super::scout::Followed;
 use super::shapes;
 use crate::allow::{self, Culprit};
 use crate::explain::{Symbols, describe, name_reservation};
@@ -108,7 +109,13 @@ pub(super) fn growth(
         group.sites.iter().filter_map(|id| evidence.examples.get(&readings.site(*id).resource));
     growth.examples =
         counted.rev().find(|examples| !examples.is_empty()).cloned().unwrap_or_default();
-    growth.ended_by = evidence.limit.map(|limit| lab.describe_limit(limit));
+    growth.ended_by = evidence.limit.map(|limit| lab.describe_limit(limit, evidence.room));
+    growth.ran_out_of_memory = evidence.ran_out_of_memory;
+    if let Some(Followed { laps, series, .. }) = &evidence.followed {
+        growth.laps = *laps;
+        let own = series.iter().find(|(resource, _)| growth.resource.is(*resource));
+        growth.curve = own.map_or(growth.curve, |(_, series)| series.curve(*laps));
+    }
     growth.ran_out_of_sizes = evidence.ran_out_of_sizes;
     growth.time_seen = evidence.time_seen.map(|seen| TimeSeen {
         monotonic_seconds: seen.monotonic.as_secs_f64(),

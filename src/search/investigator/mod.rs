@@ -13,6 +13,7 @@ mod faults;
 mod losses;
 mod minimise;
 mod rising;
+mod scout;
 mod shapes;
 mod small_cache;
 

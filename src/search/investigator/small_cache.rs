@@ -92,7 +92,7 @@ fn extent(
         entries = if is_product { entries.saturating_mul(count) } else { entries.max(count) };
     }
     let bytes = largest * entries as f64;
-    let ends_soon = are_few(lab, entries) && bytes < lab.settings.memory_limit as f64;
+    let ends_soon = are_few(lab, entries) && bytes < lab.memory_limit.whole as f64;
     Ok((bytes < room || ends_soon).then_some((entries, bytes)))
 }
 

@@ -204,7 +204,9 @@ fn climb(
         Ok(why) => why,
         Err(Halt::Error(error)) => return Err(error),
         Err(Halt::Fault(fault)) => Some(Stopped::Fault(fault.message)),
-        Err(Halt::Limit(limit)) => Some(Stopped::Limit(lab.describe_limit(limit))),
+        Err(Halt::Limit(limit)) => {
+            Some(Stopped::Limit(lab.describe_limit(limit, job.memory_limit)))
+        }
         Err(Halt::Spent | Halt::Cut) => Some(Stopped::Time),
     };
     Ok(found)

@@ -17,6 +17,8 @@ fn sight(trend: Trend, laps: u32, milliseconds: u64) -> Sight {
         vanished_since: None,
         grew_until_the_last_size: false,
         lost_by_the_wall_clock: false,
+        room: Room::None,
+        ahead: Ahead::Unknown,
     }
 }
 
@@ -38,7 +40,23 @@ fn each_sight_has_its_decision() {
     let gone = |sight| Sight { vanished_since: Some(32), ..sight };
     let sized = |sight| Sight { grew_until_the_last_size: true, ..sight };
     let timed = |sight| Sight { lost_by_the_wall_clock: true, ..sight };
+    let roomy = |sight| Sight { room: Room::More, ..full(sight) };
+    let cramped = |sight| Sight { room: Room::OnALargerMachine, ..full(sight) };
+    let seen = |ahead, sight| Sight { ahead, ..held(sight) };
+    let far = Ahead::LevelsOffBy(1 << 21);
     for (name, stage, sight, expected) in [
+        ("cheap at the horizon", Last, seen(Ahead::Unseen, steady(4096, 50)), Scout),
+        ("cheap before it", Last, seen(Ahead::Unseen, steady(2048, 25)), GoOn(4096)),
+        ("scouted to the end", Last, seen(Ahead::Grows, steady(4096, 50)), Finding),
+        ("a cache of a million", Last, seen(far, steady(1 << 20, 30_000)), GoOn(1 << 21)),
+        ("steady where the scout was not", Last, seen(far, steady(1 << 21, 60_000)), Finding),
+        ("at its first limit", Last, roomy(steady(512, 500)), Scan),
+        ("held at its first limit", Last, held(roomy(steady(512, 500))), MoreRoom),
+        ("lost at its first limit", Last, lost(roomy(steady(512, 500))), Finding),
+        ("a first run at its first limit", First, roomy(steady(512, 500)), Finding),
+        ("too few laps for its first limit", First, roomy(level(4, 500)), MoreRoom),
+        ("held on a small machine", Last, held(cramped(steady(512, 500))), SuspectMemory),
+        ("lost on a small machine", Last, lost(cramped(steady(512, 500))), Finding),
         ("level before the lap of the lead", First, level(32, 1), GoOn(64)),
         ("level at the lap of the lead", First, level(64, 1), Clear),
         ("cut before the lap of the lead", First, cut(level(32, 1)), Undecided),

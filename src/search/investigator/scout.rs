@@ -1,0 +1,100 @@
+//! Sends a *scout*: the same trace in a fresh subject, with no stacks and few readings, far beyond the
+//! horizon.
+
+use std::time::Duration;
+
+use crate::meter::Detail;
+use crate::readings::{Actor, ClockStep, Limit, Resource, Series, Site};
+use crate::search::{Lab, Result};
+use crate::subject::{Halt, Leg, Run};
+use crate::trace::Trace;
+use crate::verdict::{
+    Ahead, Lookout, Move, Trend, after_a_stretch, next_move, trend, whole_window,
+};
+use crate::worker::{Job, Purpose, Timing};
+
+/// The values of `any` are drawn and sent for this many laps at a time.
+const LONGEST_LEG: u32 = 1 << 16;
+
+/// How far a scout saw growth go on.
+#[derive(Clone)]
+pub(super) struct Followed {
+    pub laps: u32,
+    /// The limit that ended it, if one did.
+    pub limit: Option<Limit>,
+    /// What grew, by resource.
+    pub series: Vec<(Resource, Series)>,
+}
+
+pub(super) struct Scout<'a> {
+    pub trace: &'a Trace,
+    /// What grows. Without stacks, sites are known only by these.
+    pub growing: Vec<(Resource, Actor)>,
+    pub clock_step: Option<ClockStep>,
+    pub until: Duration,
+}
+
+impl Scout<'_> {
+    pub fn send(&self, lab: &Lab<'_>) -> Result<(Ahead, Option<Followed>)> {
+        let job = Job {
+            purpose: Purpose::FewReadings,
+            ..lab.job_with_all_the_room(self.trace, Detail::PLAIN)
+        };
+        let mut run = lab.runs.start(&job, lab.new_seed(), lab.patience())?;
+        let (ahead, limit) = match self.look_ahead(&mut run, lab.horizon()) {
+            Ok(ahead) => (ahead, None),
+            Err(Halt::Error(error)) => return Err(error),
+            Err(Halt::Limit(limit)) if limit.is_on_memory() => {
+                let judged = whole_window(run.readings.laps);
+                let grows = trend(&self.sum(&run, None), judged) != Trend::Level;
+                (if grows { Ahead::Grows } else { Ahead::LevelsOffBy(judged) }, Some(limit))
+            }
+            Err(_) => (Ahead::Unknown, None),
+        };
+        let series =
+            |(resource, _): &(Resource, Actor)| (*resource, self.sum(&run, Some(*resource)));
+        let followed = || Followed {
+            laps: run.readings.laps,
+            limit,
+            series: self.growing.iter().map(series).collect(),
+        };
+        Ok((ahead, (ahead == Ahead::Grows).then(followed)))
+    }
+
+    fn look_ahead(&self, run: &mut Run<'_>, horizon: u32) -> std::result::Result<Ahead, Halt> {
+        let mut laps = horizon * 2;
+        loop {
+            self.advance(run, laps)?;
+            let (own_time, has_new_values) = (run.effort.own, !run.draws.run_out_by(laps * 2));
+            match next_move(
+                &self.sum(run, None),
+                Lookout { laps, horizon, own_time, has_new_values },
+            ) {
+                Move::Double => laps *= 2,
+                Move::Stretch(more) => {
+                    self.advance(run, laps + more)?;
+                    return Ok(after_a_stretch(&self.sum(run, None), laps, laps + more));
+                }
+                Move::End(ahead) => return Ok(ahead),
+            }
+        }
+    }
+
+    fn advance(&self, run: &mut Run<'_>, to: u32) -> std::result::Result<(), Halt> {
+        let timing = Timing { step: self.clock_step, is_paced: true };
+        while run.readings.laps < to {
+            let next = to.min(run.readings.laps + LONGEST_LEG);
+            run.advance(Leg { timing, ..Leg::to(next).until(self.until) })?;
+        }
+        Ok(())
+    }
+
+    /// What grows in the run, of one resource or of all.
+    fn sum(&self, run: &Run<'_>, only: Option<Resource>) -> Series {
+        let grows = |site: &Site| {
+            self.growing.contains(&(site.resource, site.actor))
+                && only.is_none_or(|only| only == site.resource)
+        };
+        run.readings.sum(&run.readings.select(grows))
+    }
+}
