@@ -142,6 +142,11 @@ pub(crate) fn next_lap(takes_reading: bool) {
     }
 }
 
+/// Ends a lap after the first few, and leaves even the threads' slots for a later one to count.
+pub(crate) fn skip_lap() {
+    lock(&InMeter::enter()).lap += 1;
+}
+
 pub(crate) fn live_bytes_and_mappings() -> (i64, usize) {
     let meter = InMeter::enter();
     let ledger = lock(&meter);

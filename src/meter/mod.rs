@@ -58,7 +58,7 @@ pub use installation::Installation;
 pub(crate) use installation::installation;
 pub(crate) use ledger::{
     allocated_at, describe_site, freed_behind_hooks, live_blocks, live_bytes_and_mappings,
-    live_bytes_now, next_lap, site_count, take_changes,
+    live_bytes_now, next_lap, site_count, skip_lap, take_changes,
 };
 pub(crate) use pages::page_size;
 #[cfg(feature = "ffi")]

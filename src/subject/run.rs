@@ -168,7 +168,8 @@ impl Run<'_> {
         self.ask_for_laps(values, leg);
     }
 
-    fn ask_for_laps(&mut self, values: String, Leg { to, allowance, until, timing }: Leg) {
+    /// The same, with values that have been drawn already.
+    pub fn ask_for_laps(&mut self, values: String, Leg { to, allowance, until, timing }: Leg) {
         self.send(
             &Request::Laps { to, values, allowance, timing, spared: self.spared },
             Some(until),

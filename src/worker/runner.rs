@@ -237,7 +237,7 @@ impl Runner<'_> {
     /// `is_last` says that the parent will judge the run at this lap.
     fn read(&mut self, lap: u32, is_last: bool) -> Result<Option<Limit>, Stop> {
         if self.job.purpose == Purpose::FewReadings && !is_last && !Settler::is_due(lap) {
-            meter::next_lap(false);
+            meter::skip_lap();
             return Ok(None);
         }
         let has_garbage = self.executor.has_garbage();

@@ -14,7 +14,7 @@ use crate::verdict::{
 use crate::worker::{Job, Purpose, Timing};
 
 /// The values of `any` are drawn and sent for this many laps at a time.
-const LONGEST_LEG: u32 = 1 << 16;
+const LONGEST_LEG: u32 = 1 << 14;
 
 /// How far a scout saw growth go on.
 #[derive(Clone)]
@@ -82,9 +82,14 @@ impl Scout<'_> {
 
     fn advance(&self, run: &mut Run<'_>, to: u32) -> std::result::Result<(), Halt> {
         let timing = Timing { step: self.clock_step, is_paced: true };
+        let end_after = |laps: u32| to.min(laps + LONGEST_LEG);
+        let mut values = run.draws.next_laps(end_after(run.readings.laps) - run.readings.laps);
         while run.readings.laps < to {
-            let next = to.min(run.readings.laps + LONGEST_LEG);
-            run.advance(Leg { timing, ..Leg::to(next).until(self.until) })?;
+            let end = end_after(run.readings.laps);
+            run.ask_for_laps(values, Leg { timing, ..Leg::to(end).until(self.until) });
+            // PERF: drawing can take as long as a cheap call, so it goes on while the subject runs.
+            values = run.draws.next_laps(end_after(end) - end);
+            run.progress()?;
         }
         Ok(())
     }
