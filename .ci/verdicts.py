@@ -32,7 +32,8 @@ def busy_loops(count: int) -> Iterator[None]:
 def matches(expected: list[Any], found: list[Any]) -> bool:
     def is_it(wanted: Any, got: Any) -> bool:
         low, high = wanted.get("per_lap", (0, math.inf))
-        return (got["kind"], got.get("resource")) == (wanted["kind"], wanted["resource"]) and low <= got["per_lap"] <= high
+        is_alike = (got["kind"], got.get("resource")) == (wanted["kind"], wanted.get("resource"))
+        return is_alike and low <= got.get("per_lap", 0) <= high
 
     return len(expected) == len(found) and all(map(is_it, expected, found))
 

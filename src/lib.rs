@@ -59,8 +59,8 @@
 //!
 //! # What it cannot see
 //!
-//! Growth inside capacity that is already reserved, a private allocator until it asks the system
-//! for more, device memory without a [gauge](Api::gauge), and a leak rarer than about one call in
+//! A leak inside memory that was all touched beforehand, until that runs out or asks the system
+//! for more; device memory without a [gauge](Api::gauge); and a leak rarer than about one call in
 //! 500. Outside Linux with glibc, only the Rust heap is metered.
 
 #![deny(unsafe_code)]

@@ -63,7 +63,8 @@ impl fmt::Debug for Api {
 pub struct Operation<'a>(&'a mut Signature);
 
 impl Operation<'_> {
-    /// Marks an error path: it need never succeed, and a panic in it counts as an error.
+    /// Marks an error path: it need never succeed, and a panic in it counts as an error. It is
+    /// also no finding if it works at first, and then fails for good.
     pub fn may_fail(self) -> Self {
         self.0.may_fail = true;
         self

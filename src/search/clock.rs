@@ -55,6 +55,11 @@ impl SubjectsClock {
         self.moving.as_ref().map(|it| it.step)
     }
 
+    /// The last lap on the real clock, and the step from then on.
+    pub fn course(&self) -> Option<(u32, ClockStep)> {
+        self.moving.as_ref().map(|it| (it.since, it.step))
+    }
+
     /// The sites that were rising when the clock began to move.
     pub fn rose_unaided(&self) -> &[u32] {
         self.moving.as_ref().map_or(&[], |it| &it.rising)

@@ -48,7 +48,7 @@ pub(super) const SURVEY: f64 = 0.2;
 /// For the ladders that raise one size each, together. They only explain the survey's figure.
 pub(super) const SINGLE_LADDERS: f64 = 0.1;
 
-/// For loading a model again and again, to see what stays resident. It only adds to the report.
+/// For loading again and again, to see what stays resident. It only adds to the report.
 pub(super) const RELOADS: f64 = 0.05;
 
 /// Each of those laps loads twice. More loads than these add little.

@@ -268,7 +268,8 @@ fn steady(question: &Question, sight: &Sight, further: Option<u32>) -> Decision 
     let hands_over = question.stage != Stage::Last && own_time > HAND_OVER;
     // The limit of a first run says nothing yet, since a last one will follow.
     let room = if question.stage == Stage::Last { sight.room_beyond_its_end() } else { Room::None };
-    let may_scout = sight.ahead == Ahead::Unseen && laps >= question.horizon;
+    // Many caches are full at about the horizon, and the next window shows that.
+    let may_scout = sight.ahead == Ahead::Unseen && laps / 2 >= question.horizon;
     match (further, sight.is_lost()) {
         (None, None) if room != Room::None => Decision::Scan,
         (None, Some(false)) if room == Room::More => Decision::MoreRoom,

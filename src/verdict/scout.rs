@@ -22,9 +22,9 @@ pub(crate) enum Ahead {
     LevelsOffBy(u32),
 }
 
-/// Whether a run that took `own_time` to reach the horizon is cheap enough to be made twice.
-pub(crate) fn is_worth_a_scout(horizon: u32, own_time: Duration) -> bool {
-    own_time < DEAREST_TO_SCOUT * horizon
+/// Whether a run that took `own_time` for these laps is cheap enough to be made twice.
+pub(crate) fn is_worth_a_scout(laps: u32, own_time: Duration) -> bool {
+    own_time < DEAREST_TO_SCOUT * laps
 }
 
 /// A scout at a lap that is the horizon, or a double of it.

@@ -202,7 +202,15 @@ impl Runner<'_> {
             }
             self.settler.keep_pace(lap);
             let is_spent = lap < to && self.stopwatch.has_worked_for(allowance);
-            let near_limit = self.read(lap, lap == to || is_spent)?;
+            let is_last = lap == to || is_spent;
+            // The first lap after a checkpoint has a growing series' lowest reading in its window.
+            let is_due = is_last || lap == done + 1 || Settler::is_due(lap);
+            let near_limit = if is_due || self.job.purpose != Purpose::FewReadings {
+                self.read(lap, is_last)?
+            } else {
+                meter::skip_lap();
+                None
+            };
             self.laps = Some(lap);
             if lap == 1 && self.affords_every_stack {
                 meter::start(Detail { stacks: Stacks::All, ..self.job.detail });
@@ -236,10 +244,6 @@ impl Runner<'_> {
 
     /// `is_last` says that the parent will judge the run at this lap.
     fn read(&mut self, lap: u32, is_last: bool) -> Result<Option<Limit>, Stop> {
-        if self.job.purpose == Purpose::FewReadings && !is_last && !Settler::is_due(lap) {
-            meter::skip_lap();
-            return Ok(None);
-        }
         let has_garbage = self.executor.has_garbage();
         // Garbage that only waits for a collection must not end the run either.
         let collects = has_garbage

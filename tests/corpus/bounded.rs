@@ -375,3 +375,36 @@ fn blocks_freed_by_other_threads_are_counted_exactly() {
         assert!(faulty || report.outcome() == leakproof::Outcome::Clean, "{report}");
     }
 }
+
+/// Keeps the last `entries` of what `make` gives.
+fn ring_of<T: 'static>(api: &mut Api, entries: usize, make: fn() -> T) {
+    let ring = api.handle::<VecDeque<T>>("ring");
+    api.create("open", ring, (), |()| VecDeque::new());
+    api.call("run", ring.write(), move |ring| {
+        if ring.len() == entries {
+            ring.pop_front();
+        }
+        ring.push_back(black_box(make()));
+    });
+}
+
+/// That is to this horizon as a million entries are to the default one.
+#[test]
+fn caches_of_244_horizons() {
+    for seed in crate::seeds() {
+        let check = || leakproof::Check::new().seed(seed).save(false).laps(256);
+        for report in [
+            check().run(|api| ring_of(api, 62_500, || 0u64)),
+            check().run(|api| ring_of(api, 62_500, || Box::new(0u64))),
+        ] {
+            report.assert_clean();
+            assert!(report.to_string().contains("levelled off"), "{report}");
+        }
+    }
+}
+
+/// Its blocks are never touched, so this takes little real memory.
+#[test]
+fn cache_of_600_mebibytes() {
+    _ = crate::assert_clean(|api| ring_of(api, 300, || Vec::<u8>::with_capacity(2 << 20)));
+}

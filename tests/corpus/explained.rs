@@ -206,3 +206,16 @@ fn a_run_that_reaches_the_memory_limit_is_judged_on_what_it_reached() {
     assert_eq!(report.outcome(), Outcome::Inconclusive);
     assert!(report.to_string().contains("raise `memory_limit`"), "{report}");
 }
+
+#[test]
+fn a_pointer_with_a_tag_holds_its_block() {
+    static KEPT: std::sync::Mutex<Vec<usize>> = std::sync::Mutex::new(Vec::new());
+    let report = Check::new().seed(1).save(false).cases(0).laps(64).run(|api| {
+        api.call("run", (), |()| {
+            let address = std::hint::black_box(Box::into_raw(Box::new([1u8; 256]))) as usize;
+            KEPT.lock().unwrap().push(address | 0xfff9 << 48);
+        });
+    });
+    let [found] = report.findings() else { panic!("expected one finding\n{report}") };
+    assert_eq!(found.reachability(), leakproof::Reachability::Reachable, "{report}");
+}

@@ -332,8 +332,9 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         );
         let scout = Scout {
             trace: self.examiner.trace,
+            seen_for: rising.laps,
             growing: growing.into_iter().collect(),
-            clock_step: self.clock.step(),
+            clock: self.clock.course(),
             until: self.until,
         };
         (self.ahead, self.followed) = scout.send(self.lab).map_err(Halt::Error)?;

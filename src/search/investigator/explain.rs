@@ -117,7 +117,8 @@ pub(super) fn growth(
         growth.curve = own.map_or(growth.curve, |(_, series)| series.curve(*laps));
     }
     growth.ran_out_of_sizes = evidence.ran_out_of_sizes;
-    growth.time_seen = evidence.time_seen.map(|seen| TimeSeen {
+    let time_seen = evidence.followed.as_ref().map_or(evidence.time_seen, |it| it.time_seen);
+    growth.time_seen = time_seen.map(|seen| TimeSeen {
         monotonic_seconds: seen.monotonic.as_secs_f64(),
         wall_clock_seconds: seen.wall.as_secs_f64(),
         was_moved: evidence.clock_step.is_some(),

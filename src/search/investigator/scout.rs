@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::meter::Detail;
-use crate::readings::{Actor, ClockStep, Limit, Resource, Series, Site};
+use crate::readings::{Actor, ClockStep, Limit, Resource, Series, Site, Span};
 use crate::search::{Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::Trace;
@@ -22,15 +22,19 @@ pub(super) struct Followed {
     pub laps: u32,
     /// The limit that ended it, if one did.
     pub limit: Option<Limit>,
+    pub time_seen: Option<Span>,
     /// What grew, by resource.
     pub series: Vec<(Resource, Series)>,
 }
 
 pub(super) struct Scout<'a> {
     pub trace: &'a Trace,
+    /// The laps for which the close run has seen it grow.
+    pub seen_for: u32,
     /// What grows. Without stacks, sites are known only by these.
     pub growing: Vec<(Resource, Actor)>,
-    pub clock_step: Option<ClockStep>,
+    /// The lap after which the close run moved the clock, and its step.
+    pub clock: Option<(u32, ClockStep)>,
     pub until: Duration,
 }
 
@@ -56,13 +60,15 @@ impl Scout<'_> {
         let followed = || Followed {
             laps: run.readings.laps,
             limit,
+            time_seen: run.time_seen(),
             series: self.growing.iter().map(series).collect(),
         };
         Ok((ahead, (ahead == Ahead::Grows).then(followed)))
     }
 
     fn look_ahead(&self, run: &mut Run<'_>, horizon: u32) -> std::result::Result<Ahead, Halt> {
-        let mut laps = horizon * 2;
+        let mut laps = self.seen_for * 2;
+        self.advance(run, self.clock.map_or(0, |(since, _)| since))?;
         loop {
             self.advance(run, laps)?;
             let (own_time, has_new_values) = (run.effort.own, !run.draws.run_out_by(laps * 2));
@@ -81,7 +87,8 @@ impl Scout<'_> {
     }
 
     fn advance(&self, run: &mut Run<'_>, to: u32) -> std::result::Result<(), Halt> {
-        let timing = Timing { step: self.clock_step, is_paced: true };
+        let step = self.clock.filter(|(since, _)| to > *since).map(|(_, step)| step);
+        let timing = Timing { step, is_paced: true };
         let end_after = |laps: u32| to.min(laps + LONGEST_LEG);
         let mut values = run.draws.next_laps(end_after(run.readings.laps) - run.readings.laps);
         while run.readings.laps < to {

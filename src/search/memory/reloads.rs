@@ -1,7 +1,7 @@
-//! Measures what stays resident once a model has been loaded again and again, and all of it freed.
+//! Measures what stays resident once the setup has been made again and again, and all of it freed.
 //!
 //! The C library keeps freed pages that lie below a live block. That is no leak, but a server that
-//! swaps its models sees its size rise all the same.
+//! reloads sees its size rise all the same.
 
 use std::time::Duration;
 

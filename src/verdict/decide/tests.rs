@@ -45,9 +45,9 @@ fn each_sight_has_its_decision() {
     let seen = |ahead, sight| Sight { ahead, ..held(sight) };
     let far = Ahead::LevelsOffBy(1 << 21);
     for (name, stage, sight, expected) in [
-        ("cheap at the horizon", Last, seen(Ahead::Unseen, steady(4096, 50)), Scout),
-        ("cheap before it", Last, seen(Ahead::Unseen, steady(2048, 25)), GoOn(4096)),
-        ("scouted to the end", Last, seen(Ahead::Grows, steady(4096, 50)), Finding),
+        ("cheap beyond the horizon", Last, seen(Ahead::Unseen, steady(8192, 50)), Scout),
+        ("cheap at the horizon", Last, seen(Ahead::Unseen, steady(4096, 25)), GoOn(8192)),
+        ("scouted to the end", Last, seen(Ahead::Grows, steady(8192, 50)), Finding),
         ("a cache of a million", Last, seen(far, steady(1 << 20, 30_000)), GoOn(1 << 21)),
         ("steady where the scout was not", Last, seen(far, steady(1 << 21, 60_000)), Finding),
         ("at its first limit", Last, roomy(steady(512, 500)), Scan),
