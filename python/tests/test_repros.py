@@ -83,6 +83,26 @@ def test_the_script_fails_until_the_fault_is_mended(project, fault, kind, says):
     assert repro(project, f"ops-{kind}")[0] == 0
 
 
+HIDDEN = {
+    "exhausted": "def run() -> None:\n    FREE.pop()\n    if MENDED: FREE.append(0)\nFREE = list(range(100))\n",
+    "leak": "import mmap\nLOG = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)\n"
+    "def run() -> None:\n    LOG.write(b'x' * 4096)\n    if MENDED: LOG.seek(0)\n",
+}
+
+
+@pytest.mark.parametrize(("kind", "says"), [("exhausted", "pop from empty list"), ("leak", "resident")])
+def test_what_no_allocator_sees_shows_in_its_script(project, kind, says):
+    project.write("ops.py", "MENDED = False\n" + HIDDEN[kind])
+    status, output = project.command("check", "ops.py", "--laps=256", "--cases=0", "--memory-limit=16", "--repro=out")
+    assert status == 1 and says in output
+
+    status, output = repro(project, f"ops-{kind}")
+    assert status != 0 and says in output
+    script = project.folder / f"out/ops-{kind}/repro.py"
+    script.write_text(script.read_text().replace("MENDED = False", "MENDED = True"))
+    assert repro(project, f"ops-{kind}")[0] == 0
+
+
 def test_a_marked_test_has_a_script_unless_it_needs_a_fixture(project):
     project.write(
         "test_suite.py",

@@ -247,6 +247,20 @@ impl Findings {
         self.found.iter().any(|found| matches!(found.identity, Identity::Fault(_)))
     }
 
+    /// Whether an exhaustion only shows again that a known pool runs dry: it has the same error, or
+    /// it makes all the calls that drain that pool.
+    pub fn has_the_same_pool(&self, new: &Found) -> bool {
+        let error = |found: &Found| {
+            let error = found.finding.exhaustion.as_ref()?.error.as_ref()?;
+            error.lines().next().map(str::to_owned)
+        };
+        let mut known = self.found.iter().filter(|it| matches!(it.identity, Identity::Exhaustion));
+        known.any(|known| {
+            error(known).is_some_and(|it| Some(it) == error(new))
+                || known.trace.lap_calls().all(|call| new.trace.calls_operation(call.operation))
+        })
+    }
+
     pub fn accounts_for(&self, fault: &Fault, trace: &Trace) -> bool {
         self.found.iter().any(|found| match &found.identity {
             Identity::Fault(known) => faults::accounts_for((known, &found.trace), (fault, trace)),

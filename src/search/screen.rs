@@ -10,7 +10,9 @@ use super::{Findings, Lab, Result};
 use crate::meter::{Detail, Stacks};
 use crate::readings::Fault;
 use crate::subject::{Halt, Leg, Run};
-use crate::verdict::{FEWEST_LAPS, Pace, Trend, checkpoints, late_sites, rises, whole_window};
+use crate::verdict::{
+    FEWEST_LAPS, Pace, Trend, came_too_soon, checkpoints, late_sites, rises, whole_window,
+};
 use crate::worker::Timing;
 
 enum Stage {
@@ -151,7 +153,7 @@ impl<'a> Screen<'a> {
             Stage::Done(Outcome::Lead(Lead { seen_at, is_timed, ..Lead::of(&self.task) }))
         };
 
-        let is_unjudged = matches!(halt, Some(Halt::Limit(_))) && judged < FEWEST_LAPS;
+        let is_unjudged = matches!(halt, Some(Halt::Limit(limit)) if came_too_soon(limit, judged));
         let rising = rises(readings, judged, findings.known().filter(readings));
         if is_unjudged || !rising.is_empty() {
             // It would level off only because a range of sizes was cut short.

@@ -6,11 +6,11 @@
 use std::time::Duration;
 
 use super::thresholds::{
-    FEWEST_LAPS, FEWEST_LAPS_LOST, FURTHEST, HAND_OVER, LEAST_TIME, LOST_AT_FIRST, LOST_AT_LAST,
-    SCREEN_LAPS, TIME_PER_LAP,
+    FEWEST_LAPS, FEWEST_LAPS_LOST, FEWEST_LAPS_RESIDENT, FURTHEST, HAND_OVER, LEAST_TIME,
+    LOST_AT_FIRST, LOST_AT_LAST, SCREEN_LAPS, TIME_PER_LAP,
 };
 use super::{Ahead, Room, Trend, judged_from};
-use crate::readings::Limit;
+use crate::readings::{Limit, Resource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -182,6 +182,15 @@ pub(crate) fn checkpoints(horizon: u32) -> impl Iterator<Item = u32> {
     halves.chain(std::iter::successors(Some(horizon), |laps| laps.checked_mul(2)))
 }
 
+/// Whether a run that `limit` ended has too few laps to show a trend in what reached the limit.
+pub(crate) fn came_too_soon(limit: Limit, laps: u32) -> bool {
+    laps < if limit == Limit::Counted(Resource::Resident) {
+        FEWEST_LAPS_RESIDENT
+    } else {
+        FEWEST_LAPS
+    }
+}
+
 pub(crate) fn decide(question: &Question, sight: &Sight) -> Decision {
     let decision = by_trend(question, &in_effect(question, sight));
     let is_hidden =
@@ -230,7 +239,7 @@ fn in_effect(question: &Question, sight: &Sight) -> Sight {
 fn by_trend(question: &Question, sight: &Sight) -> Decision {
     let Question { horizon, seen_at, wanted, .. } = *question;
     let Sight { laps, end, .. } = *sight;
-    if matches!(end, Some(End::Limit(_))) && laps < FEWEST_LAPS {
+    if sight.limit().is_some_and(|limit| came_too_soon(limit, laps)) {
         return Decision::Undecided;
     }
     let go_on = checkpoints(horizon).find(|next| *next > laps).filter(|_| end.is_none());

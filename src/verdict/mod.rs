@@ -14,7 +14,7 @@ mod thresholds;
 mod trend;
 
 pub(crate) use decide::{
-    Blocks, Decision, End, Fate, Question, Sight, Stage, checkpoints, decide,
+    Blocks, Decision, End, Fate, Question, Sight, Stage, came_too_soon, checkpoints, decide,
     decide_after_broken_calls, decide_without_own_growth,
 };
 pub(crate) use dry::Record;

@@ -8,6 +8,9 @@ use std::time::Duration;
 /// A trend compares four windows, each twice as long as the one before. Fewer laps do not make four.
 pub(crate) const FEWEST_LAPS: u32 = 8;
 
+/// Touched pages are not read in the laps of a short run, so their four windows end later.
+pub(super) const FEWEST_LAPS_RESIDENT: u32 = 256;
+
 /// A short run, and the least that each operation must get for a clean verdict.
 pub(crate) const SCREEN_LAPS: u32 = 16;
 

@@ -54,15 +54,28 @@ fn the_report_has_the_lap_and_the_error() {
 fn block_kept_on_an_error_path(api: &mut Api, faulty: bool) {
     let session = sessions(api, Pool::default);
     api.try_call("run", session.write(), |pool| pool.take(1, 100).map(|()| pool.0 -= 1));
+    api.try_call("run_batch", session.write(), |pool| pool.take(4, 100).map(|()| pool.0 -= 4));
     api.try_call("run_bad", session.write(), move |pool| {
         pool.take(faulty.into(), 100).and(Err("bad input".into()))
     })
     .may_fail();
 }
-twins!(
-    block_kept_on_an_error_path,
-    exhausted("session0 = open() repeat { run(session0) run_bad(session0) }")
-);
+
+/// Either of the two that run may be the one that is seen to fail.
+#[test]
+fn a_block_that_an_error_path_keeps_is_one_finding() {
+    for seed in crate::seeds() {
+        let report = crate::run(seed, |api| block_kept_on_an_error_path(api, true));
+        let [found] = report.findings() else { panic!("expected one finding\n{report}") };
+        assert_eq!((found.kind(), found.calls()), (Kind::Exhausted, 3), "{report}");
+        assert!(found.trace().contains("run_bad(session0)"), "{report}");
+    }
+}
+
+#[test]
+fn an_error_path_that_keeps_no_block_is_clean() {
+    _ = assert_clean(|api| block_kept_on_an_error_path(api, false));
+}
 
 fn slot_of_a_handle(api: &mut Api, faulty: bool) {
     static TAKEN: AtomicU32 = AtomicU32::new(0);

@@ -111,6 +111,18 @@ fn an_arena_that_asks_for_huge_pages() {
 }
 
 #[test]
+fn an_arena_that_fills_the_limit_in_a_few_laps_is_not_clean() {
+    let check = leakproof::Check::new().seed(1).save(false).cases(0).memory_limit(1 << 20);
+    let report = check.run(|api| {
+        let arena = api.handle("arena");
+        api.create("open", arena, (), |()| black_box(Vec::<u8>::with_capacity(1 << 30)));
+        api.call("run", arena.write(), |it| black_box(it).extend([1; 16 << 10]));
+    });
+    assert_eq!(report.outcome(), leakproof::Outcome::Inconclusive, "{report}");
+    assert!(report.to_string().contains("raise `memory_limit`"), "{report}");
+}
+
+#[test]
 fn pages_that_are_only_read_are_clean() {
     _ = assert_clean(|api| global_arena(api, |at| _ = unsafe { at.read_volatile() }));
 }

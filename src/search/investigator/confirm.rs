@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::evidence::{Evidence, Examiner, Scans, scan};
 use super::losses::Losses;
 use super::rising::{History, Rising};
-use super::scout::{Followed, Scout};
+use super::scout::{Followed, Scout, growing_in, may_be_sent};
 use super::{Lead, small_cache};
 use crate::identity::Leak;
 use crate::meter::{Detail, Stacks, process};
@@ -21,7 +21,7 @@ use crate::trace::{Draws, Trace};
 use crate::verdict::{
     Ahead, Blocks, Decision, End, FEWEST_LAPS, Pace, Question, SCREEN_LAPS, Sight, Stage, Trend,
     bytes_to_spare, checkpoints, decide, decide_after_broken_calls, decide_without_own_growth,
-    is_worth_a_scout, rate, whole_window,
+    rate, whole_window,
 };
 use crate::worker::Timing;
 
@@ -315,25 +315,11 @@ impl<'a, 'b> Confirmation<'a, 'b> {
         self.run.draws.next_laps(self.run.readings.laps);
     }
 
-    /// A scout has no stacks, so it can speak for the growth only where nothing else grows.
-    fn may_scout(&self, rising: &Rising) -> bool {
-        let is_open = |id: &u32| {
-            self.run.readings.site(*id).resource.goes_with_its_holder()
-                && rising.open.iter().any(|rise| rise.sites.contains(id))
-        };
-        is_worth_a_scout(rising.laps, self.run.effort.own)
-            && rising.all.iter().flat_map(|rise| &rise.sites).all(is_open)
-    }
-
     fn send_a_scout(&mut self, rising: &Rising, sight: &mut Sight) -> Halted<()> {
-        let sites = rising.open.iter().flat_map(|rise| &rise.sites);
-        let growing = BTreeSet::from_iter(
-            sites.map(|id| self.run.readings.site(*id)).map(|it| (it.resource, it.actor)),
-        );
         let scout = Scout {
             trace: self.examiner.trace,
             seen_for: rising.laps,
-            growing: growing.into_iter().collect(),
+            growing: growing_in(&self.run, rising),
             clock: self.clock.course(),
             until: self.until,
         };
@@ -402,7 +388,7 @@ impl<'a, 'b> Confirmation<'a, 'b> {
             lost_by_the_wall_clock: self.timed_losses.is_some(),
             room: self.lab.memory_limit.beyond(self.room),
             ahead: match self.ahead {
-                Ahead::Unseen if !self.may_scout(rising) => Ahead::Unknown,
+                Ahead::Unseen if !may_be_sent(&self.run, rising) => Ahead::Unknown,
                 ahead => ahead,
             },
         }

@@ -278,7 +278,9 @@ impl Investigator<'_, '_> {
             )),
             Word::Exhausted { lap, error } => {
                 let found = explain::exhaustion(self.lab, spell, shrunk, lap, error);
-                self.report(found);
+                if !self.findings.has_the_same_pool(&found) {
+                    self.report(found);
+                }
             }
         }
         self.findings.spell_was_explained(operation, Reason::Settled);

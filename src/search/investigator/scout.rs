@@ -1,15 +1,17 @@
 //! Sends a *scout*: the same trace in a fresh subject, with no stacks and few readings, far beyond the
 //! horizon.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::rising::Rising;
 use crate::meter::Detail;
 use crate::readings::{Actor, ClockStep, Limit, Resource, Series, Site, Span};
 use crate::search::{Lab, Result};
 use crate::subject::{Halt, Leg, Run};
 use crate::trace::Trace;
 use crate::verdict::{
-    Ahead, Lookout, Move, Trend, after_a_stretch, next_move, trend, whole_window,
+    Ahead, Lookout, Move, Trend, after_a_stretch, is_worth_a_scout, next_move, trend, whole_window,
 };
 use crate::worker::{Job, Purpose, Timing};
 
@@ -32,10 +34,25 @@ pub(super) struct Scout<'a> {
     /// The laps for which the close run has seen it grow.
     pub seen_for: u32,
     /// What grows. Without stacks, sites are known only by these.
-    pub growing: Vec<(Resource, Actor)>,
+    pub growing: BTreeSet<(Resource, Actor)>,
     /// The lap after which the close run moved the clock, and its step.
     pub clock: Option<(u32, ClockStep)>,
     pub until: Duration,
+}
+
+/// A scout has no stacks, so it can speak for a close run's growth only where nothing else grows.
+pub(super) fn may_be_sent(run: &Run<'_>, rising: &Rising) -> bool {
+    let is_open = |id: &u32| {
+        run.readings.site(*id).resource.goes_with_its_holder()
+            && rising.open.iter().any(|rise| rise.sites.contains(id))
+    };
+    is_worth_a_scout(rising.laps, run.effort.own)
+        && rising.all.iter().flat_map(|rise| &rise.sites).all(is_open)
+}
+
+pub(super) fn growing_in(run: &Run<'_>, rising: &Rising) -> BTreeSet<(Resource, Actor)> {
+    let sites = rising.open.iter().flat_map(|rise| &rise.sites).map(|id| run.readings.site(*id));
+    sites.map(|site| (site.resource, site.actor)).collect()
 }
 
 impl Scout<'_> {
