@@ -110,9 +110,8 @@ pub(crate) fn name_reservation(
     (reservation, path): (&Reservation, Option<&Path>),
     growth: &mut Accumulation,
 ) {
-    let Reservation { bytes, touched_bytes, by } = reservation;
-    let mut reserved =
-        Reserved { bytes: *bytes, touched_bytes: *touched_bytes, resource: None, variable: None };
+    let Reservation { bytes, by } = reservation;
+    let mut reserved = Reserved { bytes: *bytes, resource: None, variable: None };
     match by {
         Reserver::Site(_, site) => {
             reserved.resource = Some(schema.metered(site.resource));

@@ -8,7 +8,6 @@ use super::Site;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Reservation {
     pub bytes: u64,
-    pub touched_bytes: u64,
     pub by: Reserver,
 }
 
@@ -18,6 +17,6 @@ pub(crate) enum Reserver {
     Site(u32, Site),
     /// The code before the check.
     Older,
-    /// The last page that is touched, as in [`Address::Native`](super::Address::Native).
+    /// A page that was touched lately, as in [`Address::Native`](super::Address::Native).
     Static { module: String, offset: u64 },
 }

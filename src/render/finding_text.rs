@@ -187,14 +187,14 @@ pub(super) fn time_seen(growth: &Accumulation) -> Option<String> {
 /// For resident memory, where the pages are.
 pub(super) fn reservation(growth: &Accumulation) -> Option<String> {
     let reserved = growth.reserved.as_ref()?;
-    let [all, touched] = [reserved.bytes, reserved.touched_bytes].map(|it| bytes(it as f64));
+    let all = bytes(reserved.bytes as f64);
     let place = match (&reserved.variable, &reserved.resource) {
-        (Some(name), _) => return Some(format!("new pages are touched in the static {name}")),
+        (Some(name), _) => format!("the static {name}"),
         (_, Some(it)) if it.is(Resource::Mmap) => format!("a mapping of {all}"),
         (_, Some(heap)) => format!("a block of {all} on the {}", resource_name(heap)),
         _ => format!("{all} that the code before the check reserved"),
     };
-    Some(format!("new pages are touched in {place}, of which {touched} is in use so far"))
+    Some(format!("new pages are touched in {place}"))
 }
 
 /// For a cache that is only in part freed with its handle.

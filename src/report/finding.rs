@@ -196,7 +196,6 @@ impl Accumulation {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Reserved {
     pub bytes: u64,
-    pub touched_bytes: u64,
     /// The heap that it is on, or `mmap`, if an operation reserved it.
     pub resource: Option<Metered>,
     /// The name of the static, if it is one. The bytes are then those of all its library's statics.

@@ -58,10 +58,9 @@ impl Resident {
         let gain = |(start, it): &(&usize, &Seen)| {
             it.pages.saturating_sub(earlier.get(start).map_or(0, |it| it.pages))
         };
-        let (start, Seen { reserved, touched, pages }) = now.iter().max_by_key(gain)?;
+        let (start, Seen { reserved, touched, .. }) = now.iter().max_by_key(gain)?;
         let page = touched.new_page(earlier.get(start).map(|it| &it.touched))?;
-        let (bytes, touched_bytes) = (reserved.bytes as u64, (pages * page_size()) as u64);
-        Some(Reservation { bytes, touched_bytes, by: reserved.reserver(page) })
+        Some(Reservation { bytes: reserved.bytes as u64, by: reserved.reserver(page) })
     }
 
     fn look(&mut self) -> Option<Reading> {
