@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use super::thresholds::{DEAREST_TO_SCOUT, FURTHEST, FURTHEST_SCOUTED, RISING_RATE, SCOUTING};
+use super::thresholds::{
+    DEAREST_TO_SCOUT, FURTHEST, FURTHEST_SCOUTED, LEAST_TIME, RISING_RATE, SCOUTING, TIME_PER_LAP,
+};
 use super::{Trend, rate, trend};
 use crate::readings::Series;
 
@@ -56,7 +58,9 @@ pub(crate) fn next_move(series: &Series, at: Lookout) -> Move {
     // A few more laps show whether blocks are still being added, but a buffer needs a whole window.
     let gains_blocks = rate(series, laps).blocks * f64::from(laps / 16) >= 8.0;
     let furthest = FURTHEST_SCOUTED * more * if gains_blocks { 1 } else { 2 };
-    let is_due = laps / (FURTHEST * more) < horizon;
+    // A call that walks through all that has piled up makes twice the laps take four times as long.
+    let is_due = laps / (FURTHEST * more) < horizon
+        && own_time * 4 < (TIME_PER_LAP * horizon).max(LEAST_TIME) * more;
     let is_cheap = laps / furthest < horizon && own_time * 2 <= SCOUTING * more;
     match has_new_values {
         true if (is_due || is_cheap) && laps < 1 << 30 => Move::Double,
@@ -115,6 +119,7 @@ mod tests {
             ("a leak", leak, 1000, all, (Grows, 1_114_112)),
             ("a dearer one", leak, 8000, all, (Grows, 278_528)),
             ("a dear one", leak, 90_000, all, (Grows, 139_264)),
+            ("one that has become very dear", leak, 400_000, all, (Grows, 34_816)),
             ("one that runs out of values", leak, 1000, 10_000, (Grows, 8192)),
             ("a cache of a million", cache, 1000, all, (LevelsOffBy(1 << 21), 1_114_112)),
             ("a buffer that keeps doubling", buffer, 500, all, (Grows, 1 << 21)),
