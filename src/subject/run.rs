@@ -208,13 +208,15 @@ impl Run<'_> {
         }
     }
 
-    /// What holds the blocks that `sites` made in lap `since` or later. The result is empty if
-    /// memory could not be scanned.
+    /// What holds the blocks that `sites` made in lap `since` or later. A site that is only a
+    /// count has no blocks, and is left out. The result is empty if memory could not be scanned.
     pub fn scan(&mut self, sites: &[u32], since: u32) -> Result<BTreeMap<u32, SiteScan>, Halt> {
+        let mut sites = sites.to_vec();
+        sites.retain(|id| self.readings.sites.get(id).is_none_or(|it| it.0.resource.is_memory()));
         if sites.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let scans = ask!(self, Request::Scan { sites: sites.to_vec(), since }, Scans)?;
+        let scans = ask!(self, Request::Scan { sites, since }, Scans)?;
         self.runs.has_missed_a_scan.update(|before| before || scans.is_none());
         Ok(scans.into_iter().flatten().map(|scan| (scan.site, scan)).collect())
     }

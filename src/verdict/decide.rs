@@ -301,6 +301,18 @@ fn unsettled(horizon: u32, sight: &Sight) -> Decision {
     }
 }
 
+/// Whether a run stays within `more` times the budgets in laps and in time, if it doubles its laps and
+/// has then taken `doubled_time`.
+pub(super) fn can_afford_doubling(
+    horizon: u32,
+    laps: u32,
+    doubled_time: Duration,
+    more: u32,
+) -> bool {
+    laps / (FURTHEST * more) < horizon
+        && doubled_time < (TIME_PER_LAP * horizon).max(LEAST_TIME) * more
+}
+
 /// Whether a run that has reached the horizon goes on. Steady growth is followed only with the
 /// minimal trace.
 ///
@@ -310,9 +322,8 @@ fn is_worth_doubling(question: &Question, sight: &Sight) -> bool {
     let is_steady = sight.trend == Trend::Steady;
     // What is already slowing down gets one more doubling, in which to stop.
     let more = if is_steady && !sight.is_fading { 1 } else { 2 };
-    let is_affordable = sight.laps / (FURTHEST * more) < question.horizon
-        && sight.own_time * sight.cost_of_doubling()
-            < (TIME_PER_LAP * question.horizon).max(LEAST_TIME) * more;
+    let doubled_time = sight.own_time * sight.cost_of_doubling();
+    let is_affordable = can_afford_doubling(question.horizon, sight.laps, doubled_time, more);
     let is_wanted = match sight.ahead {
         Ahead::Unseen | Ahead::Unknown => is_affordable,
         Ahead::Grows => false,

@@ -5,9 +5,8 @@
 
 use std::time::Duration;
 
-use super::thresholds::{
-    DEAREST_TO_SCOUT, FURTHEST, FURTHEST_SCOUTED, LEAST_TIME, RISING_RATE, SCOUTING, TIME_PER_LAP,
-};
+use super::decide::can_afford_doubling;
+use super::thresholds::{DEAREST_TO_SCOUT, FURTHEST_SCOUTED, RISING_RATE, SCOUTING};
 use super::{Trend, rate, trend};
 use crate::readings::Series;
 
@@ -59,8 +58,7 @@ pub(crate) fn next_move(series: &Series, at: Lookout) -> Move {
     let gains_blocks = rate(series, laps).blocks * f64::from(laps / 16) >= 8.0;
     let furthest = FURTHEST_SCOUTED * more * if gains_blocks { 1 } else { 2 };
     // A call that walks through all that has piled up makes twice the laps take four times as long.
-    let is_due = laps / (FURTHEST * more) < horizon
-        && own_time * 4 < (TIME_PER_LAP * horizon).max(LEAST_TIME) * more;
+    let is_due = can_afford_doubling(horizon, laps, own_time * 4, more);
     let is_cheap = laps / furthest < horizon && own_time * 2 <= SCOUTING * more;
     match has_new_values {
         true if (is_due || is_cheap) && laps < 1 << 30 => Move::Double,

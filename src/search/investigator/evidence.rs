@@ -75,8 +75,7 @@ impl Evidence {
 
 /// Scans the memory sites that rise, for the blocks of the last window.
 pub(super) fn scan(run: &mut Run<'_>, rising: &Rising) -> Result<Scans, Halt> {
-    let mut sites: Vec<u32> = rising.all.iter().flat_map(|rise| rise.sites.clone()).collect();
-    sites.retain(|id| run.readings.site(*id).resource.is_memory());
+    let sites: Vec<u32> = rising.all.iter().flat_map(|rise| rise.sites.clone()).collect();
     run.scan(&sites, rising.laps / 2 + 1)
 }
 

@@ -102,8 +102,7 @@ impl History {
         let within = within_bounds(lab, findings, &run.readings, &risen);
         let unscanned: Vec<u32> =
             within.iter().copied().filter(|id| !self.is_held.contains_key(id)).collect();
-        let has_blocks = |id: &u32| run.readings.site(*id).resource.is_memory();
-        let scans = run.scan(&Vec::from_iter(unscanned.iter().copied().filter(has_blocks)), 1)?;
+        let scans = run.scan(&unscanned, 1)?;
         self.is_held.extend(
             unscanned.iter().map(|id| (*id, !scans.get(id).is_some_and(SiteScan::is_lost))),
         );

@@ -82,7 +82,7 @@ fn lap_time(lab: &Lab<'_>, trace: &Trace, trial: &Trial, until: Duration) -> Dur
     (laps >= FEWEST_RUNS).then(timed).flatten().map_or(trial.lap_time, |it| it.lap_time)
 }
 
-pub(super) fn cure(setting: Setting, with: Measured, without: Measured) -> Cure {
+fn cure(setting: Setting, with: Measured, without: Measured) -> Cure {
     let Setting { name, purpose, python, c, excludes } = setting;
     let time_ratio = with.seconds_per_lap / without.seconds_per_lap.max(f64::MIN_POSITIVE);
     Cure { setting: name, purpose, with, without, time_ratio, python, c, excludes }
@@ -119,16 +119,25 @@ pub(in crate::search) fn for_resident(lab: &Lab<'_>, trace: &Trace, laps: u32) -
         lab.timer.after(CURES_OF_A_MARK),
     );
     let Some(without) = run(lab, trace, conditions, until) else { return Vec::new() };
-    let mut tried = try_each(lab, (trace, &without), of_the_allocator(), until);
-    tried.retain(|(_, it)| is_a_saving(without.resident_bytes as f64, it.resident_bytes as f64));
+    let tried = try_each(lab, (trace, &without), of_the_allocator(), until);
+    lowering_resident(tried, &without, |trial| trial.resident_bytes)
+}
+
+/// The settings among those `tried` that save enough of the bytes that `resident` gives.
+pub(super) fn lowering_resident(
+    mut tried: Vec<(Setting, Trial)>,
+    without: &Trial,
+    resident: fn(&Trial) -> u64,
+) -> Vec<Cure> {
+    tried.retain(|(_, with)| is_a_saving(resident(without) as f64, resident(with) as f64));
     let measure = |trial: &Trial| Measured {
-        resident_bytes: Some(trial.resident_bytes),
+        resident_bytes: Some(resident(trial)),
         seconds_per_lap: trial.lap_time.as_secs_f64(),
         ..Measured::default()
     };
     tried
         .into_iter()
-        .map(|(setting, with)| cure(setting, measure(&with), measure(&without)))
+        .map(|(setting, with)| cure(setting, measure(&with), measure(without)))
         .collect()
 }
 

@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use super::cures::{cure, trim};
+use super::cures::{lowering_resident, trim};
 use super::trial::{Conditions, Trial};
-use crate::report::{Measured, Reloads};
+use crate::report::Reloads;
 use crate::search::tuning::{CURES_OF_A_MARK, MOST_RELOADING_LAPS, RELOADS};
 use crate::search::{Lab, Result};
 use crate::trace::Trace;
-use crate::verdict::{WORTH_A_CURE, is_a_saving};
+use crate::verdict::WORTH_A_CURE;
 use crate::worker::Variant;
 
 /// `trace` loads twice in each lap, and `load` is about how long one load and one run take. `None` if
@@ -30,18 +30,12 @@ pub(super) fn measure(lab: &Lab<'_>, trace: &Trace, load: Duration) -> Result<Op
     };
     let with =
         Trial::run(lab, trace, Conditions { variant: Some(Variant::Trim), ..conditions }, until)?;
-    let helps = |with: &Trial| is_a_saving(without.private_bytes as f64, with.private_bytes as f64);
-    let measured = |trial: &Trial| Measured {
-        resident_bytes: Some(trial.private_bytes),
-        seconds_per_lap: trial.lap_time.as_secs_f64(),
-        ..Measured::default()
-    };
     let setting = trim("give free pages back to the system after each release");
-    let cure = with.filter(helps).map(|with| cure(setting, measured(&with), measured(&without)));
+    let tried = Vec::from_iter(with.map(|with| (setting, with)));
     Ok(Some(Reloads {
         loads: conditions.laps * 2,
         resident_bytes: without.private_bytes,
         trace: trace.print(lab.schema),
-        cures: Vec::from_iter(cure),
+        cures: lowering_resident(tried, &without, |trial| trial.private_bytes),
     }))
 }

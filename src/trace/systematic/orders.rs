@@ -3,6 +3,7 @@
 use super::{Fixed, LIFETIME, Systematic, User};
 use crate::random::Random;
 use crate::schema::Access;
+use crate::trace::build::Builder;
 use crate::trace::scope::Part;
 use crate::trace::{Call, Input, Step, Trace};
 
@@ -51,10 +52,14 @@ fn there_and_back(api: Systematic<'_>, operation: usize) -> Trace {
         }
     });
     builder.call(Part::Lap, operation, &swapped.collect::<Vec<_>>(), choices);
+    drop_oldest_first(&mut builder);
+    builder.finish(&mut { LIFETIME })
+}
+
+fn drop_oldest_first(builder: &mut Builder<'_>) {
     while let Some(&oldest) = builder.droppable(Part::Lap).first() {
         builder.push(Part::Lap, Step::Drop(oldest));
     }
-    builder.finish(&mut { LIFETIME })
 }
 
 /// Two lifetimes of an operation in each lap, as when a server loads a new model before it releases
@@ -63,9 +68,7 @@ pub(crate) fn reloaded(api: Systematic<'_>, operation: usize) -> Trace {
     let (mut builder, choices) = (api.builder(), &mut Fixed { reuses: false, ..LIFETIME });
     builder.call(Part::Lap, operation, &[], choices);
     builder.call(Part::Lap, operation, &[], choices);
-    while let Some(&oldest) = builder.droppable(Part::Lap).first() {
-        builder.push(Part::Lap, Step::Drop(oldest));
-    }
+    drop_oldest_first(&mut builder);
     builder.finish(choices)
 }
 
