@@ -75,6 +75,14 @@ macro_rules! __both_hooks {
     ($allocator:ty, $value:expr) => {
         $crate::__rust_hooks!($allocator, $value, true);
         $crate::__resource_hooks!();
+        $crate::__heap_and_clock_hooks!();
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __heap_and_clock_hooks {
+    () => {
         $crate::__with_interposed!(__export_interposed);
         const _: () = {
             type Block = *mut ::core::ffi::c_void;

@@ -71,6 +71,8 @@ compile_error!(
     "leakproof needs a Unix system; depend on it under `[target.'cfg(unix)'.dev-dependencies]`"
 );
 
+#[cfg(any(feature = "cli", feature = "ffi"))]
+mod agent;
 mod allow;
 mod api;
 #[cfg(feature = "criterion")]
@@ -101,6 +103,9 @@ mod subject;
 mod text_file;
 mod trace;
 mod verdict;
+#[cfg(feature = "cli")]
+mod watch;
+mod wire;
 mod worker;
 
 pub use allow::Allowance;

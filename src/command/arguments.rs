@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -60,6 +61,9 @@ pub enum Command {
         #[command(flatten)]
         options: CheckOptions,
     },
+    /// Find what grows in a program, while it runs as it is
+    #[command(after_help = EXIT_STATUSES)]
+    Watch(WatchOptions),
     /// Run one trace to a verdict
     #[command(after_help = EXIT_STATUSES)]
     Replay {
@@ -222,6 +226,21 @@ pub struct CheckOptions {
     /// Write, for each finding and suspect, a program that shows it without leakproof
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct WatchOptions {
+    /// A dynamically linked program in any language, and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub program: Vec<OsString>,
+    /// End the program after this long, such as 30s or 8h [default: wait for it, or for Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub time: Option<Duration>,
+    /// Tolerate the leaks listed in a TOML allow file or a LeakSanitizer suppression file
+    #[arg(long, value_name = "FILE")]
+    pub allow: Vec<PathBuf>,
+    #[command(flatten)]
+    pub files: ReportFiles,
 }
 
 #[derive(Args)]

@@ -18,12 +18,14 @@ mod many;
 mod merge;
 mod npy;
 mod output;
+mod panel;
 mod profile;
 mod progress;
 mod python;
 mod requests;
 mod runtimes;
 mod values;
+mod watch;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -69,6 +71,7 @@ fn run(demos: &[Demo]) -> Result<u8, String> {
                 &options,
             )
         }
+        Some(Command::Watch(options)) => watch::run(options),
         Some(Command::Demo { search }) => demo::run(demos, &search),
         Some(Command::Merge { reports, files, summary }) => merge::run(&reports, &files, summary),
         Some(Command::Compare { old, new, tolerance }) => compare::run(&old, &new, tolerance),

@@ -77,10 +77,14 @@ impl<T> Output<T> {
             .map_or_else(|| test_folder(folder), |it| Err(shared(it, "repro")))
     }
 
+    pub fn takes_standard_output(&self) -> bool {
+        self.0.iter().any(Destination::is_standard_output)
+    }
+
     /// The text goes to standard error if a file goes to standard output. A reader that has gone,
     /// as `head` does, is no reason to lose the exit status.
     pub fn say_toned(&self, text: &Toned) {
-        _ = match self.0.iter().any(Destination::is_standard_output) {
+        _ = match self.takes_standard_output() {
             true => colour::write(anstream::stderr(), text),
             false => colour::write(anstream::stdout(), text),
         };

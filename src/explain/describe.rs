@@ -73,6 +73,8 @@ pub(crate) fn describe(
         resource: schema.metered(main),
         per_lap: total(main).amount,
         blocks_per_lap: total(main).blocks,
+        per_second: None,
+        sighting: None,
         reachability,
         direct_per_lap: (reachability == Reachability::Lost).then_some(direct),
         in_cycle: scan.is_some_and(|scan| scan.in_cycle && scan.is_lost()),

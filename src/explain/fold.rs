@@ -68,6 +68,7 @@ pub(super) fn role(frame: &Frame) -> Role {
         || is_standard_library(library)
         || BRIDGES.iter().any(|start| library.starts_with(start))
         || is_operator_new(function)
+        || function == "_start"
     {
         Role::Library
     } else {

@@ -24,6 +24,11 @@ pub(super) struct Context {
     pub has_asked_for_slots: Cell<bool>,
     /// How often a scan has stopped this thread.
     pub stops: Cell<u32>,
+    /// Whether it is reallocating. The block is then in no record, so a scan would miss its pointers.
+    pub is_moving_a_block: Cell<bool>,
+    /// Its last random number for sampling, and the depth of a block that has just been drawn.
+    pub dice: Cell<u32>,
+    pub drawn_at: Cell<Option<usize>>,
 }
 
 thread_local! {
@@ -38,6 +43,9 @@ thread_local! {
             recent: Cell::new(None),
             has_asked_for_slots: Cell::new(false),
             stops: Cell::new(0),
+            is_moving_a_block: Cell::new(false),
+            dice: Cell::new(0),
+            drawn_at: Cell::new(None),
         }
     };
 }
@@ -95,7 +103,9 @@ mod preloaded {
             (export, libc::getauxval(libc::AT_PHDR))
         };
         let own = library_of((&raw const DISTANCE).cast_mut().cast());
-        if library_of(export) == own && library_of(executable as *mut _) != own {
+        // The library of `watch` exports nothing of its own, and is only ever preloaded.
+        let is_seen = cfg!(feature = "agent") || library_of(export) == own;
+        if is_seen && library_of(executable as *mut _) != own {
             let context = CONTEXT.with(std::ptr::from_ref).expose_provenance();
             DISTANCE.store(context.wrapping_sub(this_thread()), Relaxed);
         }

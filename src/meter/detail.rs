@@ -11,6 +11,8 @@ pub(crate) enum Stacks {
     /// Those, and every block of the setup and the first lap.
     Early,
     All,
+    /// Some of those at the sites that are asked for, as `sampling` decides.
+    Sampled,
 }
 
 /// How much the ledger records in one run.

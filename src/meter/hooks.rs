@@ -11,7 +11,7 @@ use super::context::{self, InMeter};
 use super::detail::Stacks;
 use super::ledger::{Ledger, lock, record_modules};
 use super::sites::{Origin, UNCOUNTED};
-use super::{errno, recent, slots, unwind};
+use super::{errno, recent, sampling, slots, unwind};
 use crate::readings::{Actor, Resource};
 
 /// Set in a worker's environment.
@@ -20,6 +20,8 @@ pub(crate) const WORKER_VARIABLE: &CStr = c"LEAKPROOF_WORKER";
 const UNDECIDED: u8 = 0;
 const OFF: u8 = 1;
 const ON: u8 = 2;
+/// Allocations are recorded, but the program is no worker, and its clocks are left alone.
+const WATCHED: u8 = 3;
 static STATE: AtomicU8 = AtomicU8::new(UNDECIDED);
 
 /// Larger blocks mostly come straight from the kernel, already zero.
@@ -45,6 +47,10 @@ pub(super) fn enter() -> Option<InMeter> {
 fn decide() -> bool {
     if !environment_is_ready() {
         return false;
+    }
+    if cfg!(feature = "agent") {
+        _ = STATE.compare_exchange(UNDECIDED, WATCHED, Relaxed, Relaxed);
+        return true;
     }
     // SAFETY: the name is a C string, and the result is only compared.
     let is_worker = !unsafe { libc::getenv(WORKER_VARIABLE.as_ptr()) }.is_null();
@@ -98,9 +104,14 @@ pub(crate) fn stop() {
     turn_off();
 }
 
-/// Whether allocations are being recorded.
+/// Whether allocations are being recorded for a check or a benchmark.
 pub fn is_on() -> bool {
     STATE.load(Relaxed) == ON
+}
+
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(super) fn is_recording() -> bool {
+    STATE.load(Relaxed) >= ON
 }
 
 /// Forks a child in which the meter stays on. Returns as `fork` does.
@@ -133,7 +144,11 @@ pub(super) fn charge_to(
     let (Some(detail), Some(actor)) = (ledger.detail, Actor::from_code(context.actor.get())) else {
         return (ledger, UNCOUNTED);
     };
-    let origin = Origin { resource, actor, early: ledger.lap <= 1, depth: context.depth() };
+    let (early, depth) = (ledger.lap <= 1, context.depth());
+    let origin = Origin { resource, actor, early, depth, sampled_from: 0 };
+    if matches!(detail.stacks, Stacks::Sampled) {
+        return charge_to_sample(meter, ledger, origin, grown_from);
+    }
     let takes_stacks = !matches!(detail.stacks, Stacks::None);
 
     let mut has_survived = false;
@@ -151,7 +166,7 @@ pub(super) fn charge_to(
     }
     let site = ledger.sites.find_or_add(origin, &[], 0);
     let wants_stack = match detail.stacks {
-        Stacks::None => false,
+        Stacks::None | Stacks::Sampled => false,
         // A close run may have to say what reserved the pages that fill.
         Stacks::Survivors if origin.early => detail.for_scan && size >= LARGE,
         Stacks::Early if origin.early => true,
@@ -165,6 +180,34 @@ pub(super) fn charge_to(
     charge_to_stack(meter, origin)
 }
 
+/// A block of a watched program goes to the site of its depth, or to a sample of that.
+#[inline(never)]
+fn charge_to_sample(
+    meter: &InMeter,
+    mut ledger: MutexGuard<'static, Ledger>,
+    origin: Origin,
+    grown_from: Option<Block>,
+) -> (MutexGuard<'static, Ledger>, u32) {
+    let context = meter.context();
+    let drawn_at = context.drawn_at.take();
+    let site = match grown_from.map(|old| old.site).filter(|site| *site != UNCOUNTED) {
+        Some(site) => site,
+        None => {
+            let depth = drawn_at.unwrap_or(origin.depth % (1 << slots::DEPTH_BITS));
+            ledger.sites.find_or_add(Origin { depth, ..origin }, &[], 0)
+        }
+    };
+    let origin = ledger.sites.get(site).origin;
+    let is_sample = origin.sampled_from == 0
+        && !context.in_unwinder.get()
+        && (drawn_at.is_some() || sampling::is_drawn(context, origin.depth));
+    let Some(_no_fork) = is_sample.then(sampling::begin_unwinding).flatten() else {
+        return (ledger, site);
+    };
+    drop(ledger);
+    charge_to_stack(meter, Origin { sampled_from: site, ..origin })
+}
+
 #[inline(never)]
 fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledger>, u32) {
     let _errno = errno::Kept::new();
@@ -172,6 +215,9 @@ fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledg
     let ledger = lock(meter);
     if let Some(site) = ledger.sites.find(origin, stack.frames()) {
         return (ledger, site);
+    }
+    if origin.sampled_from != 0 && !ledger.sites.has_room_for_samples() {
+        return (ledger, origin.sampled_from);
     }
     drop(ledger);
     // A library may be closed again before anyone asks what its addresses meant.
@@ -297,6 +343,23 @@ pub(super) unsafe fn reallocating(
     size: usize,
     reallocate: &mut dyn FnMut() -> *mut u8,
 ) -> *mut u8 {
+    meter.context().is_moving_a_block.set(true);
+    // SAFETY: the caller's promise.
+    let new = unsafe { move_block(meter, resource, old, size, reallocate) };
+    meter.context().is_moving_a_block.set(false);
+    new
+}
+
+/// # Safety
+/// As for [`reallocating`].
+#[inline(always)]
+unsafe fn move_block(
+    meter: &InMeter,
+    resource: Resource,
+    old: usize,
+    size: usize,
+    reallocate: &mut dyn FnMut() -> *mut u8,
+) -> *mut u8 {
     if let Some(old_size) = recent::strike(meter.context(), old, true) {
         let new = reallocate();
         let (block, size) = if new.is_null() { (old as *mut u8, old_size) } else { (new, size) };
@@ -306,7 +369,12 @@ pub(super) unsafe fn reallocating(
         }
         return new;
     }
-    let known = lock(meter).remove(old);
+    // A scan holds the lock, so a thread that waits for it here must not be in the scan's way.
+    meter.context().is_moving_a_block.set(false);
+    let mut ledger = lock(meter);
+    meter.context().is_moving_a_block.set(true);
+    let known = ledger.remove(old);
+    drop(ledger);
     // SAFETY: a block that the ledger knew is live.
     let kept = known.map(|it| (it, unsafe { usable_size(resource, old as *mut u8, it.size) }));
     let new = reallocate();

@@ -116,6 +116,12 @@ impl Ledger {
         }
     }
 
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    pub fn forget_readings(&mut self) {
+        self.changes.clear();
+        self.sites.forget_readings();
+    }
+
     pub fn unmap(&mut self, start: usize, len: usize) {
         let sites = &mut self.sites;
         let end = start.saturating_add(len);

@@ -34,6 +34,8 @@ mod real;
 mod recent;
 pub(crate) mod resident;
 pub(crate) mod rust_heap;
+#[cfg_attr(not(all(c_hooks, feature = "ffi")), allow(dead_code))]
+mod sampling;
 pub(crate) mod scan;
 mod sites;
 mod slots;
@@ -41,6 +43,8 @@ mod table;
 pub(crate) mod threads;
 mod unwind;
 mod usage;
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(crate) mod watched;
 
 #[cfg(feature = "criterion")]
 pub(crate) use begin::count_in_this_process;
@@ -63,7 +67,9 @@ pub(crate) use ledger::{
 pub(crate) use pages::page_size;
 #[cfg(feature = "ffi")]
 pub(crate) use plant::is_recorded;
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(crate) use plant::other_allocator;
 pub(crate) use plant::{Meters, NOT_INSTALLED, test_meters, test_opened_libraries};
 #[cfg(all(c_hooks, feature = "ffi"))]
-pub(crate) use python_heap::attach_python;
+pub(crate) use python_heap::{attach_python, attach_python_before_it_starts};
 pub(crate) use usage::{Figures, Usage};

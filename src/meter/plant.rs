@@ -73,6 +73,14 @@ pub(crate) fn test_opened_libraries() -> Result<(), String> {
     Ok(())
 }
 
+/// What keeps the meter from a program's C heap, if something does: the path of a library or of the
+/// executable that has an allocator of its own.
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(crate) fn other_allocator() -> Option<String> {
+    let own = || (!sees_c_heap()).then(|| process::executable::path().display().to_string());
+    other_allocators::at_start().or_else(own)
+}
+
 pub(crate) fn is_recorded(address: usize) -> bool {
     let meter = InMeter::enter();
     let ledger = lock(&meter);

@@ -40,6 +40,17 @@ pub(crate) fn descriptor_target(descriptor: i32) -> Option<String> {
     Some(fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?.display().to_string())
 }
 
+/// What each descriptor is open on, in their order.
+pub(crate) fn descriptor_names() -> Vec<String> {
+    let targets = descriptors().unwrap_or_default().into_iter().filter_map(descriptor_target);
+    // `pipe:[8123]` differs from the next pipe only in its number.
+    let kind = |target: String| match target.split_once(":[") {
+        Some((kind @ ("pipe" | "socket"), _)) => format!("a {kind}"),
+        _ => target,
+    };
+    targets.map(kind).collect()
+}
+
 /// The machine's, or the tightest limit on this process's cgroups if that is less.
 pub(crate) fn available_memory() -> Option<u64> {
     let machines = Meminfo::current().ok().and_then(|memory| memory.mem_available);
@@ -146,6 +157,12 @@ impl Thread {
     /// Whether it is running, or would be if it had a core or the disk had answered.
     pub fn is_busy(self) -> bool {
         self.parse::<Stat>("stat").is_some_and(|stat| matches!(stat.state, 'R' | 'D'))
+    }
+
+    /// A first thread that has ended stays in the list for as long as the others run.
+    pub fn has_ended(self) -> bool {
+        self.id as u32 == self.process
+            && self.parse::<Stat>("stat").is_some_and(|it| it.state == 'Z')
     }
 
     /// Whether it is running, or would be if it had a core.

@@ -24,6 +24,16 @@ struct Allocator {
 /// # Safety
 /// The interpreter takes each of its blocks from `malloc`.
 pub(crate) unsafe fn attach_python() -> Option<()> {
+    cpython::free_lists::prepare()?;
+    // SAFETY: the caller's promise.
+    unsafe { attach_python_before_it_starts() }
+}
+
+/// The same, but for the free lists, which cannot be prepared yet.
+///
+/// # Safety
+/// The interpreter has no block that is not from `malloc`.
+pub(crate) unsafe fn attach_python_before_it_starts() -> Option<()> {
     // SAFETY: the caller's promise.
     cpython::attach(|| unsafe { take_over() })
 }

@@ -7,6 +7,7 @@ use super::blocks::LARGE;
 use super::context::{self, Context, InMeter};
 use super::ledger::lock;
 use super::pages::leak_zeroed;
+use super::sampling;
 use super::slots::{
     ACTOR_SHIFT, AllRecent, DEPTH_BITS, FLAGS, ON_C_HEAP, ON_PYTHON_HEAP, Recent, SIZE_BITS,
     are_slots_used, home, size_of_entry,
@@ -23,11 +24,16 @@ pub(super) fn note(context: &Context, heap: Resource, address: usize, size: usiz
     if flags == 0 || address == 0 || size >= LARGE {
         return false;
     }
+    let depth = context.depth() % (1 << DEPTH_BITS);
+    if cfg!(feature = "agent") && sampling::is_drawn(context, depth) {
+        context.drawn_at.set(Some(depth));
+        return false;
+    }
     let entry = flags
         | if heap == Resource::CHeap { ON_C_HEAP } else { 0 }
         | if heap == Resource::PythonHeap { ON_PYTHON_HEAP } else { 0 }
         | u64::from(context.actor.get()) << ACTOR_SHIFT
-        | (context.depth() as u64 % (1 << DEPTH_BITS)) << SIZE_BITS
+        | (depth as u64) << SIZE_BITS
         | size as u64;
     match context.recent.get() {
         Some(recent) if recent.holds(home(address), 0) => {

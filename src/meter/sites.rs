@@ -7,6 +7,10 @@ use crate::readings::{Actor, Change, Resource};
 /// The site of blocks that are the harness's, or older than the run.
 pub(super) const UNCOUNTED: u32 = 0;
 
+/// A watched program's samples get no new stacks beyond so many frames in all, since a recursion has
+/// no end of them, and the meter must not grow all night.
+const MOST_SAMPLED_FRAMES: usize = 1 << 18;
+
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub resource: Resource,
@@ -15,6 +19,8 @@ pub(super) struct Origin {
     pub early: bool,
     /// How deep in the stack. It tells most calling contexts apart and costs nothing to read.
     pub depth: usize,
+    /// In a watched program, the site of its depth that a stack was sampled from. Otherwise 0.
+    pub sampled_from: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +81,7 @@ impl Sites {
     #[inline(always)]
     fn key(origin: Origin, frames: &[usize]) -> u64 {
         let tag = (origin.actor.code() as u64) << 8 | (origin.resource.code() as u64) << 1;
-        let mut key = mix(1, tag | origin.early as u64);
+        let mut key = mix(1, (origin.sampled_from as u64) << 32 | tag | origin.early as u64);
         if frames.is_empty() {
             return mix(key, if origin.early { 0 } else { origin.depth as u64 }) | 1 << 63;
         }
@@ -137,6 +143,19 @@ impl Sites {
         if !site.touched {
             site.touched = true;
             self.touched.push(id);
+        }
+    }
+
+    pub fn has_room_for_samples(&self) -> bool {
+        self.frames.len() < MOST_SAMPLED_FRAMES
+    }
+
+    /// The next reading has every site that holds something.
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    pub fn forget_readings(&mut self) {
+        for id in 1..=self.len() {
+            self.sites[id as usize - 1].read = (0, 0);
+            self.charge(id, 0, 0);
         }
     }
 

@@ -9,8 +9,8 @@
 //! | the owner | fill an empty slot; empty one as it frees that block | move a block to the ledger |
 //! | another thread | | read; move a block that it is freeing to the ledger |
 //!
-//! So no two threads ever write one slot at once. Runs that take stacks, count every call or will
-//! be scanned need more than a slot holds, and use the ledger alone.
+//! So no two threads ever write one slot at once. A check's runs that take stacks, count every call or
+//! will be scanned need more than a slot holds, and use the ledger alone.
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -77,17 +77,19 @@ pub(super) fn size_of_entry(entry: u64) -> usize {
     (entry % (1 << SIZE_BITS)) as usize
 }
 
+fn origin_of_entry(entry: u64) -> Option<Origin> {
+    let actor = Actor::from_code(((entry % ON_C_HEAP) >> ACTOR_SHIFT) as u32)?;
+    let resource = match entry & (ON_C_HEAP | ON_PYTHON_HEAP) {
+        0 => Resource::RustHeap,
+        ON_C_HEAP => Resource::CHeap,
+        _ => Resource::PythonHeap,
+    };
+    let depth = ((entry >> SIZE_BITS) % (1 << DEPTH_BITS)) as usize;
+    Some(Origin { resource, actor, early: entry & EARLY != 0, depth, sampled_from: 0 })
+}
+
 fn site_of_entry(entry: u64, sites: &mut Sites) -> u32 {
-    let actor = Actor::from_code(((entry % ON_C_HEAP) >> ACTOR_SHIFT) as u32);
-    actor.map_or(UNCOUNTED, |actor| {
-        let resource = match entry & (ON_C_HEAP | ON_PYTHON_HEAP) {
-            0 => Resource::RustHeap,
-            ON_C_HEAP => Resource::CHeap,
-            _ => Resource::PythonHeap,
-        };
-        let depth = ((entry >> SIZE_BITS) % (1 << DEPTH_BITS)) as usize;
-        sites.find_or_add(Origin { resource, actor, early: entry & EARLY != 0, depth }, &[], 0)
-    })
+    origin_of_entry(entry).map_or(UNCOUNTED, |origin| sites.find_or_add(origin, &[], 0))
 }
 
 impl Recent {
@@ -188,6 +190,19 @@ impl AllRecent {
     /// The thread's slots and the position in them, if some thread has this block in a slot.
     pub fn find(&self, address: usize) -> Option<(&'static Recent, usize)> {
         self.list.iter().find_map(|recent| Some((*recent, recent.find(address)?)))
+    }
+
+    /// Shows `visit` each block that is in a slot, as one of lap `lap`. The slots stay as they are,
+    /// since their threads may have been stopped in the middle of writing one.
+    pub fn for_each(&self, sites: &Sites, lap: u32, visit: &mut dyn FnMut((usize, Block))) {
+        for slot in self.list.iter().flat_map(|recent| &recent.slots) {
+            if let address @ 1.. = slot.address.load(Acquire) {
+                let entry = slot.entry.load(Relaxed);
+                let site = origin_of_entry(entry).and_then(|origin| sites.find(origin, &[]));
+                let site = site.unwrap_or(UNCOUNTED);
+                visit((address, Block { size: size_of_entry(entry), site, lap }));
+            }
+        }
     }
 
     /// Brings the sites up to date.

@@ -158,8 +158,14 @@ impl Series {
     /// Keeps, of each `width` laps, only the changes that are their extremes, and the last. The
     /// extremes of windows that are whole multiples of `width` stay as they were.
     pub fn thin(&mut self, width: u32) {
+        self.thin_up_to(u32::MAX, width);
+    }
+
+    /// The same, but the changes after `lap` all stay.
+    pub fn thin_up_to(&mut self, lap: u32, width: u32) {
+        let (older, newer) = self.changes.split_at(self.changes_up_to(lap));
         let mut kept = Vec::new();
-        for part in self.changes.chunk_by(|a, b| a.0.div_ceil(width) == b.0.div_ceil(width)) {
+        for part in older.chunk_by(|a, b| a.0.div_ceil(width) == b.0.div_ceil(width)) {
             let measures: [fn(&Level) -> i64; 4] =
                 [|l| l.amount, |l| -l.amount, |l| l.blocks, |l| -l.blocks];
             let extremes =
@@ -169,7 +175,25 @@ impl Series {
                 |at: &usize| *at == 0 || at + 1 == part.len() || extremes.contains(&Some(*at));
             kept.extend((0..part.len()).filter(is_kept).map(|at| part[at]));
         }
-        self.changes = kept;
+        self.changes = [&kept, newer].concat();
+    }
+
+    /// The laps after `from` and up to `to`, with `from` as lap 0.
+    #[cfg(feature = "cli")]
+    pub fn between(&self, from: u32, to: u32) -> Self {
+        let inside = &self.changes[self.changes_up_to(from)..self.changes_up_to(to)];
+        let moved = inside.iter().map(|(lap, level)| (lap - from, *level));
+        Self { changes: [(0, self.at(from))].into_iter().chain(moved).collect() }
+    }
+
+    /// These shares of its amount and of its blocks.
+    #[cfg(feature = "cli")]
+    pub fn share(&self, of_amount: f64, of_blocks: f64) -> Self {
+        let share = |level: &Level| Level {
+            amount: (level.amount as f64 * of_amount).round() as i64,
+            blocks: (level.blocks as f64 * of_blocks).round() as i64,
+        };
+        Self { changes: self.changes.iter().map(|(lap, level)| (*lap, share(level))).collect() }
     }
 
     pub fn negated(&self) -> Self {

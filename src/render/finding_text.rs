@@ -7,6 +7,7 @@ use super::memory_text::cures;
 use super::names::short_name;
 use super::toned::Tone;
 use super::units::{amount, bytes, count, duration, is_memory, number, resource_name, sparkline};
+use super::watch_text;
 use super::words::{indented, printable};
 use crate::readings::{Metered, Resource};
 use crate::report::{Accumulation, Finding, Frame, Holder, Kind, Part, Reachability, Route};
@@ -20,6 +21,9 @@ const WIDEST_NAME: usize = 64;
 
 /// What a suspect is, and how to settle it.
 pub(super) fn still_growing(growth: Option<&Accumulation>) -> &'static str {
+    if let Some(watched) = growth.filter(|it| it.sighting.is_some()) {
+        return watch_text::still_growing(watched);
+    }
     match growth.is_some_and(Accumulation::ran_out_of_wall_clock) {
         true => {
             "it lost blocks for as long as its wall clock was moved, but too few to be sure; \
@@ -75,7 +79,9 @@ impl Finding {
             let message = self.message().and_then(|message| message.lines().next());
             return printable(&format!("{}: {}", self.kind, message.unwrap_or_default()));
         };
+        let growth = &*growth.as_shown();
         let fate = match (self.kind, &growth.holder) {
+            _ if growth.sighting.is_some() => watch_text::fate(growth).into(),
             (Kind::Growth, Some(holder)) if !holder.root.contains(' ') => {
                 format!("kept until {} is destroyed", holder.root)
             }
@@ -84,7 +90,7 @@ impl Finding {
             _ => "never released".into(),
         };
         let amount = amount(&growth.resource, growth.per_lap, growth.blocks_per_lap);
-        format!("{}: {amount} per lap, {fate}", self.kind)
+        format!("{}: {amount} per {}, {fate}", self.kind, growth.period())
     }
 
     /// The headline, an empty line, and the body.
@@ -99,7 +105,15 @@ impl Finding {
     pub(super) fn body(&self, standing: Standing) -> String {
         let mut details = String::new();
         _ = self.write_details(&mut details, standing);
-        printable(&format!("{}\n{}", indented(&self.trace, 4), indented(&details, 2)))
+        match self.is_of_a_watch() {
+            true => printable(&indented(&details, 2)),
+            false => printable(&format!("{}\n{}", indented(&self.trace, 4), indented(&details, 2))),
+        }
+    }
+
+    /// It then has no trace.
+    pub(super) fn is_of_a_watch(&self) -> bool {
+        self.growth.as_ref().is_some_and(|growth| growth.sighting.is_some())
     }
 
     /// What stands above the stack of a finding that does not grow.
@@ -116,7 +130,7 @@ impl Finding {
             write_stack(out, &self.own_stack, FRAMES_SHOWN)?;
         }
         match &self.growth {
-            Some(growth) => write_growth(out, growth, standing)?,
+            Some(growth) => write_growth(out, &growth.as_shown(), standing)?,
             None => writeln!(out, "seen again in a fresh process")?,
         }
         advice_on_exhaustion(self).iter().try_for_each(|line| writeln!(out, "{line}"))?;
@@ -137,7 +151,12 @@ impl Finding {
         match &self.allowance {
             Some(allowed) if allowed.exceeded => {
                 let cap = number(allowed.max_per_lap.unwrap_or_default());
-                writeln!(out, "over the cap of {cap} per lap in its allowance: {}", allowed.reason)
+                let per = self.growth.as_ref().map_or("lap", Accumulation::period);
+                writeln!(
+                    out,
+                    "over the cap of {cap} per {per} in its allowance: {}",
+                    allowed.reason
+                )
             }
             Some(allowed) => writeln!(out, "allowed: {}", allowed.reason),
             None => Ok(()),
@@ -209,10 +228,12 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
     if !growth.head.stack.is_empty() {
         writeln!(out, "allocated {}, by", made_in(&growth.head))?;
         write_stack(out, &growth.head.stack, FRAMES_SHOWN)?;
-    } else if has_stacks(&growth.head) || growth.head.operation.is_some() {
+    } else if growth.sighting.is_none()
+        && (has_stacks(&growth.head) || growth.head.operation.is_some())
+    {
         writeln!(out, "allocated {}", made_in(&growth.head))?;
     }
-    if let Some(hint) = hint_for_lines(&growth.head) {
+    if let Some(hint) = hint_for_lines(growth) {
         writeln!(out, "{hint}")?;
     }
     if !growth.examples.is_empty() {
@@ -225,8 +246,9 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
     for part in growth.parts.iter().take(PARTS_SHOWN) {
         write!(
             out,
-            "with it, {} per lap",
-            amount(&part.resource, part.per_lap, part.blocks_per_lap)
+            "with it, {} per {}",
+            amount(&part.resource, part.per_lap, part.blocks_per_lap),
+            growth.period()
         )?;
         if part.stack.is_empty() {
             writeln!(out)?;
@@ -239,7 +261,7 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
         writeln!(out, "and less from {}", count(more as f64, "more place"))?;
     }
     if let Some(holder) = &growth.holder {
-        write_holder(out, holder)?;
+        write_holder(out, holder, growth.sighting.is_some())?;
     }
     outliving(growth).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     if let Some(handle) = &growth.last_holder {
@@ -261,6 +283,14 @@ fn write_growth(out: &mut String, growth: &Accumulation, standing: Standing) -> 
         let unit = if is_memory(&growth.resource) { bytes } else { number };
         writeln!(out, "{} {} {}", unit(*first as f64), sparkline(&amounts, 0), unit(*last as f64))?;
     }
+    match &growth.sighting {
+        Some(sighting) => watch_text::write_course(out, (growth, sighting), standing),
+        None => write_course(out, growth, standing),
+    }
+}
+
+/// How far it was followed, and what follows from that.
+fn write_course(out: &mut String, growth: &Accumulation, standing: Standing) -> fmt::Result {
     write!(out, "steady for {} in a fresh process", count(growth.laps, "lap"))?;
     if let Some(limit) = &growth.ended_by {
         write!(out, ", until {limit} ended the run")?;
@@ -344,7 +374,8 @@ pub(super) fn python_objects(growth: &Accumulation) -> Vec<String> {
     if let Some(more @ 1..) = growth.objects.len().checked_sub(TYPES_SHOWN) {
         types.push(format!("and {}", count(more as f64, "more type")));
     }
-    let types = (!types.is_empty()).then(|| format!("objects per lap: {}", types.join(", ")));
+    let types = (!types.is_empty())
+        .then(|| format!("objects per {}: {}", growth.period(), types.join(", ")));
     let cause = if growth.is_reference_leak {
         Some(
             "no object refers to them: a reference leak in native code, such as a missing Py_DECREF",
@@ -391,7 +422,8 @@ pub(super) fn has_stacks(site: &Part) -> bool {
 
 /// Without debug information a Rust program has no lines. An operation's closure is then often
 /// inlined into the harness, which leaves no frame of the subject's at all.
-pub(super) fn hint_for_lines(site: &Part) -> Option<&'static str> {
+pub(super) fn hint_for_lines(growth: &Accumulation) -> Option<&'static str> {
+    let site = Some(&growth.head).filter(|_| growth.sighting.is_none())?;
     let is_rust = site.resource.is(Resource::RustHeap)
         || site.stack.is_empty() && !site.resource.is(Resource::PythonHeap);
     let has_lines = site.stack.iter().any(|frame| frame.line().is_some());
@@ -448,7 +480,7 @@ fn write_frames(out: &mut String, stack: &[Frame], most: usize) -> Result<usize,
     })
 }
 
-fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {
+fn write_holder(out: &mut String, holder: &Holder, is_watched: bool) -> fmt::Result {
     writeln!(
         out,
         "held by {}{}",
@@ -464,6 +496,7 @@ fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {
             }
             (None, Some(frame)) => writeln!(out, " allocated by {}", name(frame))?,
             (Some(operation), None) => writeln!(out, " allocated in {operation}")?,
+            (None, None) if is_watched => writeln!(out, " allocated where no stack was taken")?,
             (None, None) => writeln!(out, " allocated outside any operation")?,
         }
     }
@@ -475,6 +508,9 @@ fn write_holder(out: &mut String, holder: &Holder) -> fmt::Result {
 
 /// Why a suspect is no finding, and what the user can do about that.
 pub(crate) fn why_undecided(suspect: &Finding) -> String {
+    if let Some(sighting) = suspect.growth.as_ref().and_then(|it| it.sighting.as_ref()) {
+        return watch_text::why_undecided(suspect, sighting);
+    }
     if suspect.growth.as_ref().is_some_and(Accumulation::ran_out_of_wall_clock) {
         return format!(
             "the limit on moving the wall clock left a suspect undecided ({})",

@@ -164,7 +164,13 @@ impl Found<'_> {
             Some(it) => (format!("Live {}", it.label), Unit::Named(it.label)),
             None => ("The gauge".into(), Unit::Named(growth.resource.name())),
         };
-        Plot::new(&caption, (LAPS, unit), &points(&growth.curve))
+        let Some(sighting) = &growth.sighting else {
+            return Plot::new(&caption, (LAPS, unit), &points(&growth.curve));
+        };
+        let in_seconds =
+            |(lap, amount)| (sighting.from_second + lap / growth.laps_per_second(), amount);
+        let points: Vec<_> = points(&growth.curve).into_iter().map(in_seconds).collect();
+        Plot::new(&caption, (Unit::Seconds, unit), &points)
     }
 
     /// The root, and then each block on the way from it.
@@ -172,7 +178,8 @@ impl Found<'_> {
         let link = |link: &Link| {
             let frame =
                 link.frame.as_ref().map(|it| format!("{} ({})", words::name(it), it.place()));
-            let by = frame.or(link.operation.clone()).unwrap_or_else(|| "no operation".into());
+            let unknown = if growth.sighting.is_some() { "the program" } else { "no operation" };
+            let by = frame.or(link.operation.clone()).unwrap_or_else(|| unknown.into());
             format!("through {} allocated by {by}", bytes(link.bytes as f64))
         };
         let root = match growth.reachability {

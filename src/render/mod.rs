@@ -35,6 +35,7 @@ mod tests;
 mod text;
 mod toned;
 mod units;
+mod watch_text;
 mod words;
 
 pub(crate) use finding_text::{why_undecided, write_stack};
@@ -42,7 +43,11 @@ pub(crate) use finding_text::{why_undecided, write_stack};
 pub(crate) use profile_html::{is_profile_page, profile_html};
 #[cfg(feature = "cli")]
 pub(crate) use toned::{Tone, Toned};
+#[cfg(feature = "cli")]
+pub(crate) use units::{amount, duration};
 pub(crate) use units::{bytes, count, number};
+#[cfg(feature = "cli")]
+pub(crate) use watch_text::process_name;
 pub(crate) use words::{printable, shell_word};
 
 /// A kind of file that the command can write its results to.

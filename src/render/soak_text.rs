@@ -20,12 +20,21 @@ fn time(seconds: f64) -> String {
 
 impl fmt::Display for Soak {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Some(first), Some(last)) = (self.samples.first(), self.samples.last()) else {
-            return Ok(());
-        };
+        let Some(last) = self.samples.last() else { return Ok(()) };
         write!(f, "soaked for {} and {}", time(last.seconds), count(self.laps, "lap"))?;
         self.ended_by.iter().try_for_each(|cause| write!(f, ", until {cause} ended it"))?;
         writeln!(f)?;
+        self.write_curves(f)?;
+        write!(f, "{}\n{}", self.verdict(), cures(&self.cures))
+    }
+}
+
+impl Soak {
+    /// A line each for live bytes and for resident memory.
+    pub(super) fn write_curves(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Some(first), Some(last)) = (self.samples.first(), self.samples.last()) else {
+            return Ok(());
+        };
         let measures: [(&str, Measure, bool); 2] = [
             ("live    ", |sample| sample.live_bytes, self.live_grows),
             ("resident", |sample| sample.resident_bytes, self.resident_grows),
@@ -37,11 +46,9 @@ impl fmt::Display for Soak {
             let [from, to] = [first, last].map(|sample| bytes(measure(sample) as f64));
             writeln!(f, "  {name}  {line}  {from} to {to}")?;
         }
-        write!(f, "{}\n{}", self.verdict(), cures(&self.cures))
+        Ok(())
     }
-}
 
-impl Soak {
     pub(crate) fn verdict(&self) -> String {
         let verdict = match (self.live_grows, self.resident_grows) {
             (true, _) => "live bytes keep growing",

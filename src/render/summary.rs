@@ -18,6 +18,7 @@ impl Report {
             Outcome::Findings => {}
             Outcome::Error => return self.error.iter().map(first_line).collect(),
             Outcome::Inconclusive => lines.extend(self.reasons.iter().map(first_line)),
+            Outcome::Clean if let Some(watch) = &self.watch => lines.push(watch.gist()),
             Outcome::Clean if self.is_model => lines.push(count(self.coverage.cases, "case")),
             Outcome::Clean => lines.push(format!(
                 "{}, with every operation for at least {}",

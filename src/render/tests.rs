@@ -35,6 +35,8 @@ fn growth(stack: Vec<Frame>) -> Finding {
     let link = Link { bytes: 48, operation: Some("open".into()), frame: Some(stripped()) };
     let trace = "repeat {\n    session0 = load()\n}\n".into();
     let growth = Accumulation {
+        per_second: None,
+        sighting: None,
         resource: Metered::BuiltIn(Resource::RustHeap),
         per_lap: 96.5,
         blocks_per_lap: 2.0,

@@ -9,7 +9,7 @@ use super::toned::{Tone, Toned};
 use super::units::{count, number, resource_name};
 use super::words::{indented, printable, shell_word};
 use crate::readings::Resource;
-use crate::report::{Coverage, Dimension, Finding, Memory, Note, Outcome, Report};
+use crate::report::{Coverage, Dimension, Finding, Memory, Note, Outcome, Report, Watch};
 
 /// A longer name of an operation does not widen the other rows of the table.
 const WIDEST_NAME: usize = 200;
@@ -85,7 +85,9 @@ impl Report {
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             format!("held fixed: {}{more}", held[..held.len().min(HELD_SHOWN)].join(", "))
         });
-        allowed.into_iter().chain(laps).chain(fixed).collect()
+        let watched = self.watch.as_ref().filter(|_| self.outcome == Outcome::Clean);
+        let rarest = watched.and_then(Watch::reservation);
+        allowed.into_iter().chain(laps).chain(rarest).chain(fixed).collect()
     }
 
     /// Whether the report says what was covered. One that was made by hand may not.
@@ -124,7 +126,7 @@ impl Report {
         for (standing, finding) in self.all_findings() {
             writeln!(out)?;
             out.headed(standing.tone(), &format!("{}{}", standing.label(), finding.text(standing)));
-            if standing != Standing::Allowed {
+            if standing != Standing::Allowed && !finding.is_of_a_watch() {
                 self.write_replay(out, finding)?;
             }
         }
@@ -140,6 +142,9 @@ impl Report {
             writeln!(out, "\nto repeat this check: {line}")?;
         }
         self.soak.iter().try_for_each(|soak| write!(out, "\n{soak}"))?;
+        self.watch
+            .iter()
+            .try_for_each(|watch| write!(out, "\n{}", printable(&watch.to_string())))?;
         if self.has_coverage() {
             writeln!(out)?;
             write_summary(out, &self.coverage)?;

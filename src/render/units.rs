@@ -31,7 +31,7 @@ pub fn bytes(value: f64) -> String {
 }
 
 /// Such as `0.25 s`, `3 min` or `4.3 h`.
-pub(super) fn duration(seconds: f64) -> String {
+pub(crate) fn duration(seconds: f64) -> String {
     match seconds {
         ..120.0 => format!("{} s", number(seconds)),
         ..7200.0 => format!("{} min", number(seconds / 60.0)),
@@ -67,7 +67,7 @@ pub(super) fn resource_name(resource: &Metered) -> &str {
 }
 
 /// Such as `64 B (1 block) of C heap`, or `2 threads`.
-pub(super) fn amount(resource: &Metered, value: f64, blocks: f64) -> String {
+pub(crate) fn amount(resource: &Metered, value: f64, blocks: f64) -> String {
     match resource.wording().map(|it| it.unit) {
         Some(Some(unit)) => count(value, unit),
         None => format!("{} on the gauge `{resource}`", number(value)),

@@ -112,6 +112,11 @@ pub(crate) struct Accumulation {
     pub per_lap: f64,
     #[serde(default)]
     pub blocks_per_lap: f64,
+    /// For a watched program, whose laps are ticks of the clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_second: Option<f64>,
+    #[serde(rename = "process", skip_serializing_if = "Option::is_none")]
+    pub sighting: Option<super::Sighting>,
     /// What else it takes with it per lap, by resource.
     #[serde(default, with = "record::by_name")]
     #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, f64>"))]

@@ -15,6 +15,7 @@ mod results;
 mod shard;
 mod soak;
 mod stacks;
+mod watch;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,7 @@ pub(crate) use record::{FindingRecord, GrowthRecord};
 pub(crate) use results::{FORMAT, Group, Results};
 pub(crate) use shard::Shard;
 pub(crate) use soak::{Sample, Soak};
+pub(crate) use watch::{Sighting, Watch, WatchedProcess};
 
 use crate::readings::Metered;
 use crate::schema::SizeRange;
@@ -107,6 +109,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(skip))]
     pub(crate) soak: Option<Soak>,
+    /// For `leakproof watch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) watch: Option<Watch>,
 }
 
 /// Laps, each with the amount that was live after it.
@@ -227,6 +232,7 @@ impl Report {
             repeat: None,
             replay_flags: String::new(),
             soak: None,
+            watch: None,
         }
     }
 

@@ -3,7 +3,7 @@
 mod cargo_runner;
 mod command;
 mod keeper;
-mod preload;
+pub(super) mod preload;
 mod workplace;
 
 use std::ffi::OsString;

@@ -15,6 +15,8 @@ mod watchdog;
 use std::time::Duration;
 
 pub(crate) use launch::Workers;
+#[cfg(feature = "cli")]
+pub(crate) use launch::preload::preload;
 pub(crate) use processes::Processes;
 pub(crate) use run::{Leg, Run, Runs};
 pub(crate) use timer::{Clock, FOREVER, SystemClock, Timer};

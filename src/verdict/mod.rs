@@ -3,6 +3,8 @@
 mod decide;
 mod dry;
 mod kept;
+#[cfg(feature = "cli")]
+mod over_time;
 mod pace;
 mod plateau;
 mod resident;
@@ -22,12 +24,16 @@ pub(crate) use kept::{
     Growth, bytes_to_spare, has_settled, high_water_mark, is_a_saving, kept_after, live_bytes,
     small_beside,
 };
+#[cfg(feature = "cli")]
+pub(crate) use over_time::{Climb, Demise, Life, Ruling, Stretch, thin_with_age};
 pub(crate) use pace::{Calls, Pace, has_vanished, have_broken, judged_from};
 use plateau::has_late_blocks;
 pub(crate) use plateau::plateau;
 pub(crate) use resident::explains_resident;
 pub(crate) use room::{MemoryLimit, Room};
 pub(crate) use scout::{Ahead, Lookout, Move, after_a_stretch, is_worth_a_scout, next_move};
+#[cfg(feature = "cli")]
+pub(crate) use thresholds::LONGEST_EXPIRY;
 pub(crate) use thresholds::{
     FEWEST_LAPS, FEWEST_RUNS, FIRST_MOVED_LAP, MOST_RUNS, SCREEN_LAPS, WORTH_A_CURE,
 };

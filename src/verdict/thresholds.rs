@@ -118,6 +118,30 @@ pub(super) const LEAST_STEP: Duration = Duration::from_millis(10);
 /// A thread that tidies up is woken only every few laps, and so many laps' worth are left for it.
 pub(super) const LAPS_BETWEEN_WAKINGS: f64 = 8.0;
 
+// A program that is only watched.
+
+/// Its clock cannot be moved. Entries that expire within a minute level off in the second minute, so
+/// growth that is held is a suspect until then.
+#[cfg(feature = "cli")]
+pub(crate) const LONGEST_EXPIRY: Duration = Duration::from_secs(2 * 60);
+
+/// Blocks that were lost only until the process first fell idle count if that took this long.
+#[cfg(feature = "cli")]
+pub(super) const LONGEST_LOSING_START_UP: Duration = Duration::from_secs(5);
+
+/// Growth that is held, and began in the last quarter of the watch, must have lasted this long.
+#[cfg(feature = "cli")]
+pub(super) const SHORTEST_LATE_GROWTH: Duration = Duration::from_secs(5);
+
+/// The shortest stretch that is judged is one of this many parts of the time. That is two minutes
+/// of a night.
+#[cfg(feature = "cli")]
+pub(super) const SHORTEST_STRETCH: u32 = 256;
+
+/// A process is idle if it uses this many times less of a processor than it did while it grew.
+#[cfg(feature = "cli")]
+pub(super) const IDLER: f64 = 8.0;
+
 // Memory that is kept between calls.
 
 /// A site that gains fewer blocks in the second half of a run may be an arena.

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::meter::process::ResidentBytes;
@@ -15,6 +13,7 @@ use crate::readings::{
     Span,
 };
 use crate::trace::Trace;
+pub(crate) use crate::wire::{receive, send};
 
 /// Names one check, in the parent and in its workers alike.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -220,26 +219,4 @@ pub(crate) struct Tally {
     pub slowest: Duration,
     /// The first error of its latest run of failures.
     pub error: Option<String>,
-}
-
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every message is plain data")
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    postcard::from_bytes(bytes).map_err(io::Error::other)
-}
-
-pub(crate) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let body = encode(message);
-    socket.write_all(&[&(body.len() as u64).to_le_bytes(), body.as_slice()].concat())
-}
-
-/// Reads no byte beyond the message, since a worker and its runners share one socket.
-pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
-    let mut length = [0; 8];
-    socket.read_exact(&mut length)?;
-    let mut body = Vec::new();
-    socket.take(u64::from_le_bytes(length)).read_to_end(&mut body)?;
-    decode(&body)
 }

@@ -19,6 +19,7 @@ mod reports;
 mod settings;
 mod soak;
 mod stored;
+mod watch;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;

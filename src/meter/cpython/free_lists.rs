@@ -25,8 +25,8 @@ struct Recycled {
 
 static RECYCLED: OnceLock<[Recycled; 4]> = OnceLock::new();
 
-/// Finds the types, and changes nothing yet.
-pub(super) fn prepare() -> Option<()> {
+/// Finds the types, and changes nothing yet. The interpreter must have started.
+pub(crate) fn prepare() -> Option<()> {
     let [a, b, c, d] = TYPES.map(|name| {
         let address = symbol(name)?.expose_provenance();
         // SAFETY: it is a type, and has at least these words.

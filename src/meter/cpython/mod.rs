@@ -6,7 +6,7 @@
 #![cfg_attr(not(all(c_hooks, feature = "ffi")), allow(dead_code))]
 
 mod frames;
-pub(super) mod free_lists;
+pub(crate) mod free_lists;
 mod layout;
 mod objects;
 mod text;
@@ -44,7 +44,6 @@ static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(super) fn attach(take_over_heap: impl FnOnce() -> Option<()>) -> Option<()> {
     let interpreter = Interpreter::find()?;
-    free_lists::prepare()?;
     take_over_heap()?;
     INTERPRETER.set(interpreter).ok()
 }
@@ -66,6 +65,10 @@ impl Interpreter {
             let whole = CStr::from_ptr(version()).to_str().ok()?;
             (whole, function(c"PyGILState_GetThisThreadState")?, function(c"PyCode_Addr2Line")?)
         };
+        // Without the interpreter's lock, objects are laid out otherwise and must come from mimalloc.
+        if whole.contains("free-threading") {
+            return None;
+        }
         let version = whole.split('.').take(2).collect::<Vec<_>>().join(".");
         Some(Self {
             layout: layout::of(&version),
@@ -87,7 +90,7 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
 
 /// # Safety
 /// `F` is the type of a pointer to the function of this name.
-pub(super) unsafe fn function<F>(name: &CStr) -> Option<F> {
+pub(crate) unsafe fn function<F>(name: &CStr) -> Option<F> {
     // SAFETY: the caller's promise.
     symbol(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }

@@ -108,12 +108,16 @@ impl Graph {
         };
         ledger.heap.iter().for_each(&mut add);
         // An older mapping may be an allocator's, with heap blocks inside it.
-        ledger.mappings.iter().filter(|(_, block)| block.site != UNCOUNTED).for_each(add);
+        let mappings = || ledger.mappings.iter().filter(|(_, block)| block.site != UNCOUNTED);
+        mappings().for_each(&mut add);
+        let of_mappings = ledger.heap.len()..ledger.heap.len() + mappings().count();
+        ledger.recent.for_each(&ledger.sites, ledger.lap, &mut add);
         sort_by_first(&mut starts);
 
-        let mut nodes = Pages::with_capacity(count);
+        let mut nodes = Pages::with_capacity(starts.len());
         for &(start, index) in &*starts {
-            let (block, is_mapping) = (blocks[index as usize], index as usize >= ledger.heap.len());
+            let (block, is_mapping) =
+                (blocks[index as usize], of_mappings.contains(&(index as usize)));
             let is_c_block = block.site != UNCOUNTED
                 && ledger.sites.get(block.site).origin.resource.is_from_malloc();
             let slack = if is_c_block { slack_in_glibc(block.size) } else { 0 };

@@ -42,7 +42,8 @@ pub(super) struct Memory {
 impl Memory {
     /// The other threads should be stopped, so that the mappings stay as they are.
     pub fn now() -> Option<Self> {
-        let (mut maps, mut text) = (File::open("/proc/self/maps").ok()?, Pages::new());
+        // `/proc/self` is the first thread's, and is empty once that has ended.
+        let (mut maps, mut text) = (File::open("/proc/thread-self/maps").ok()?, Pages::new());
         let mut piece = [0; 4096];
         while let len @ 1.. = maps.read(&mut piece).ok()? {
             piece[..len].iter().for_each(|byte| text.push(*byte));
@@ -57,7 +58,7 @@ impl Memory {
                 regions.push(Region { start: start?, end: end?, is_file: inode != "0" });
             }
         }
-        let page_map = File::open("/proc/self/pagemap").ok();
+        let page_map = File::open("/proc/thread-self/pagemap").ok();
         // SAFETY: zero is a valid word.
         let buffer = unsafe { Pages::zeroed(CHUNK / WORD) };
         Some(Self { regions, page_map, page_size: page_size(), buffer })
@@ -72,6 +73,12 @@ impl Memory {
             if regions[middle].end <= address { low = middle + 1 } else { high = middle }
         }
         low
+    }
+
+    /// The whole mapping that an address is in.
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    pub fn mapping_around(&self, address: usize) -> Range<usize> {
+        self.regions.get(self.first_above(address)).map_or(0..0, |it| it.start..it.end)
     }
 
     /// What can be read from `address` up to the end of its mapping.

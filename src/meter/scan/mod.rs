@@ -11,6 +11,8 @@ mod sort;
 mod stop;
 mod summary;
 
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(super) use roots::remember_first_thread;
 #[cfg(c_hooks)]
 pub(super) use stop::stops_of_this_thread;
 
@@ -31,22 +33,41 @@ pub(crate) fn scan(
     handles: &[(u32, usize)],
     floor: usize,
 ) -> Option<Vec<SiteScan>> {
+    try_scan(sites, since, handles, floor).ok()
+}
+
+/// Why there was no scan.
+pub(super) enum Obstacle {
+    /// A thread was moving a block, or was running with its signals blocked. A moment later it may not be.
+    Passing,
+    Lasting,
+}
+
+pub(super) fn try_scan(
+    sites: &[u32],
+    since: u32,
+    handles: &[(u32, usize)],
+    floor: usize,
+) -> Result<Vec<SiteScan>, Obstacle> {
     let meter = InMeter::enter();
     record_modules(&meter);
     let this = stop::ThreadStack { pointer: floor, ..stop::ThreadStack::here() };
     let wanted = Wanted::new(sites, since);
     let mut roots = roots::Roots::of_handles_and_modules(handles);
-    let threads = stop::Threads::list()?;
+    let threads = stop::Threads::list().ok_or(Obstacle::Passing)?;
     let (graph, memory) = {
         let ledger = lock(&meter);
         // A stopped thread may hold the allocator's lock: nothing in this block may allocate.
-        let stopped = threads.stop()?;
-        let mut memory = memory::Memory::now()?;
+        let stopped = threads.stop().ok_or(Obstacle::Lasting)?;
+        if cfg!(feature = "agent") && stopped.is_moving_a_block() {
+            return Err(Obstacle::Passing);
+        }
+        let mut memory = memory::Memory::now().ok_or(Obstacle::Lasting)?;
         roots.add_this_thread(this, &memory);
         stopped.stacks().for_each(|stack| roots.add_thread(stack, &memory));
         (mark::Graph::of(&ledger, &roots, &mut memory, &wanted), memory)
     };
-    Some(summary::summarise(&meter, (&graph, &memory), &roots, &wanted))
+    Ok(summary::summarise(&meter, (&graph, &memory), &roots, &wanted))
 }
 
 /// The blocks that a scan is about.

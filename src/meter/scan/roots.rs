@@ -1,6 +1,7 @@
 //! Where a scan starts.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::memory::Memory;
 use super::stop::ThreadStack;
@@ -31,11 +32,27 @@ pub(super) struct Roots {
     pub ranges: Pages<RootRange>,
 }
 
+/// Where the loader has put the first thread's thread-locals and control block, if another thread
+/// is to scan. Every other thread has them beside its stack.
+static FIRST_THREAD: OnceLock<Range<usize>> = OnceLock::new();
+
+/// The first thread calls this before the kernel has merged that mapping with the program's own.
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(in crate::meter) fn remember_first_thread() {
+    let _meter = crate::meter::context::InMeter::enter();
+    if let Some(memory) = Memory::now() {
+        _ = FIRST_THREAD.set(memory.mapping_around(ThreadStack::here().control));
+    }
+}
+
 impl Roots {
     pub fn of_handles_and_modules(handles: &[(u32, usize)]) -> Self {
         let mut roots = Self { ranges: Pages::new() };
         for &(id, address) in handles {
             roots.add(RootKind::Handle(id), address..address);
+        }
+        if let Some(range) = FIRST_THREAD.get() {
+            roots.add(RootKind::ThreadLocal, range.clone());
         }
         modules::for_each_loaded(&mut |loaded| {
             let is_libc = loaded.path.windows(8).any(|part| part == b"/libc.so");

@@ -7,7 +7,7 @@
 //! its own may take that for fatal. So the system call that a thread was seen to sleep in is made
 //! again. One that it began a moment later is made again by its hook, if it has one.
 
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::restart;
@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 static STOPPING: AtomicU32 = AtomicU32::new(0);
 static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
 static WAITING: AtomicUsize = AtomicUsize::new(0);
+static IS_MOVING_A_BLOCK: AtomicBool = AtomicBool::new(false);
 static STACKS: [[AtomicUsize; 2]; MOST_THREADS] =
     [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; MOST_THREADS];
 
@@ -60,7 +61,7 @@ pub(super) struct Threads {
 impl Threads {
     pub fn list() -> Option<Self> {
         let mut threads = Self { to_signal: Vec::new(), calls: Vec::new(), asleep: Vec::new() };
-        for thread in process::other_threads() {
+        for thread in process::other_threads().into_iter().filter(|it| !it.has_ended()) {
             let call = thread.system_call();
             if call.is_some_and(os::awaits_signals) || thread.blocks_signal(os::signal()?) {
                 threads
@@ -77,6 +78,7 @@ impl Threads {
     /// `None` if a thread did not stop.
     pub fn stop(&self) -> Option<Stopped<'_>> {
         let stopped = Stopped(self);
+        IS_MOVING_A_BLOCK.store(false, SeqCst);
         if self.to_signal.is_empty() {
             return Some(stopped);
         }
@@ -101,6 +103,10 @@ impl Threads {
 pub(super) struct Stopped<'a>(&'a Threads);
 
 impl Stopped<'_> {
+    pub fn is_moving_a_block(&self) -> bool {
+        IS_MOVING_A_BLOCK.load(SeqCst)
+    }
+
     pub fn stacks(&self) -> impl Iterator<Item = ThreadStack> {
         let signalled = STACKS.iter().take(WAITING.load(SeqCst)).map(|[pointer, control]| {
             ThreadStack { pointer: pointer.load(SeqCst), control: control.load(SeqCst) }
@@ -134,6 +140,7 @@ extern "C" fn wait_until_released(
     let here = ThreadStack::here();
     pointer.store(here.pointer, SeqCst);
     control.store(here.control, SeqCst);
+    IS_MOVING_A_BLOCK.fetch_or(context::with(|thread| thread.is_moving_a_block.get()), SeqCst);
     WAITING.fetch_add(1, SeqCst);
     if STOPPING.load(SeqCst) == 1 {
         // SAFETY: `Stopped` borrows the list, and is not gone until this thread has left `WAITING`.

@@ -46,7 +46,7 @@ pub(super) fn summarise(
             }
         }
         (scan.direct, scan.indirect) = lost_bytes(blocks.iter().map(|index| &all[*index]));
-        scan.owner = owners.commonest_first()[0].0;
+        scan.owner = likeliest_owner(meter, &owners.commonest_first());
         scan.sizes = sizes.commonest_first().iter().take(SIZES_SHOWN).map(|it| it.0).collect();
         let named = |(of_type, count)| (name_of_type(of_type, &read_constant), count as u64);
         scan.objects = types.commonest_first().into_iter().take(TYPES_SHOWN).map(named).collect();
@@ -67,6 +67,14 @@ pub(super) fn summarise(
         }
     }
     scans
+}
+
+/// The commonest of the sites. In a watched program most blocks may have no stack, and then the few
+/// of that site's that have one say more.
+fn likeliest_owner(meter: &InMeter, commonest_first: &[(u32, usize)]) -> u32 {
+    let (commonest, ledger) = (commonest_first[0].0, lock(meter));
+    let mut sites = commonest_first.iter().map(|(site, _)| *site);
+    sites.find(|site| ledger.sites.get(*site).origin.sampled_from == commonest).unwrap_or(commonest)
 }
 
 /// The addresses of a few Python objects among these blocks, from laps far apart. The last lap is

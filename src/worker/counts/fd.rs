@@ -15,13 +15,6 @@ impl Counted for Counter {
     }
 
     fn names(&self, _: &Pulse) -> Vec<String> {
-        let descriptors = process::descriptors().unwrap_or_default();
-        let targets = descriptors.into_iter().filter_map(process::descriptor_target);
-        // `pipe:[8123]` differs from the next pipe only in its number.
-        let kind = |target: String| match target.split_once(":[") {
-            Some((kind @ ("pipe" | "socket"), _)) => format!("a {kind}"),
-            _ => target,
-        };
-        targets.map(kind).collect()
+        process::descriptor_names()
     }
 }

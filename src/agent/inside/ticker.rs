@@ -1,0 +1,164 @@
+//! The agent's thread: sends a reading at each tick, and does what the command asks.
+
+use std::io::{self, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::companion::{self, Errand};
+use super::reader::{self, Reader};
+use super::{Setup, python};
+use crate::agent::protocol::{Ask, Scanned, TICK, Tell};
+use crate::meter::{process, watched};
+use crate::wire;
+
+/// A call that keeps Python's lock for longer makes no garbage meanwhile, and may well be leaking.
+const LONGEST_WAIT_FOR_A_COLLECTION: Duration = Duration::from_secs(1);
+const LONGEST_WAIT_FOR_NAMES: Duration = Duration::from_secs(5);
+/// The budget for stacks is for this many laps.
+const LAPS_BETWEEN_ADAPTATIONS: u32 = 16;
+
+/// Returns when the command has gone.
+pub(super) fn run(setup: &Setup) -> io::Result<()> {
+    let began = Instant::now();
+    // Most forks are gone by then, or have become another program.
+    std::thread::sleep(TICK);
+    leave_the_programs_descriptors()?;
+    let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&setup.socket)?)?;
+    (&socket).write_all(setup.password.as_bytes())?;
+    wire::send(&socket, &setup.hello)?;
+    if setup.hello.other_allocator.is_some() {
+        return Ok(());
+    }
+    let mut ticker = Ticker {
+        socket,
+        began,
+        reader: Reader::new(),
+        lap: 0,
+        next_adaptation: 0,
+        next_collection: 0,
+        collecting_since: None,
+    };
+    loop {
+        ticker.tick()?;
+        ticker.answer_until_the_next_tick()?;
+    }
+}
+
+/// Gives this thread an empty table of its own. A program may close every descriptor that it does not
+/// know, or put a file of its own in the place of one, and its children must not inherit the socket.
+fn leave_the_programs_descriptors() -> io::Result<()> {
+    // SAFETY: it changes only this thread's table, in which nothing is open yet.
+    match unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+struct Ticker {
+    socket: UnixStream,
+    began: Instant,
+    reader: Reader,
+    /// The last lap that was sent.
+    lap: u32,
+    next_adaptation: u32,
+    next_collection: u32,
+    /// When the collection under way was asked for, and the companion's processor time then.
+    collecting_since: Option<(Instant, Duration)>,
+}
+
+impl Ticker {
+    fn tick(&mut self) -> io::Result<()> {
+        let is_reading = !python::is_running() || self.has_just_collected();
+        self.send_tick(is_reading)?;
+        if self.lap >= self.next_adaptation {
+            self.next_adaptation = self.lap + LAPS_BETWEEN_ADAPTATIONS;
+            watched::adapt_sampling();
+            if is_left_alone() {
+                companion::send(Errand::Exit);
+            }
+        }
+        Ok(())
+    }
+
+    fn send_tick(&mut self, is_reading: bool) -> io::Result<()> {
+        self.lap = (self.began.elapsed().div_duration_f64(TICK) as u32).max(self.lap + 1);
+        wire::send(&self.socket, &Tell::Tick(self.reader.tick(self.lap, is_reading)))
+    }
+
+    /// Garbage that waits for a collection would read as growth, so Python is read only after one.
+    fn has_just_collected(&mut self) -> bool {
+        if self.collecting_since.is_none()
+            && self.lap >= self.next_collection
+            && !companion::is_busy()
+        {
+            self.collecting_since = Some((Instant::now(), companion::processor_time()));
+            companion::send(Errand::CollectGarbage);
+            wait_for_companion(TICK / 2);
+        }
+        let Some((asked, time_then)) = self.collecting_since else { return false };
+        if companion::is_busy() {
+            return asked.elapsed() > LONGEST_WAIT_FOR_A_COLLECTION;
+        }
+        let cost = companion::processor_time().saturating_sub(time_then);
+        self.next_collection = self.lap + reader::laps_between_collections(self.lap, cost);
+        self.collecting_since = None;
+        true
+    }
+
+    fn answer_until_the_next_tick(&mut self) -> io::Result<()> {
+        loop {
+            let left = (TICK * (self.lap + 1)).saturating_sub(self.began.elapsed());
+            let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
+            match poll(&mut socket, Timespec::try_from(left).ok().as_ref()) {
+                Ok(0) => return Ok(()),
+                // glibc interrupts every thread when the program changes its user.
+                Err(rustix::io::Errno::INTR) => continue,
+                ready => _ = ready?,
+            }
+            match wire::receive(&self.socket)? {
+                Ask::Stacks(sites) => watched::take_stacks_at(&sites),
+                Ask::Scan { sites, since, names_holders } => {
+                    let scanned = self.scan(&sites, since, names_holders)?;
+                    wire::send(&self.socket, &Tell::Scanned(scanned))?;
+                }
+            }
+        }
+    }
+
+    fn scan(&mut self, sites: &[u32], since: u32, names_holders: bool) -> io::Result<Scanned> {
+        if python::is_running() && !companion::is_busy() {
+            companion::send(Errand::CollectGarbage);
+        }
+        wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION);
+        self.send_tick(true)?;
+        let mut scans = match sites {
+            [] => Some(Vec::new()),
+            _ => watched::scan_now(sites, self.reader.ledgers_lap(since)),
+        };
+        if let Some(scans) = scans.as_mut().filter(|_| names_holders && !companion::is_busy()) {
+            companion::exchange(python::question(scans));
+            companion::send(Errand::RunScript);
+            let answer =
+                wait_for_companion(LONGEST_WAIT_FOR_NAMES).then(|| companion::exchange(None));
+            answer.flatten().inspect(|answer| python::take_answer(scans, answer));
+        }
+        Ok(Scanned { scans, descriptors: reader::newest_descriptors() })
+    }
+}
+
+/// Returns whether it is done.
+fn wait_for_companion(patience: Duration) -> bool {
+    let began = Instant::now();
+    while companion::is_busy() && began.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    !companion::is_busy()
+}
+
+/// Whether the program's first thread has ended with `pthread_exit`, and all its others since.
+fn is_left_alone() -> bool {
+    process::thread_count() == Some(3) && process::other_threads().iter().any(|it| it.has_ended())
+}

@@ -1,0 +1,191 @@
+//! The verdict on a program that is only watched, where a lap is a tick of the clock.
+//!
+//! The rule is [`trend`]. But a program is not made for it as a trace is: it starts up, may wait for
+//! work, and tidies up before it ends. So the rule is applied to several stretches of its life. And
+//! nothing can be run again, so growth that no scan has shown to be lost must outgrow its own swings.
+
+use std::time::Duration;
+
+use super::thresholds::{
+    FEWEST_LAPS_LOST, IDLER, LONGEST_EXPIRY, LONGEST_LOSING_START_UP, LOST_AT_LAST, SCREEN_LAPS,
+    SHORTEST_LATE_GROWTH, SHORTEST_STRETCH,
+};
+use super::{Trend, trend};
+use crate::readings::{Level, Series};
+
+/// The laps after `from`, up to and including `to`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stretch {
+    pub from: u32,
+    pub to: u32,
+}
+
+impl Stretch {
+    pub fn laps(self) -> u32 {
+        self.to - self.from
+    }
+
+    /// The lap that lies at this fraction of it.
+    fn at(self, numerator: u32, denominator: u32) -> u32 {
+        self.from + (u64::from(self.laps()) * u64::from(numerator) / u64::from(denominator)) as u32
+    }
+}
+
+/// One process, as far as it has been watched.
+#[derive(Clone, Copy)]
+pub(crate) struct Life<'a> {
+    pub laps: u32,
+    pub tick: Duration,
+    /// The processor time that it had used after each lap.
+    pub work: &'a Series,
+    pub end: Demise,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Demise {
+    /// It is still running, or was when the watch ended.
+    None,
+    /// It ended by itself, as a compiler does when its work is done.
+    Finished,
+    /// The user ended it, and it may have tidied up.
+    Interrupted,
+    Killed,
+}
+
+/// A series that rose steadily.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Climb {
+    pub stretch: Stretch,
+    /// Whether it rose for long enough, and far enough above all that came before, to count even if
+    /// its blocks are held.
+    pub stands_out: bool,
+    /// Whether it stopped when the process first fell idle.
+    pub may_be_start_up: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Ruling {
+    Nothing,
+    /// The process held it to the end of its work, and as a whole did not keep growing.
+    Note,
+    Suspect,
+    Finding,
+}
+
+impl Life<'_> {
+    /// Whether any growth could have shown.
+    pub fn is_long_enough(&self) -> bool {
+        self.laps >= FEWEST_LAPS_LOST
+    }
+
+    /// The longest stretch in which the series rose steadily, with those that stand out first.
+    pub fn climb(&self, series: &Series) -> Option<Climb> {
+        // What is freed as a process ends would otherwise hide all that it had gained.
+        let before_the_end: &[u32] = match self.end {
+            Demise::Finished | Demise::Interrupted => &[16, 8],
+            Demise::None | Demise::Killed => &[],
+        };
+        let ends = before_the_end.iter().map(|share| self.laps - self.laps / share);
+        let at_work = [self.laps].into_iter().chain(ends).flat_map(stretches_up_to);
+        let peak = series.peak(self.laps).map_or(0, |(lap, _)| lap);
+        let before_idling = stretches_up_to(peak).filter(|it| self.is_idle_after(*it));
+
+        let all = at_work.map(|it| (it, false));
+        let all = all.chain(before_idling.map(|it| (it, !self.was_idle_before(it))));
+        let climbs = all.filter(|(stretch, _)| is_steady(series, *stretch)).map(
+            |(stretch, may_be_start_up)| Climb {
+                stretch,
+                stands_out: !may_be_start_up
+                    && self.has_lasted(stretch)
+                    && outgrows_its_swings(series, stretch),
+                may_be_start_up,
+            },
+        );
+        climbs.max_by_key(|climb| (climb.stands_out, !climb.may_be_start_up, climb.stretch.laps()))
+    }
+
+    /// `whole` is the climb of all the live bytes of the process.
+    pub fn rule(&self, climb: Climb, is_lost: bool, whole: Option<Climb>) -> Ruling {
+        let time = self.tick * climb.stretch.laps();
+        let enough_to_be_lost =
+            if climb.may_be_start_up { LONGEST_LOSING_START_UP } else { LOST_AT_LAST };
+        let grew_all_its_life = whole.is_some_and(|it| it.stands_out && it.stretch.from == 0);
+        if is_lost && time >= enough_to_be_lost {
+            Ruling::Finding
+        } else if !climb.stands_out {
+            Ruling::Nothing
+        } else if self.end == Demise::Finished && !grew_all_its_life {
+            Ruling::Note
+        } else if time >= LONGEST_EXPIRY {
+            Ruling::Finding
+        } else {
+            Ruling::Suspect
+        }
+    }
+
+    /// A program has its moments, such as one large request just before the watch ends.
+    fn has_lasted(&self, stretch: Stretch) -> bool {
+        let is_long = stretch.laps() >= stretch.to / 4
+            || self.tick * stretch.laps() >= SHORTEST_LATE_GROWTH
+            || self.end == Demise::Killed;
+        is_long && stretch.laps() >= FEWEST_LAPS_LOST
+    }
+
+    /// The processor time for each lap.
+    fn pace(&self, from: u32, to: u32) -> f64 {
+        (self.work.at(to).amount - self.work.at(from).amount) as f64 / f64::from((to - from).max(1))
+    }
+
+    fn is_idle_beside(&self, (from, to): (u32, u32), busy: Stretch) -> bool {
+        to > from && self.pace(from, to) * IDLER < self.pace(busy.at(1, 2), busy.to)
+    }
+
+    fn is_idle_after(&self, stretch: Stretch) -> bool {
+        self.is_idle_beside((stretch.to, self.laps), stretch)
+    }
+
+    /// As a server is between its start-up and its first request.
+    fn was_idle_before(&self, stretch: Stretch) -> bool {
+        const PARTS: u32 = 8;
+        let before = Stretch { from: 0, to: stretch.at(1, 8) };
+        let part = |n| (before.at(n, PARTS), before.at(n + 1, PARTS));
+        before.laps() >= SCREEN_LAPS && (1..PARTS).any(|n| self.is_idle_beside(part(n), stretch))
+    }
+}
+
+/// The whole of the laps up to `to`, the last half of them, the last quarter, and so on.
+fn stretches_up_to(to: u32) -> impl Iterator<Item = Stretch> {
+    let lengths = std::iter::successors(Some(to), |laps| Some(laps / 2));
+    let shortest = SCREEN_LAPS.max(to / SHORTEST_STRETCH);
+    lengths
+        .take_while(move |laps| *laps >= shortest)
+        .map(move |laps| Stretch { from: to - laps, to })
+}
+
+fn is_steady(series: &Series, stretch: Stretch) -> bool {
+    series.changes_after(stretch.at(1, 2))
+        && trend(&series.between(stretch.from, stretch.to), stretch.laps()) == Trend::Steady
+}
+
+/// Of hundreds of sites that only swing, some do rise by chance from window to window. And a tooth of
+/// a saw rises steadily, but no higher than the one before.
+fn outgrows_its_swings(series: &Series, stretch: Stretch) -> bool {
+    let (_, earlier) = series.extremes(stretch.to / 8, stretch.at(1, 4));
+    let (Level { amount, blocks }, _) = series.extremes(stretch.at(1, 2), stretch.to);
+    amount > earlier.amount || blocks > earlier.blocks
+}
+
+/// Drops the detail that no stretch needs, so that a series takes as much room in the morning as it
+/// did after a few minutes. The newest laps keep most, for growth that begins late.
+pub(crate) fn thin_with_age(series: &mut Series, laps: u32) {
+    /// The first window of a stretch is a sixteenth of it, and should have two spans.
+    const SPANS: u32 = 128;
+    for (kept, share) in [(laps / 8, 1), (laps / 64, 8), (0, 64)] {
+        if let Some(bits @ 1..) = (laps / share / SPANS).checked_ilog2() {
+            series.thin_up_to(laps - kept, 1 << bits);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
