@@ -186,6 +186,13 @@ impl Series {
         Self { changes: [(0, self.at(from))].into_iter().chain(moved).collect() }
     }
 
+    /// The lap from which it stays below what it had in lap `after`, if it ends so.
+    #[cfg(feature = "cli")]
+    pub fn falls_for_good(&self, after: u32) -> Option<u32> {
+        let (level, later) = (self.at(after), &self.changes[self.changes_up_to(after)..]);
+        later.iter().rev().take_while(|it| it.1.amount < level.amount).last().map(|it| it.0)
+    }
+
     /// These shares of its amount and of its blocks.
     #[cfg(feature = "cli")]
     pub fn share(&self, of_amount: f64, of_blocks: f64) -> Self {

@@ -7,8 +7,8 @@
 use std::time::Duration;
 
 use super::thresholds::{
-    FEWEST_LAPS_LOST, IDLER, LONGEST_EXPIRY, LONGEST_LOSING_START_UP, LOST_AT_LAST, SCREEN_LAPS,
-    SHORTEST_LATE_GROWTH, SHORTEST_STRETCH,
+    FEWEST_BLOCKS_OF_A_STAGE, FEWEST_LAPS_LOST, FEWEST_SITES_OF_A_JOB, IDLER, LONGEST_EXPIRY,
+    LONGEST_LOSING_START_UP, LOST_AT_LAST, SCREEN_LAPS, SHORTEST_LATE_GROWTH, SHORTEST_STRETCH,
 };
 use super::{Trend, trend};
 use crate::readings::{Level, Series};
@@ -66,7 +66,7 @@ pub(crate) struct Climb {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Ruling {
     Nothing,
-    /// The process held it to the end of its work, and as a whole did not keep growing.
+    /// A job held it until its work was done.
     Note,
     Suspect,
     Finding,
@@ -81,12 +81,11 @@ impl Life<'_> {
     /// The longest stretch in which the series rose steadily, with those that stand out first.
     pub fn climb(&self, series: &Series) -> Option<Climb> {
         // What is freed as a process ends would otherwise hide all that it had gained.
-        let before_the_end: &[u32] = match self.end {
-            Demise::Finished | Demise::Interrupted => &[16, 8],
-            Demise::None | Demise::Killed => &[],
-        };
-        let ends = before_the_end.iter().map(|share| self.laps - self.laps / share);
-        let at_work = [self.laps].into_iter().chain(ends).flat_map(stretches_up_to);
+        let may_have_tidied_up = matches!(self.end, Demise::Finished | Demise::Interrupted);
+        let before_that =
+            series.falls_for_good(self.laps - self.laps / 4).filter(|_| may_have_tidied_up);
+        let ends = [self.laps].into_iter().chain(before_that.map(|lap| lap - 1));
+        let at_work = ends.flat_map(stretches_up_to);
         let peak = series.peak(self.laps).map_or(0, |(lap, _)| lap);
         let before_idling = stretches_up_to(peak).filter(|it| self.is_idle_after(*it));
 
@@ -104,17 +103,40 @@ impl Life<'_> {
         climbs.max_by_key(|climb| (climb.stands_out, !climb.may_be_start_up, climb.stretch.laps()))
     }
 
-    /// `whole` is the climb of all the live bytes of the process.
-    pub fn rule(&self, climb: Climb, is_lost: bool, whole: Option<Climb>) -> Ruling {
+    /// Whether it was a job that built up a result in stages, and finished.
+    ///
+    /// A loop that leaks gains blocks at the same few places all the time. A compiler gains them at
+    /// dozens, and at others from one moment to the next.
+    pub fn was_a_job<'a>(&self, families: impl Iterator<Item = &'a Series>) -> bool {
+        const PARTS: usize = 8;
+        let second_half = Stretch { from: self.laps / 2, to: self.laps };
+        let gains_of = |series: &Series| -> [i64; PARTS] {
+            let most =
+                |part| series.extremes(0, second_half.at(part as u32, PARTS as u32)).1.blocks;
+            std::array::from_fn(|part| most(part + 1) - most(part))
+        };
+        let gains: Vec<_> = families.map(gains_of).collect();
+        let totals: [i64; PARTS] =
+            std::array::from_fn(|part| gains.iter().map(|it| it[part]).sum());
+        // In the others it waited, or was not read.
+        let is_busy = |part: &usize| totals[*part] * (PARTS * PARTS) as i64 > totals.iter().sum();
+        let is_of_a_stage = |gains: &&[i64; PARTS]| {
+            gains.iter().sum::<i64>() > FEWEST_BLOCKS_OF_A_STAGE
+                && (0..PARTS).filter(is_busy).any(|part| gains[part] == 0)
+        };
+        self.end == Demise::Finished
+            && gains.iter().filter(is_of_a_stage).count() >= FEWEST_SITES_OF_A_JOB
+    }
+
+    pub fn rule(&self, climb: Climb, is_lost: bool, was_a_job: bool) -> Ruling {
         let time = self.tick * climb.stretch.laps();
         let enough_to_be_lost =
             if climb.may_be_start_up { LONGEST_LOSING_START_UP } else { LOST_AT_LAST };
-        let grew_all_its_life = whole.is_some_and(|it| it.stands_out && it.stretch.from == 0);
         if is_lost && time >= enough_to_be_lost {
             Ruling::Finding
         } else if !climb.stands_out {
             Ruling::Nothing
-        } else if self.end == Demise::Finished && !grew_all_its_life {
+        } else if was_a_job {
             Ruling::Note
         } else if time >= LONGEST_EXPIRY {
             Ruling::Finding

@@ -142,6 +142,13 @@ pub(super) const SHORTEST_STRETCH: u32 = 256;
 #[cfg(feature = "cli")]
 pub(super) const IDLER: f64 = 8.0;
 
+/// A process worked in stages if this many sites each gained more than so many blocks, and only in a
+/// part of the time. gcc and its assembler have 18 to 400 such sites, and leaking loops up to 5.
+#[cfg(feature = "cli")]
+pub(super) const FEWEST_SITES_OF_A_JOB: usize = 10;
+#[cfg(feature = "cli")]
+pub(super) const FEWEST_BLOCKS_OF_A_STAGE: i64 = 16;
+
 // Memory that is kept between calls.
 
 /// A site that gains fewer blocks in the second half of a run may be an arena.

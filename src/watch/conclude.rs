@@ -11,7 +11,7 @@ use super::processes::{Seen, Unmetered};
 use crate::allow::Allowance;
 use crate::meter::process::available_memory;
 use crate::readings::{Metered, Resource};
-use crate::render::{amount, duration, process_name, why_undecided};
+use crate::render::{bytes, duration, process_name, why_undecided};
 use crate::report::{Accumulation, Coverage, Finding, Note, Report, Soak, Watch, WatchedProcess};
 use crate::verdict::{Ruling, outcome};
 
@@ -27,8 +27,10 @@ pub(super) fn report(
     ending: Ending,
 ) -> Result<Report, String> {
     let (mut symbols, mut all, mut processes) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let mut notes = Vec::new();
     for process in &seen.processes {
         let ruled = rulings(process, symbols_of(process, &mut symbols), allowances);
+        notes.extend(ruled.iter().any(|it| it.ruling == Ruling::Note).then(|| note(process)));
         if process.history.life(process.end).is_long_enough() {
             processes.push(summarise(process, &ruled));
         }
@@ -37,11 +39,10 @@ pub(super) fn report(
     processes.sort_by_key(|it| !(it.memory.live_grows || it.memory.resident_grows));
 
     let used: BTreeSet<usize> = all.iter().flat_map(|it| it.allowances.clone()).collect();
-    let mut report = Report::new(outcome(false, false, false), 0);
+    let mut report = Report { notes, ..Report::new(outcome(false, false, false), 0) };
     for Ruled { ruling, finding, .. } in merge(all) {
         match ruling {
-            Ruling::Nothing => {}
-            Ruling::Note => report.notes.extend(finding.growth.as_ref().and_then(note)),
+            Ruling::Nothing | Ruling::Note => {}
             _ if finding.is_allowed() => report.allowed.push(finding),
             Ruling::Suspect => report.suspects.push(finding),
             Ruling::Finding => report.findings.push(finding),
@@ -97,16 +98,19 @@ fn merge(mut all: Vec<Ruled>) -> Vec<Ruled> {
     distinct
 }
 
-fn note(growth: &Accumulation) -> Option<Note> {
-    let (sighting, most) = (growth.sighting.as_ref()?, growth.curve.last()?.1);
-    let place = growth.head.stack.first().map(|frame| format!(", allocated at {}", frame.place()));
+fn note(job: &Process) -> Note {
+    let most = job.history.live.peak(job.history.laps).map_or(0, |(_, most)| most);
     let message = format!(
-        "{} came to hold {} before it finished its work{}",
-        process_name(sighting.pid, &sighting.command),
-        amount(&growth.resource, most as f64, 0.0),
-        place.unwrap_or_default()
+        "{} came to hold {} as it worked in stages, and then it finished",
+        process_name(job.pid, &job.command),
+        bytes(most as f64)
     );
-    Some(Note { resource: growth.resource.clone(), bytes: most as u64, message, ..Note::default() })
+    Note {
+        resource: Metered::BuiltIn(Resource::CHeap),
+        bytes: most as u64,
+        message,
+        ..Note::default()
+    }
 }
 
 fn summarise(process: &Process, ruled: &[Ruled]) -> WatchedProcess {

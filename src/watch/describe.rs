@@ -95,11 +95,11 @@ pub(super) fn rulings(
 ) -> Vec<Ruled> {
     let (growers, scans) = growers(process);
     let life = process.history.life(process.end);
-    let whole = life.climb(&process.history.live);
+    let was_a_job = life.was_a_job(process.history.families.values().map(|it| &it.series));
     let rule = |id: &u32| {
         // A few blocks may only be out of sight for a moment, in a pipe or in the kernel.
         let is_lost = scans.get(id).is_some_and(|it| it.is_lost() && it.lost_blocks > 2);
-        life.rule(growers[id].climb, is_lost, whole)
+        life.rule(growers[id].climb, is_lost, was_a_job)
     };
     let owner = |id: &u32| scans.get(id).map_or(*id, |scan| scan.owner);
     // One leak is described over one stretch, which is that of the blocks that hold the others.

@@ -134,6 +134,7 @@ impl Ticker {
         }
         wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION);
         self.send_tick(true)?;
+        let began = Instant::now();
         let mut scans = match sites {
             [] => Some(Vec::new()),
             _ => watched::scan_now(sites, self.reader.ledgers_lap(since)),
@@ -145,6 +146,8 @@ impl Ticker {
                 wait_for_companion(LONGEST_WAIT_FOR_NAMES).then(|| companion::exchange(None));
             answer.flatten().inspect(|answer| python::take_answer(scans, answer));
         }
+        // Ticks with no reading would look as if the growth had stopped.
+        self.began += began.elapsed();
         Ok(Scanned { scans, descriptors: reader::newest_descriptors() })
     }
 }

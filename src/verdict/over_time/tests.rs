@@ -33,15 +33,16 @@ fn rulings(seconds: i64, end: Demise, work: Course, live: Course) -> [Ruling; 2]
     let laps = (seconds * SECOND) as u32;
     let life = Life { laps, tick: TICK, work: &series(laps, work), end };
     let climb = life.climb(&series(laps, live));
-    [false, true].map(|is_lost| climb.map_or(Nothing, |it| life.rule(it, is_lost, climb)))
+    [false, true].map(|is_lost| climb.map_or(Nothing, |it| life.rule(it, is_lost, false)))
 }
 
 #[test]
 fn growth_is_told_from_start_up_caches_and_saws() {
     const RUNNING: Demise = Demise::None;
     const NIGHT: i64 = 8 * 3600;
+    type Case = (&'static str, i64, Demise, Course, Course, [Ruling; 2]);
     #[rustfmt::skip]
-    let cases: [(&str, i64, Demise, Course, Course, [Ruling; 2]); 16] = [
+    let cases: [Case; 17] = [
         ("steady", 30, RUNNING, BUSY, |lap| lap, [Suspect, Finding]),
         ("steady for minutes", 130, RUNNING, BUSY, |lap| lap, [Finding, Finding]),
         ("too briefly to be sure", 1, RUNNING, BUSY, |lap| lap, [Suspect, Suspect]),
@@ -51,7 +52,8 @@ fn growth_is_told_from_start_up_caches_and_saws() {
         ("freed as it ends", 30, Interrupted, BUSY, |lap| lap * i64::from(lap < 1170), [Suspect, Finding]),
         ("all its life, and then it is done", 30, Finished, BUSY, |lap| lap, [Suspect, Finding]),
         ("under a load that ends", 60, RUNNING, SERVED, served, [Suspect, Finding]),
-        ("in its last phase", 30, Finished, BUSY, |lap| (lap - 500).max(0), [Note, Finding]),
+        ("freed slowly as it ends", 30, Finished, BUSY, |lap| lap.min((1200 - lap) * 5), [Suspect, Finding]),
+        ("a cache that is freed as it ends", 30, Finished, BUSY, |lap| lap.min(700) * i64::from(lap < 1170), [Nothing, Nothing]),
         ("start-up", 30, RUNNING, BUSY, |lap| lap.min(120), [Nothing, Nothing]),
         ("start-up, and then nothing", 30, RUNNING, |lap| lap.min(120) * 1000, |lap| lap.min(120), [Nothing, Nothing]),
         ("a cache", 30, RUNNING, BUSY, |lap| lap.min(600), [Nothing, Nothing]),
@@ -62,6 +64,34 @@ fn growth_is_told_from_start_up_caches_and_saws() {
     for (name, seconds, end, work, live, expected) in cases {
         assert_eq!(rulings(seconds, end, work, live), expected, "{name}");
     }
+}
+
+#[test]
+fn a_job_in_stages_is_told_from_a_loop_that_ends() {
+    let was_a_job = |end: Demise, blocks: fn(i64, i64) -> i64| {
+        let family = |site: i64| {
+            let mut series = Series::default();
+            (1..=800).for_each(|lap| {
+                series.set(lap, Level { amount: 0, blocks: blocks(site, lap.into()) })
+            });
+            series
+        };
+        let life = Life { laps: 800, tick: TICK, work: &series(800, BUSY), end };
+        life.was_a_job(Vec::from_iter((0..40).map(family)).iter())
+    };
+    let in_turn = |site, lap: i64| (lap - site * 20).clamp(0, 100);
+    assert!(was_a_job(Finished, in_turn));
+    assert!(!was_a_job(Killed, in_turn));
+    assert!(!was_a_job(Finished, |site, lap| site * lap), "a leak at many sites");
+    assert!(!was_a_job(Finished, |site, lap| site * lap.min(600)), "and then a wait");
+    assert!(
+        !was_a_job(Finished, |site, lap| if site == 0 { lap } else { lap.min(300) }),
+        "after a start-up"
+    );
+
+    let life = Life { laps: 800, tick: TICK, work: &series(800, BUSY), end: Finished };
+    let climb = life.climb(&series(800, |lap| lap)).unwrap();
+    assert_eq!([false, true].map(|is_lost| life.rule(climb, is_lost, true)), [Note, Finding]);
 }
 
 #[test]
