@@ -4,7 +4,7 @@
 //! interpreter has gone, so what they held would seem lost, or be freed. And Ctrl-C or a lack of
 //! memory leaves no time for a scan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -134,9 +134,15 @@ impl Process {
         growing.retain(|it| it.resource.is_memory());
         let since = growing.iter().map(|it| it.climb.stretch.from).min().unwrap_or(0);
         let names_holders = growing.iter().any(|it| it.climb.stands_out) && self.hello.is_python;
-        let families = growing.iter().flat_map(|it| &it.families);
+        let mut families = BTreeSet::from_iter(growing.iter().flat_map(|it| &it.families));
+        // A slower part of the same leak may be seen to climb only when no scan is left to come.
+        let gaining = self.history.families.iter().filter(|(_, it)| {
+            it.site.resource.is_memory()
+                && it.series.at(laps).blocks > it.series.at(laps / 2).blocks + 2
+        });
+        families.extend(gaining.map(|(id, _)| id).filter(|_| !growing.is_empty()));
         let with_samples = |id: &u32| [&[*id], &self.history.families[id].samples[..]].concat();
-        let mut sites: Vec<u32> = families.flat_map(with_samples).collect();
+        let mut sites: Vec<u32> = families.into_iter().flat_map(with_samples).collect();
         if !sites.is_empty() && !obstacle::can_be_scanned(&self.executable()) {
             sites.clear();
         }
@@ -156,7 +162,17 @@ impl Process {
         if let Some(began) = self.scanning_since.take() {
             self.no_scan_before = Instant::now() + began.elapsed() * REST_AFTER_A_SCAN;
         }
-        self.scans.extend(scans.into_iter().flatten().map(|scan| (scan.site, scan)));
+        let has_name =
+            |scan: &SiteScan| scan.path.as_ref().is_some_and(|path| path.named.is_some());
+        for scan in scans.into_iter().flatten() {
+            // Python may have been too busy to say who the holder is.
+            if scan.is_lost()
+                || has_name(&scan)
+                || !self.scans.get(&scan.site).is_some_and(has_name)
+            {
+                self.scans.insert(scan.site, scan);
+            }
+        }
         self.descriptors = descriptors;
     }
 

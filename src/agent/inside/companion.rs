@@ -19,6 +19,8 @@ pub(super) enum Errand {
     CollectGarbage = 1,
     /// Runs the script that was left with [`exchange`], and leaves its answer there.
     RunScript,
+    /// Takes Python's lock, and keeps it until [`let_go`].
+    HoldLock,
     /// Ends the process, as the last of the program's threads would have without these two.
     Exit,
     Leave,
@@ -26,8 +28,10 @@ pub(super) enum Errand {
 
 const COLLECT_GARBAGE: u32 = Errand::CollectGarbage as u32;
 const RUN_SCRIPT: u32 = Errand::RunScript as u32;
+const HOLD_LOCK: u32 = Errand::HoldLock as u32;
 const EXIT: u32 = Errand::Exit as u32;
 const NONE: u32 = 0;
+const HOLDING: u32 = u32::MAX;
 
 // These are atomics, since a fork could leave a lock held.
 static ERRAND: AtomicU32 = AtomicU32::new(NONE);
@@ -42,6 +46,7 @@ pub(super) extern "C-unwind" fn run(_: *mut c_void) -> *mut c_void {
             NONE => _ = futex::wait(&ERRAND, futex::Flags::PRIVATE, NONE, None),
             COLLECT_GARBAGE => python::collect_garbage(),
             RUN_SCRIPT => _ = exchange(exchange(None).and_then(|script| python::run(&script))),
+            HOLD_LOCK => python::holding_the_lock(wait_until_let_go),
             // SAFETY: no thread of the program's is left.
             EXIT => unsafe { libc::exit(0) },
             _ => return std::ptr::null_mut(),
@@ -52,13 +57,25 @@ pub(super) extern "C-unwind" fn run(_: *mut c_void) -> *mut c_void {
     }
 }
 
+fn wait_until_let_go() {
+    _ = ERRAND.compare_exchange(HOLD_LOCK, HOLDING, SeqCst, SeqCst);
+    while ERRAND.load(SeqCst) == HOLDING {
+        _ = futex::wait(&ERRAND, futex::Flags::PRIVATE, HOLDING, None);
+    }
+}
+
+pub(super) fn let_go() {
+    _ = ERRAND.fetch_update(SeqCst, SeqCst, |it| matches!(it, HOLD_LOCK | HOLDING).then_some(NONE));
+    _ = futex::wake(&ERRAND, futex::Flags::PRIVATE, 1);
+}
+
 pub(super) fn send(errand: Errand) {
     ERRAND.store(errand as u32, SeqCst);
     _ = futex::wake(&ERRAND, futex::Flags::PRIVATE, 1);
 }
 
 pub(super) fn is_busy() -> bool {
-    ERRAND.load(SeqCst) != NONE
+    !matches!(ERRAND.load(SeqCst), NONE | HOLDING)
 }
 
 /// Leaves a text for the other thread, and returns the one that was there.

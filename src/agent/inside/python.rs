@@ -73,6 +73,10 @@ fn with_lock<R>(body: impl FnOnce(&Functions) -> R) -> Option<R> {
     }
 }
 
+pub(super) fn holding_the_lock(body: fn()) {
+    with_lock(|_| body());
+}
+
 /// It does nothing in a program that has turned the collector off, where a cycle is a leak.
 pub(super) fn collect_garbage() {
     with_lock(|python| {

@@ -40,6 +40,7 @@ pub(super) fn run(setup: &Setup) -> io::Result<()> {
         next_adaptation: 0,
         next_collection: 0,
         collecting_since: None,
+        has_run_python: false,
     };
     loop {
         ticker.tick()?;
@@ -67,10 +68,12 @@ struct Ticker {
     next_collection: u32,
     /// When the collection under way was asked for, and the companion's processor time then.
     collecting_since: Option<(Instant, Duration)>,
+    has_run_python: bool,
 }
 
 impl Ticker {
     fn tick(&mut self) -> io::Result<()> {
+        self.has_run_python |= python::is_running();
         let is_reading = !python::is_running() || self.has_just_collected();
         self.send_tick(is_reading)?;
         if self.lap >= self.next_adaptation {
@@ -137,7 +140,7 @@ impl Ticker {
         let began = Instant::now();
         let mut scans = match sites {
             [] => Some(Vec::new()),
-            _ => watched::scan_now(sites, self.reader.ledgers_lap(since)),
+            _ => with_python_at_rest(|| watched::scan_now(sites, self.reader.ledgers_lap(since))),
         };
         if let Some(scans) = scans.as_mut().filter(|_| names_holders && !companion::is_busy()) {
             companion::exchange(python::question(scans));
@@ -146,10 +149,23 @@ impl Ticker {
                 wait_for_companion(LONGEST_WAIT_FOR_NAMES).then(|| companion::exchange(None));
             answer.flatten().inspect(|answer| python::take_answer(scans, answer));
         }
+        // An interpreter that ends lets go of much that it never frees.
+        scans.take_if(|_| self.has_run_python && !python::is_running());
         // Ticks with no reading would look as if the growth had stopped.
         self.began += began.elapsed();
         Ok(Scanned { scans, descriptors: reader::newest_descriptors() })
     }
+}
+
+/// In the middle of a collection, Python's objects cannot be told from other blocks.
+fn with_python_at_rest<R>(body: impl FnOnce() -> R) -> R {
+    if python::is_running() && !companion::is_busy() {
+        companion::send(Errand::HoldLock);
+        wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION);
+    }
+    let result = body();
+    companion::let_go();
+    result
 }
 
 /// Returns whether it is done.
