@@ -138,7 +138,7 @@ pub(super) fn record_modules(meter: &InMeter) {
 pub(crate) fn next_lap(takes_reading: bool) {
     let meter = InMeter::enter();
     let ledger = &mut *lock(&meter);
-    ledger.recent.charge(&mut ledger.sites);
+    ledger.recent.charge(&mut ledger.sites, ledger.lap);
     if takes_reading {
         ledger.sites.read(ledger.lap, &mut ledger.changes);
     }
@@ -167,7 +167,7 @@ pub(crate) fn live_blocks() -> i64 {
 pub(crate) fn live_bytes_now() -> i64 {
     let meter = InMeter::enter();
     let ledger = &mut *lock(&meter);
-    ledger.recent.charge(&mut ledger.sites);
+    ledger.recent.charge(&mut ledger.sites, ledger.lap);
     ledger.sites.live_bytes
 }
 

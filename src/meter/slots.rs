@@ -14,7 +14,7 @@
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use super::blocks::{Block, LARGE};
 use super::pages::Pages;
@@ -51,6 +51,8 @@ pub(super) struct Recent {
     slots: [Slot; SLOTS],
     /// The entry that each slot had at the last reading, and that its site is charged with.
     charged: [AtomicU64; SLOTS],
+    /// The lap in which it was charged. Only a watched program is scanned while slots are used.
+    charged_in: [AtomicU32; if cfg!(feature = "agent") { SLOTS } else { 0 }],
     written: [AtomicBool; SLOTS / GROUP],
     pub is_owned: AtomicBool,
 }
@@ -155,12 +157,21 @@ impl Recent {
         if address == 0 {
             return None;
         }
-        let has_survived = self.is_charged(index, entry);
+        let lap = self.lap_of(index, entry, lap);
         self.charge(index, 0, sites);
         self.empty(index);
         let (size, site) = (size_of_entry(entry), site_of_entry(entry, sites));
-        // Settling charges slots too, so one may be charged before the setup has ended.
-        Some((address, Block { size, site, lap: lap.saturating_sub(has_survived.into()) }))
+        Some((address, Block { size, site, lap }))
+    }
+
+    /// The latest lap that a slot's block can be from, while the ledger is in lap `now`.
+    fn lap_of(&self, index: usize, entry: u64, now: u32) -> u32 {
+        match self.charged_in.get(index) {
+            _ if !self.is_charged(index, entry) => now,
+            Some(lap) => lap.load(Relaxed),
+            // Settling charges slots too, so one may be charged before the setup has ended.
+            None => now.saturating_sub(1),
+        }
     }
 
     #[inline(always)]
@@ -192,21 +203,23 @@ impl AllRecent {
         self.list.iter().find_map(|recent| Some((*recent, recent.find(address)?)))
     }
 
-    /// Shows `visit` each block that is in a slot, as one of lap `lap`. The slots stay as they are,
-    /// since their threads may have been stopped in the middle of writing one.
-    pub fn for_each(&self, sites: &Sites, lap: u32, visit: &mut dyn FnMut((usize, Block))) {
-        for slot in self.list.iter().flat_map(|recent| &recent.slots) {
-            if let address @ 1.. = slot.address.load(Acquire) {
-                let entry = slot.entry.load(Relaxed);
-                let site = origin_of_entry(entry).and_then(|origin| sites.find(origin, &[]));
-                let site = site.unwrap_or(UNCOUNTED);
-                visit((address, Block { size: size_of_entry(entry), site, lap }));
+    /// Shows `visit` each block that is in a slot, while the ledger is in lap `now`. The slots stay as
+    /// they are, since their threads may have been stopped in the middle of writing one.
+    pub fn for_each(&self, sites: &Sites, now: u32, visit: &mut dyn FnMut((usize, Block))) {
+        for recent in self.list.iter() {
+            for (index, slot) in recent.slots.iter().enumerate() {
+                if let address @ 1.. = slot.address.load(Acquire) {
+                    let entry = slot.entry.load(Relaxed);
+                    let site = origin_of_entry(entry).and_then(|origin| sites.find(origin, &[]));
+                    let (site, lap) = (site.unwrap_or(UNCOUNTED), recent.lap_of(index, entry, now));
+                    visit((address, Block { size: size_of_entry(entry), site, lap }));
+                }
             }
         }
     }
 
     /// Brings the sites up to date.
-    pub fn charge(&self, sites: &mut Sites) {
+    pub fn charge(&self, sites: &mut Sites, lap: u32) {
         for recent in self.list.iter() {
             let mut next = 0;
             while let Some(group) = recent.next_written(next) {
@@ -216,6 +229,9 @@ impl AllRecent {
                 while index < (group + 1) * GROUP {
                     let is_empty = recent.holds(index, 0);
                     let entry = if is_empty { 0 } else { recent.slots[index].entry.load(Relaxed) };
+                    if cfg!(feature = "agent") && !recent.is_charged(index, entry) {
+                        recent.charged_in[index].store(lap, Relaxed);
+                    }
                     recent.charge(index, entry, sites);
                     index += 1;
                 }

@@ -58,11 +58,16 @@ fn growers(process: &Process) -> (BTreeMap<u32, Grower>, BTreeMap<u32, SiteScan>
         let family = history.stacks.get(&id).map_or(id, |stack| stack.family);
         all.contains_key(&id).then_some(id).or_else(|| stand_ins.get(&family).copied())
     };
+    let mut proxies = BTreeMap::new();
     let scan_of = |&id: &u32| {
         let of_family = || process.scans.get(&history.stacks.get(&id)?.family);
         let scan = process.scans.get(&id).or_else(of_family)?;
-        let owner = among_them(scan.owner).unwrap_or(id);
-        Some((id, SiteScan { site: id, owner, ..scan.clone() }))
+        // An owner that has not been seen to grow still joins what it holds.
+        let owner =
+            among_them(scan.owner).unwrap_or_else(|| *proxies.entry(scan.owner).or_insert(id));
+        let of_owner = process.scans.get(&scan.owner).filter(|_| owner == id && !scan.is_lost());
+        let path = of_owner.and_then(|it| it.path.clone()).or_else(|| scan.path.clone());
+        Some((id, SiteScan { site: id, owner, path, ..scan.clone() }))
     };
     let mut scans = all.keys().filter_map(scan_of).collect();
     join_by_container(&all, &mut scans);

@@ -133,6 +133,8 @@ impl Process {
         let (laps, mut growing) = (self.history.laps, self.growing());
         growing.retain(|it| it.resource.is_memory());
         let since = growing.iter().map(|it| it.climb.stretch.from).min().unwrap_or(0);
+        // Much of what Python has was made as it started, and would be taken for the holder.
+        let since = if self.hello.is_python { since.midpoint(laps) } else { since };
         let names_holders = growing.iter().any(|it| it.climb.stands_out) && self.hello.is_python;
         let mut families = BTreeSet::from_iter(growing.iter().flat_map(|it| &it.families));
         // A slower part of the same leak may be seen to climb only when no scan is left to come.
