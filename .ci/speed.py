@@ -53,13 +53,17 @@ def heading(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
+def ratios_row(name: str, plain: float, times: Sequence[float], *rest: str) -> None:
+    ratios = [f"{ratio:.2f}x" if ratio < 10 else f"{ratio:,.0f}x" for ratio in (taken / plain for taken in times)]
+    row(name, f"{plain:,.0f} ns" if plain < 1e6 else f"{plain / 1e6:.1f} ms", *ratios, *rest)
+
+
 def compare(name: str, work: Sequence[object]) -> None:
     # The close contestants take turns, so that a slow spell of the machine hits them all.
     close = [[NO_METER], METERS["leakproof"], METERS["LeakSanitizer"]]
     plain, *times = map(min, zip(*([figures(*side, *work)[0] for side in close] for _ in range(ROUNDS))))
     times += (figures(*METERS[peer], *work)[0] for peer in ("heaptrack", "Valgrind", "dhat") if peer != "dhat" or "c" not in work)
-    ratios = [f"{ratio:.2f}x" if ratio < 10 else f"{ratio:,.0f}x" for ratio in (taken / plain for taken in times)]
-    row(name, f"{plain:,.0f} ns" if plain < 1e6 else f"{plain / 1e6:.1f} ms", *[*ratios, "blind"][: len(METERS)])
+    ratios_row(name, plain, times, *["blind"][: len(METERS) - len(times)])
 
 
 def meter() -> None:
@@ -71,6 +75,34 @@ def meter() -> None:
                 compare(name, ["churn", heap, largest, threads])
     compare("tract, `mlp.onnx`", ["run", MODELS / "mlp.onnx"])
     compare("tract, MiniLM", ["run", download(MINILM, "onnx/model.onnx")])
+
+
+def watch() -> None:
+    python, source = sys.executable, ROOT / "benches/watch"
+    peers: dict[str, list[object]] = {
+        "LeakSanitizer": [*LSAN],
+        "heaptrack": ["heaptrack", "-o", "heaptrack"],
+        "Valgrind": ["valgrind", "--quiet"],
+    }
+
+    def beside_peers(name: str, work: list[object], in_python: list[object]) -> None:
+        memray = [python, "-m", "memray", "run", "--native", "--quiet", *in_python]
+        close: list[list[object]] = [work, [COMMAND, "watch", "--", *work], [*peers["LeakSanitizer"], *work], memray]
+        rounds = ([figures(*side)[0] for side in close] for _ in range(ROUNDS))
+        plain, *times = map(statistics.median, zip(*rounds))
+        times += (figures(*peers[peer], *work)[0] for peer in ("heaptrack", "Valgrind"))
+        ratios_row(name, plain, times)
+
+    heading("Work", "No meter", "`watch`", "LeakSanitizer", "memray", "heaptrack", "Valgrind")
+    churn = ROOT / "target/churn"
+    for flags in (["-o", churn], ["-shared", "-fPIC", "-o", f"{churn}.so"]):
+        output("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", source / "churn.c", *flags)
+    for sizes, largest in (("mixed", 2048), ("small", 144)):
+        for threads in (1, 2):
+            call = f"import ctypes; ctypes.CDLL({f'{churn}.so'!r}).churn({largest}, {threads})"
+            beside_peers(f"{sizes}, {threads} thread{'s' * (threads - 1)}", [churn, largest, threads], ["-c", call])
+    model: list[object] = [source / "minilm.py", download(MINILM, "onnx/model.onnx")]
+    beside_peers("ONNX Runtime, MiniLM", [python, *model], model)
 
 
 def corpus(name: str, jobs: int, *flags: str) -> None:
@@ -124,6 +156,6 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (meter, checks, shrinking, scale)}
+    PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (meter, watch, checks, shrinking, scale)}
     for part_name in sys.argv[1:] or PARTS:
         PARTS[part_name]()

@@ -78,6 +78,12 @@ impl Life<'_> {
         self.laps >= FEWEST_LAPS_LOST
     }
 
+    /// Whether each window of the rule can have had a reading. `readings` counts them.
+    pub fn was_read_enough(&self, readings: &Series) -> bool {
+        let has_one = |to: u32| readings.at(to).amount > readings.at(to / 2).amount;
+        [8, 4, 2, 1].into_iter().all(|share| has_one(self.laps / share))
+    }
+
     /// The longest stretch in which the series rose steadily, with those that stand out first.
     pub fn climb(&self, series: &Series) -> Option<Climb> {
         // What is freed as a process ends would otherwise hide all that it had gained.

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use super::End;
 use super::describe::{Ruled, rulings, symbols_of};
+use super::history::seconds;
 use super::process::Process;
 use super::processes::{Seen, Unmetered};
 use crate::allow::Allowance;
@@ -150,6 +151,15 @@ fn doubts(seen: &Seen, ending: &Ending) -> Vec<String> {
     let unmetered = seen.unmetered.values();
     let mut doubts: Vec<String> =
         unmetered.map(|it| format!("{} was not metered: {}", it.name, cause(it))).collect();
+    for process in
+        seen.processes.iter().filter(|it| seconds(it.history.laps) > ending.seconds / 2.0)
+    {
+        let life = process.history.life(process.end);
+        if life.is_long_enough() && !life.was_read_enough(&process.history.readings) {
+            let name = process_name(process.pid, &process.command);
+            doubts.push(format!("{name} could be read too seldom to see growth; watch for longer"));
+        }
+    }
     if seen.brief == seen.count {
         let time = duration(ending.seconds);
         doubts.push(match ending.end {

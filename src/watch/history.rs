@@ -34,6 +34,8 @@ pub(super) struct History {
     pub totals: BTreeMap<Resource, Series>,
     pub live: Series,
     pub resident: Series,
+    /// How many readings there have been.
+    pub readings: Series,
     /// In microseconds.
     work: Series,
     /// What each of the agent's sites holds by itself.
@@ -49,6 +51,7 @@ impl History {
         tick.sites.into_iter().for_each(|site| self.add_site(site));
         tick.changes.into_iter().for_each(|change| _ = self.add_change(change));
         if tick.is_reading {
+            self.readings.set(tick.lap, plain(self.readings.at(self.laps).amount + 1));
             self.laps = tick.lap;
         }
         if self.laps >= self.thinned_at + LAPS_BETWEEN_THINNINGS {
@@ -89,7 +92,7 @@ impl History {
         self.thinned_at = self.laps;
         let of_sites = self.families.values_mut().map(|it| &mut it.series);
         let of_sites = of_sites.chain(self.stacks.values_mut().map(|it| &mut it.series));
-        let of_process = [&mut self.live, &mut self.resident, &mut self.work];
+        let of_process = [&mut self.live, &mut self.resident, &mut self.readings, &mut self.work];
         for series in of_sites.chain(self.totals.values_mut()).chain(of_process) {
             thin_with_age(series, self.laps);
         }

@@ -95,6 +95,13 @@ fn a_job_in_stages_is_told_from_a_loop_that_ends() {
 }
 
 #[test]
+fn a_window_without_a_reading_leaves_a_doubt() {
+    let life = Life { laps: 800, tick: TICK, work: &series(800, BUSY), end: Finished };
+    assert!(life.was_read_enough(&series(800, |lap| lap / 40)));
+    assert!(!life.was_read_enough(&series(800, |lap| lap - lap.clamp(190, 410))));
+}
+
+#[test]
 fn a_slow_saw_is_no_growth_wherever_the_watch_ends() {
     for seconds in 12..60 {
         let [held, _] = rulings(seconds, Demise::None, BUSY, |lap| lap % (5 * SECOND));
