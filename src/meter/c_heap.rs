@@ -133,6 +133,7 @@ pub unsafe fn reallocarray(old: *mut c_void, count: usize, size: usize) -> *mut 
 }
 
 /// An unknown block still reaches glibc, or a double free would go unseen.
+#[cfg_attr(feature = "agent", inline(always))]
 pub unsafe fn free(block: *mut c_void) {
     if block.is_null() {
         return;

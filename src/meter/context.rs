@@ -113,8 +113,19 @@ mod preloaded {
 
     #[inline(always)]
     fn this_thread() -> usize {
+        // PERF: a call of `pthread_self` would be a tenth of the time of `malloc` and `free`.
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: by the ABI, the first word of a thread's control block is that block's address.
+        unsafe {
+            let this: usize;
+            std::arch::asm!("mov {}, fs:0", out(reg) this, options(nostack, pure, readonly, preserves_flags));
+            this
+        }
+        #[cfg(not(target_arch = "x86_64"))]
         // SAFETY: it has no preconditions.
-        unsafe { libc::pthread_self() as usize }
+        unsafe {
+            libc::pthread_self() as usize
+        }
     }
 
     #[inline(always)]

@@ -7,8 +7,9 @@
 use std::time::Duration;
 
 use super::thresholds::{
-    FEWEST_BLOCKS_OF_A_STAGE, FEWEST_LAPS_LOST, FEWEST_SITES_OF_A_JOB, IDLER, LONGEST_EXPIRY,
-    LONGEST_LOSING_START_UP, LOST_AT_LAST, SCREEN_LAPS, SHORTEST_LATE_GROWTH, SHORTEST_STRETCH,
+    FEWEST_BLOCKS_OF_A_STAGE, FEWEST_LAPS_LOST, FEWEST_READINGS, FEWEST_SITES_OF_A_JOB, IDLER,
+    LONGEST_EXPIRY, LONGEST_LOSING_START_UP, LOST_AT_LAST, SCREEN_LAPS, SHORTEST_LATE_GROWTH,
+    SHORTEST_STRETCH,
 };
 use super::{Trend, trend};
 use crate::readings::{Level, Series};
@@ -38,6 +39,8 @@ pub(crate) struct Life<'a> {
     pub tick: Duration,
     /// The processor time that it had used after each lap.
     pub work: &'a Series,
+    /// How often it had been read after each lap. Python is read only after a collection of garbage.
+    pub readings: &'a Series,
     pub end: Demise,
 }
 
@@ -78,10 +81,27 @@ impl Life<'_> {
         self.laps >= FEWEST_LAPS_LOST
     }
 
-    /// Whether each window of the rule can have had a reading. `readings` counts them.
-    pub fn was_read_enough(&self, readings: &Series) -> bool {
-        let has_one = |to: u32| readings.at(to).amount > readings.at(to / 2).amount;
-        [8, 4, 2, 1].into_iter().all(|share| has_one(self.laps / share))
+    /// Whether growth that began after its start-up could have shown.
+    pub fn was_read_enough(&self) -> bool {
+        self.readings_in(Stretch { from: self.laps / 2, to: self.laps }) >= FEWEST_READINGS
+    }
+
+    fn readings_in(&self, stretch: Stretch) -> u32 {
+        (self.readings.at(stretch.to).amount - self.readings.at(stretch.from).amount) as u32
+    }
+
+    fn is_steady(&self, series: &Series, stretch: Stretch) -> bool {
+        let readings = self.readings_in(stretch);
+        if readings < FEWEST_READINGS || !series.changes_after(stretch.at(1, 2)) {
+            return false;
+        }
+        let gap = stretch.laps() / readings;
+        let (part, laps) = if gap > 1 && readings < 2 * POINTS {
+            (smoothed(series, stretch, gap), POINTS)
+        } else {
+            (series.between(stretch.from, stretch.to), stretch.laps())
+        };
+        trend(&part, laps) == Trend::Steady
     }
 
     /// The longest stretch in which the series rose steadily, with those that stand out first.
@@ -96,8 +116,8 @@ impl Life<'_> {
         let before_idling = stretches_up_to(peak).filter(|it| self.is_idle_after(*it));
 
         let all = at_work.map(|it| (it, false));
-        let all = all.chain(before_idling.map(|it| (it, !self.was_idle_before(it))));
-        let climbs = all.filter(|(stretch, _)| is_steady(series, *stretch)).map(
+        let all = all.chain(before_idling.map(|it| (it, !self.lies_between_waits(it))));
+        let climbs = all.filter(|(stretch, _)| self.is_steady(series, *stretch)).map(
             |(stretch, may_be_start_up)| Climb {
                 stretch,
                 stands_out: !may_be_start_up
@@ -164,20 +184,27 @@ impl Life<'_> {
         (self.work.at(to).amount - self.work.at(from).amount) as f64 / f64::from((to - from).max(1))
     }
 
-    fn is_idle_beside(&self, (from, to): (u32, u32), busy: Stretch) -> bool {
-        to > from && self.pace(from, to) * IDLER < self.pace(busy.at(1, 2), busy.to)
-    }
-
     fn is_idle_after(&self, stretch: Stretch) -> bool {
-        self.is_idle_beside((stretch.to, self.laps), stretch)
+        self.laps > stretch.to
+            && self.pace(stretch.to, self.laps) * IDLER < self.pace(stretch.at(1, 2), stretch.to)
     }
 
-    /// As a server is between its start-up and its first request.
-    fn was_idle_before(&self, stretch: Stretch) -> bool {
+    /// Whether the process waited before the stretch, as a server does for its first request, and went
+    /// back to that. One that only paused in its start-up has more to do afterwards.
+    fn lies_between_waits(&self, stretch: Stretch) -> bool {
         const PARTS: u32 = 8;
         let before = Stretch { from: 0, to: stretch.at(1, 8) };
-        let part = |n| (before.at(n, PARTS), before.at(n + 1, PARTS));
-        before.laps() >= SCREEN_LAPS && (1..PARTS).any(|n| self.is_idle_beside(part(n), stretch))
+        let (busy, after) =
+            (self.pace(stretch.at(1, 2), stretch.to), self.pace(stretch.to, self.laps));
+        let mut parts =
+            (1..PARTS).map(|n| Stretch { from: before.at(n, PARTS), to: before.at(n + 1, PARTS) });
+        // With fewer readings, it may only have been held up by a collection of garbage.
+        parts.any(|part| {
+            let waiting = self.pace(part.from, part.to);
+            self.readings_in(part) >= 2
+                && waiting * IDLER < busy
+                && after < (waiting * IDLER).max(busy / IDLER / IDLER)
+        })
     }
 }
 
@@ -190,9 +217,22 @@ fn stretches_up_to(to: u32) -> impl Iterator<Item = Stretch> {
         .map(move |laps| Stretch { from: to - laps, to })
 }
 
-fn is_steady(series: &Series, stretch: Stretch) -> bool {
-    series.changes_after(stretch.at(1, 2))
-        && trend(&series.between(stretch.from, stretch.to), stretch.laps()) == Trend::Steady
+/// The laps of a series that has been smoothed.
+const POINTS: u32 = 32;
+
+/// A series stays level from one reading to the next, so a window without one would seem not to rise.
+/// Here each point is a sum over the `gap` laps before it.
+fn smoothed(series: &Series, stretch: Stretch, gap: u32) -> Series {
+    const TERMS: u32 = 4;
+    let mut smooth = Series::default();
+    for point in 0..=POINTS {
+        let lap = |term: u32| stretch.at(point, POINTS).saturating_sub(gap * term / TERMS);
+        let levels: [Level; TERMS as usize] =
+            std::array::from_fn(|term| series.at(lap(term as u32)));
+        let sum = |measure: fn(&Level) -> i64| levels.iter().map(measure).sum();
+        smooth.set(point, Level { amount: sum(|it| it.amount), blocks: sum(|it| it.blocks) });
+    }
+    smooth
 }
 
 /// Of hundreds of sites that only swing, some do rise by chance from window to window. And a tooth of

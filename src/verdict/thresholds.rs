@@ -138,6 +138,10 @@ pub(super) const SHORTEST_LATE_GROWTH: Duration = Duration::from_secs(5);
 #[cfg(feature = "cli")]
 pub(super) const SHORTEST_STRETCH: u32 = 256;
 
+/// A stretch with fewer readings is not judged.
+#[cfg(feature = "cli")]
+pub(super) const FEWEST_READINGS: u32 = 6;
+
 /// A process is idle if it uses this many times less of a processor than it did while it grew.
 #[cfg(feature = "cli")]
 pub(super) const IDLER: f64 = 8.0;

@@ -155,7 +155,7 @@ fn doubts(seen: &Seen, ending: &Ending) -> Vec<String> {
         seen.processes.iter().filter(|it| seconds(it.history.laps) > ending.seconds / 2.0)
     {
         let life = process.history.life(process.end);
-        if life.is_long_enough() && !life.was_read_enough(&process.history.readings) {
+        if life.is_long_enough() && !life.was_read_enough() {
             let name = process_name(process.pid, &process.command);
             doubts.push(format!("{name} could be read too seldom to see growth; watch for longer"));
         }

@@ -35,7 +35,7 @@ pub(super) struct History {
     pub live: Series,
     pub resident: Series,
     /// How many readings there have been.
-    pub readings: Series,
+    readings: Series,
     /// In microseconds.
     work: Series,
     /// What each of the agent's sites holds by itself.
@@ -99,7 +99,7 @@ impl History {
     }
 
     pub fn life(&self, end: Demise) -> Life<'_> {
-        Life { laps: self.laps, tick: TICK, work: &self.work, end }
+        Life { laps: self.laps, tick: TICK, work: &self.work, readings: &self.readings, end }
     }
 
     /// Its live and resident memory at evenly spaced times.

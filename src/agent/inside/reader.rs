@@ -107,6 +107,6 @@ pub(super) fn newest_descriptors() -> Vec<String> {
 /// otherwise have too few readings.
 pub(super) fn laps_between_collections(lap: u32, cost: Duration) -> u32 {
     let cost = cost.div_duration_f64(crate::agent::protocol::TICK);
-    let affordable = ((cost * 50.0) as u32).min((lap / 16).max((cost * 4.0) as u32));
+    let affordable = ((cost * 50.0) as u32).min((lap / 12).max((cost * 4.0) as u32));
     affordable.max(lap / 256).max(2)
 }

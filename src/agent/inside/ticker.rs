@@ -16,7 +16,7 @@ use crate::wire;
 
 /// A call that keeps Python's lock for longer makes no garbage meanwhile, and may well be leaking.
 const LONGEST_WAIT_FOR_A_COLLECTION: Duration = Duration::from_secs(1);
-const LONGEST_WAIT_FOR_NAMES: Duration = Duration::from_secs(5);
+const LONGEST_WAIT_FOR_NAMES: Duration = Duration::from_secs(20);
 /// The budget for stacks is for this many laps.
 const LAPS_BETWEEN_ADAPTATIONS: u32 = 16;
 
@@ -102,10 +102,12 @@ impl Ticker {
             wait_for_companion(TICK / 2);
         }
         let Some((asked, time_then)) = self.collecting_since else { return false };
-        if companion::is_busy() {
-            return asked.elapsed() > LONGEST_WAIT_FOR_A_COLLECTION;
-        }
         let cost = companion::processor_time().saturating_sub(time_then);
+        if companion::is_busy() {
+            // To wait for the lock takes a little time too.
+            let has_begun = cost * 20 > asked.elapsed();
+            return !has_begun && asked.elapsed() > LONGEST_WAIT_FOR_A_COLLECTION;
+        }
         self.next_collection = self.lap + reader::laps_between_collections(self.lap, cost);
         self.collecting_since = None;
         true
@@ -135,7 +137,7 @@ impl Ticker {
         if python::is_running() && !companion::is_busy() {
             companion::send(Errand::CollectGarbage);
         }
-        wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION);
+        wait_for_collection();
         self.send_tick(true)?;
         let began = Instant::now();
         let mut scans = match sites {
@@ -154,6 +156,16 @@ impl Ticker {
         // Ticks with no reading would look as if the growth had stopped.
         self.began += began.elapsed();
         Ok(Scanned { scans, descriptors: reader::newest_descriptors() })
+    }
+}
+
+/// Waits for as long as the companion is at work, and not only waiting for Python's lock.
+fn wait_for_collection() {
+    let mut before = companion::processor_time();
+    while !wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION)
+        && companion::processor_time() > before + TICK
+    {
+        before = companion::processor_time();
     }
 }
 

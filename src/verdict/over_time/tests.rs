@@ -9,6 +9,7 @@ const SECOND: i64 = 40;
 /// An amount at each lap.
 type Course = fn(i64) -> i64;
 
+const EACH_LAP: Course = |lap| lap;
 const BUSY: Course = |lap| lap * 1000;
 /// A second of start-up, four of waiting, ten of requests, and then nothing.
 const SERVED: Course = |lap| (lap.min(SECOND) + served(lap)) * 1000;
@@ -31,7 +32,13 @@ fn series(laps: u32, mut course: impl FnMut(i64) -> i64) -> Series {
 /// The rulings if its blocks are held, and if they are lost. Nothing else is live.
 fn rulings(seconds: i64, end: Demise, work: Course, live: Course) -> [Ruling; 2] {
     let laps = (seconds * SECOND) as u32;
-    let life = Life { laps, tick: TICK, work: &series(laps, work), end };
+    let life = Life {
+        laps,
+        tick: TICK,
+        work: &series(laps, work),
+        readings: &series(laps, EACH_LAP),
+        end,
+    };
     let climb = life.climb(&series(laps, live));
     [false, true].map(|is_lost| climb.map_or(Nothing, |it| life.rule(it, is_lost, false)))
 }
@@ -42,7 +49,7 @@ fn growth_is_told_from_start_up_caches_and_saws() {
     const NIGHT: i64 = 8 * 3600;
     type Case = (&'static str, i64, Demise, Course, Course, [Ruling; 2]);
     #[rustfmt::skip]
-    let cases: [Case; 17] = [
+    let cases: [Case; 18] = [
         ("steady", 30, RUNNING, BUSY, |lap| lap, [Suspect, Finding]),
         ("steady for minutes", 130, RUNNING, BUSY, |lap| lap, [Finding, Finding]),
         ("too briefly to be sure", 1, RUNNING, BUSY, |lap| lap, [Suspect, Suspect]),
@@ -56,6 +63,7 @@ fn growth_is_told_from_start_up_caches_and_saws() {
         ("a cache that is freed as it ends", 30, Finished, BUSY, |lap| lap.min(700) * i64::from(lap < 1170), [Nothing, Nothing]),
         ("start-up", 30, RUNNING, BUSY, |lap| lap.min(120), [Nothing, Nothing]),
         ("start-up, and then nothing", 30, RUNNING, |lap| lap.min(120) * 1000, |lap| lap.min(120), [Nothing, Nothing]),
+        ("a pause, a start-up, and light work", 60, RUNNING, |lap| SERVED(lap) + (lap - 15 * SECOND).max(0) * 50, served, [Nothing, Finding]),
         ("a cache", 30, RUNNING, BUSY, |lap| lap.min(600), [Nothing, Nothing]),
         ("a cache under a load that ends", 60, RUNNING, SERVED, |lap| served(lap).min(150), [Nothing, Nothing]),
         ("a quick saw", 30, RUNNING, BUSY, |lap| lap % 7, [Nothing, Nothing]),
@@ -76,10 +84,16 @@ fn a_job_in_stages_is_told_from_a_loop_that_ends() {
             });
             series
         };
-        let life = Life { laps: 800, tick: TICK, work: &series(800, BUSY), end };
+        let life = Life {
+            laps: 800,
+            tick: TICK,
+            work: &series(800, BUSY),
+            readings: &series(800, EACH_LAP),
+            end,
+        };
         life.was_a_job(Vec::from_iter((0..40).map(family)).iter())
     };
-    let in_turn = |site, lap: i64| (lap - site * 20).clamp(0, 100);
+    let in_turn = |site: i64, lap: i64| (lap - site * 20).clamp(0, 100);
     assert!(was_a_job(Finished, in_turn));
     assert!(!was_a_job(Killed, in_turn));
     assert!(!was_a_job(Finished, |site, lap| site * lap), "a leak at many sites");
@@ -89,16 +103,43 @@ fn a_job_in_stages_is_told_from_a_loop_that_ends() {
         "after a start-up"
     );
 
-    let life = Life { laps: 800, tick: TICK, work: &series(800, BUSY), end: Finished };
+    let life = Life {
+        laps: 800,
+        tick: TICK,
+        work: &series(800, BUSY),
+        readings: &series(800, EACH_LAP),
+        end: Finished,
+    };
     let climb = life.climb(&series(800, |lap| lap)).unwrap();
     assert_eq!([false, true].map(|is_lost| life.rule(climb, is_lost, true)), [Note, Finding]);
 }
 
 #[test]
-fn a_window_without_a_reading_leaves_a_doubt() {
-    let life = Life { laps: 800, tick: TICK, work: &series(800, BUSY), end: Finished };
-    assert!(life.was_read_enough(&series(800, |lap| lap / 40)));
-    assert!(!life.was_read_enough(&series(800, |lap| lap - lap.clamp(190, 410))));
+fn growth_after_a_start_up_shows_however_few_readings_fall() {
+    let (laps, work) = (1200, series(1200, BUSY));
+    for (gap, phase) in
+        [40, 70, 95].into_iter().flat_map(|gap| (0..gap).map(move |phase| (gap, phase)))
+    {
+        let read_at = |lap: i64| lap - (lap + phase) % gap;
+        let readings = series(laps, |lap| (lap + phase) / gap);
+        let life = Life { laps, tick: TICK, work: &work, readings: &readings, end: Demise::None };
+        let stands_out = |course: Course| {
+            life.climb(&series(laps, |lap| course(read_at(lap)))).is_some_and(|it| it.stands_out)
+        };
+        assert!(
+            life.was_read_enough() && stands_out(|lap| lap.min(300) * 1000 + lap),
+            "{gap}, {phase}"
+        );
+        assert!(
+            !stands_out(|lap| lap.min(300)) && !stands_out(|lap| (lap / 1000).min(1)),
+            "{gap}, {phase}"
+        );
+    }
+    let readings = series(laps, |lap| lap / 200);
+    assert!(
+        !Life { laps, tick: TICK, work: &work, readings: &readings, end: Finished }
+            .was_read_enough()
+    );
 }
 
 #[test]
@@ -111,14 +152,14 @@ fn a_slow_saw_is_no_growth_wherever_the_watch_ends() {
 
 #[test]
 fn none_of_many_swinging_sites_stands_out() {
-    let work = series(800, BUSY);
-    let life = Life { laps: 800, tick: TICK, work: &work, end: Interrupted };
+    let (work, readings) = (series(800, BUSY), series(800, |lap| lap / 20));
+    let life = Life { laps: 800, tick: TICK, work: &work, readings: &readings, end: Interrupted };
     let mut random = Random::new(1);
     for site in 0..1000 {
         // As in Python, which is read only now and then.
         let mut level = 0;
         let swings = series(800, |lap| {
-            level = if lap % 10 == 0 { random.below(1000) as i64 } else { level };
+            level = if lap % 20 == 0 { random.below(1000) as i64 } else { level };
             level
         });
         assert!(life.climb(&swings).is_none_or(|it| !it.stands_out), "site {site}");
@@ -134,5 +175,5 @@ fn a_series_takes_no_more_room_as_it_gets_older() {
         (1..=laps).filter(|lap| swings.at(*lap) != swings.at(lap - 1)).count()
     };
     // Widths are powers of two, so it is compared with itself eight times as late.
-    assert!(room(80) <= room(10) * 11 / 10, "{} and {}", room(10), room(80));
+    assert!(room(320) <= room(40) * 11 / 10, "{} and {}", room(40), room(320));
 }
