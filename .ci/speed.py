@@ -23,6 +23,7 @@ METERS = {
     "dhat": [str(PROGRAMS / "under_dhat")],
 }
 ROUNDS = 9
+LONG_ROUNDS = 5
 
 
 def output(*command: object) -> str:
@@ -88,7 +89,7 @@ def watch() -> None:
     def beside_peers(name: str, work: list[object], in_python: list[object]) -> None:
         memray = [python, "-m", "memray", "run", "--native", "--quiet", *in_python]
         close: list[list[object]] = [work, [COMMAND, "watch", "--", *work], [*peers["LeakSanitizer"], *work], memray]
-        rounds = ([figures(*side)[0] for side in close] for _ in range(ROUNDS))
+        rounds = ([figures(*side)[0] for side in close] for _ in range(LONG_ROUNDS))
         plain, *times = map(statistics.median, zip(*rounds))
         times += (figures(*peers[peer], *work)[0] for peer in ("heaptrack", "Valgrind"))
         ratios_row(name, plain, times)

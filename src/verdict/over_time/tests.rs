@@ -175,5 +175,5 @@ fn a_series_takes_no_more_room_as_it_gets_older() {
         (1..=laps).filter(|lap| swings.at(*lap) != swings.at(lap - 1)).count()
     };
     // Widths are powers of two, so it is compared with itself eight times as late.
-    assert!(room(320) <= room(40) * 11 / 10, "{} and {}", room(40), room(320));
+    assert!(room(640) <= room(80) * 11 / 10, "{} and {}", room(80), room(640));
 }
