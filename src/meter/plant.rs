@@ -77,8 +77,9 @@ pub(crate) fn test_opened_libraries() -> Result<(), String> {
 /// executable that has an allocator of its own.
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(crate) fn other_allocator() -> Option<String> {
-    let own = || (!sees_c_heap()).then(|| process::executable::path().display().to_string());
-    other_allocators::at_start().or_else(own)
+    // An executable with its own `malloc` hides every library's `operator new` too.
+    let own = (!sees_c_heap()).then(|| process::executable::path().display().to_string());
+    own.or_else(other_allocators::at_start)
 }
 
 pub(crate) fn is_recorded(address: usize) -> bool {
