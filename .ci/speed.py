@@ -87,7 +87,7 @@ def watch() -> None:
     }
 
     def beside_peers(name: str, work: list[object], in_python: list[object]) -> None:
-        memray = [python, "-m", "memray", "run", "--native", "--quiet", *in_python]
+        memray = [python, "-m", "memray", "run", "--native", "--quiet", "--output", "memray", *in_python]
         close: list[list[object]] = [work, [COMMAND, "watch", "--", *work], [*peers["LeakSanitizer"], *work], memray]
         rounds = ([figures(*side)[0] for side in close] for _ in range(LONG_ROUNDS))
         plain, *times = map(statistics.median, zip(*rounds))
