@@ -83,6 +83,21 @@ def test_the_script_fails_until_the_fault_is_mended(project, fault, kind, says):
     assert repro(project, f"ops-{kind}")[0] == 0
 
 
+def test_one_step_is_no_fault_to_a_script_and_a_buffer_that_doubles_is(project):
+    project.write("ops.py", "import app\ndef run() -> None:\n    app.work()\n")
+    project.write("app.py", "KEPT = []\ndef work(): KEPT.append(bytearray(1000))\n")
+    assert project.command("check", "ops.py", "--laps=64", "--cases=0", "--repro=out")[0] == 1
+
+    counted = "LAP, KEPT = 0, b''\ndef work():\n    global LAP, KEPT\n    LAP += 1\n"
+    for step in (600, 1500):
+        project.write("out/ops-leak/app.py", counted + f"    if LAP == {step}: KEPT = b'x' * 4_000_000\n")
+        assert repro(project, "ops-leak")[0] == 0
+    doubling = "    if 1100 * LAP > len(KEPT): KEPT = b'x' * (2 * len(KEPT) or 1100)\n"
+    project.write("out/ops-leak/app.py", counted + doubling)
+    status, output = repro(project, "ops-leak")
+    assert (status, "it gains" in output) == (1, True)
+
+
 HIDDEN = {
     "exhausted": "def run() -> None:\n    FREE.pop()\n    if MENDED: FREE.append(0)\nFREE = list(range(100))\n",
     "leak": "import mmap\nLOG = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)\n"

@@ -153,13 +153,10 @@ impl Source {
             0.0
         };
         let laps = (wanted as u32).max(FEWEST_LAPS).min(growth.laps).max(4);
-        let (warm_up, measured, least) = (laps / 4, laps - laps / 4, growth.per_lap / 2.0);
+        let (warm_up, half, least) = (laps / 4, (laps * 3).div_ceil(8), growth.per_lap / 2.0);
         let (heap, gain) = match resource.is_some_and(Resource::is_from_malloc) {
-            true => (
-                include_str!("heap.py"),
-                "((_last_reading - _first_reading + 2**31) % 2**32 - 2**31)",
-            ),
-            false => ("", "(_last_reading - _first_reading)"),
+            true => (include_str!("heap.py"), "((after - before + 2**31) % 2**32 - 2**31)"),
+            false => ("", "(after - before)"),
         };
         Ok(format!(
             "{heap}
@@ -174,10 +171,20 @@ def _reading_after(laps: int) -> int:
     return {reading}
 
 
-_first_reading, _last_reading = _reading_after({warm_up}), _reading_after({measured})
-_per_lap = {gain} / {measured}
-print(f\"it gains {{_per_lap:,.2f}} {unit} per lap, over {measured} laps\")
-sys.exit(_per_lap >= {least:.4})
+def _gain_per_lap(laps: int) -> float:
+    before, after = _reading_after(0), _reading_after(laps)
+    return {gain} / laps
+
+
+_reading_after({warm_up})
+_least, _halves = {least:.4}, [_gain_per_lap({half}), _gain_per_lap({half})]
+_per_lap, _laps = sum(_halves) / 2, 2 * {half}
+# A table that is enlarged once is no leak, so a gain that came in only one half must come again.
+if min(_halves) < _least <= _per_lap:
+    _laps *= 4
+    _per_lap = _gain_per_lap(_laps)
+print(f\"it gains {{_per_lap:,.2f}} {unit} per lap, over {{_laps}} laps\")
+sys.exit(_per_lap >= _least)
 "
         ))
     }
