@@ -95,6 +95,8 @@ mod random;
 mod readings;
 mod render;
 mod report;
+#[cfg(feature = "cli")]
+mod requests;
 mod runtimes;
 mod schema;
 mod search;

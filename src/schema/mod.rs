@@ -108,6 +108,9 @@ pub(crate) struct Schema {
     pub crossing: BTreeSet<usize>,
     /// Whether no generated trace has its laps on new threads.
     pub stays_on_its_thread: bool,
+    /// Whether its calls go over a connection. A client may then hang up on one, and laps get new
+    /// connections in place of new threads.
+    pub is_remote: bool,
     /// The subject's settings that may lower its use of memory.
     pub settings: Vec<Setting>,
 }
