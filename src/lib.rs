@@ -91,6 +91,8 @@ mod meter;
 mod models;
 mod plan;
 mod profile;
+#[cfg(feature = "cli")]
+mod program;
 mod random;
 mod readings;
 mod render;
@@ -100,6 +102,8 @@ mod requests;
 mod runtimes;
 mod schema;
 mod search;
+#[cfg(feature = "cli")]
+mod server;
 mod settings;
 mod subject;
 mod text_file;

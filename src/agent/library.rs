@@ -1,4 +1,4 @@
-//! The root of the library that `leakproof watch` preloads.
+//! The root of the library that the command preloads into a watched program, or a server.
 //!
 //! It is the meter and the agent, without the rest of the engine. So it builds in a fraction of the
 //! time, and adds little to each process that a program starts.

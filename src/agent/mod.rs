@@ -1,4 +1,4 @@
-//! The agent: the part of `leakproof watch` that runs inside the watched program.
+//! The agent: the part of the command that runs inside a watched program, or a server.
 //!
 //! `build.rs` makes a small shared library of it, with `library.rs` as its root. The command has
 //! only the protocol.

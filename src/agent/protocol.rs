@@ -5,14 +5,32 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::readings::{Change, Site, SiteScan};
+use crate::meter::Detail;
+use crate::readings::{Actor, Change, ClockStep, Clues, Site, SiteScan};
 
-/// It has the name of the command's socket, a colon, and a password. Any user can reach that kind of
-/// socket, so an agent's first bytes are the password.
+/// It has the name of the command's socket, a password and a [`Role`], with colons between. Any user can
+/// reach that kind of socket, so an agent's first bytes are the password.
 pub(crate) const VARIABLE: &str = "LEAKPROOF_WATCH";
 
 /// The time between two readings. Each tick is a lap.
 pub(crate) const TICK: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It sends a [`Tell`] at each tick, and takes an [`Ask`] in between.
+    Watch,
+    /// It waits for an [`Order`], and answers each one.
+    Check,
+}
+
+impl Role {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Watch => "watch",
+            Self::Check => "check",
+        }
+    }
+}
 
 /// An agent's first message.
 #[derive(Serialize, Deserialize)]
@@ -70,4 +88,55 @@ pub(crate) enum Ask {
     Stacks(Vec<u32>),
     /// Take a reading, and scan for the blocks that these sites made in lap `since` or later.
     Scan { sites: Vec<u32>, since: u32, names_holders: bool },
+}
+
+/// Unless it says otherwise, an order is answered with `()`.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Begin an epoch.
+    Begin(Detail),
+    StopCounting,
+    ActAs(Actor),
+    MoveClock(ClockStep),
+    Trim,
+    /// Collect garbage, and answer with what is [`Live`].
+    Collect,
+    /// Answered by a [`Reading`]. `is_last` says that the run will be judged at this lap.
+    Read {
+        lap: u32,
+        is_last: bool,
+    },
+    /// The rest are answered as a worker's requests of these names are.
+    Scan {
+        sites: Vec<u32>,
+        since: u32,
+    },
+    Holders(Vec<Clues>),
+    TidySites,
+    BusySites,
+    Reservation,
+    /// Answered by the usage since the last such order.
+    Usage,
+    /// Answered by what each descriptor is open on.
+    Descriptors,
+}
+
+/// What was made in this epoch, and is still there.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Live {
+    pub bytes: i64,
+    pub blocks: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reading {
+    /// The sites that appear in `changes` for the first time.
+    pub sites: Vec<(u32, Site)>,
+    pub changes: Vec<Change>,
+    /// The bytes of the pages that have been touched in large blocks, if they were looked at.
+    pub touched: Option<i64>,
+    pub mappings: usize,
+    pub descriptors: usize,
+    pub descriptor_limit: usize,
+    pub uses_wall_clock: bool,
 }

@@ -18,6 +18,8 @@ pub(crate) struct Invocation {
     pub verb: String,
     /// The model and the flags, but for the seed and the shard. Each word has a space before it.
     pub subject: String,
+    /// What follows all the flags: for a server, ` --` and its program.
+    pub program: String,
     pub shard: Option<Shard>,
 }
 
@@ -49,15 +51,16 @@ impl Client {
     }
 
     /// Where the traces of this check are saved.
-    pub fn store(&self, turn: &ParentTurn) -> Store {
-        let subject = self.subject(turn.test());
-        let stem = match (&self.name, turn.position()) {
+    pub fn store(&self, turn: Option<&ParentTurn>) -> Store {
+        let test = turn.and_then(ParentTurn::test);
+        let subject = self.subject(test);
+        let stem = match (&self.name, turn.map_or(0, ParentTurn::position)) {
             // A front end's own name for a check is unique, and may have slashes in it.
             (None, _) if self.front_end.is_some() => subject,
             (None, earlier @ 1..) => format!("{subject}-check{}", earlier + 1),
             _ => subject.rsplit('/').next().unwrap_or_default().to_owned(),
         };
-        match (&self.name, turn.test()) {
+        match (&self.name, test) {
             (None, Some(_)) => Store::of_test(&program_name(), &stem, self.provenance.clone()),
             _ => Store::new(&stem, self.provenance.clone()),
         }
@@ -65,18 +68,20 @@ impl Client {
 
     /// What follows the trace in the command line that replays a finding of this check.
     pub fn flags_to_replay(&self, seed: u64) -> String {
-        let flags =
-            self.command.as_ref().map(|command| format!("{} --seed {seed}", command.subject));
+        let flags = self
+            .command
+            .as_ref()
+            .map(|command| format!("{} --seed {seed}{}", command.subject, command.program));
         flags.unwrap_or_default()
     }
 
     /// The line that makes the same check again. `test` is the running test, if there is one.
     pub fn line_to_repeat(&self, seed: u64, test: Option<&str>) -> String {
-        if let Some(Invocation { verb, subject, shard }) = &self.command {
+        if let Some(Invocation { verb, subject, program, shard }) = &self.command {
             let shard = shard
                 .map(|Shard { index, of }| format!(" --shard {index}/{of}"))
                 .unwrap_or_default();
-            return format!("leakproof {verb}{subject}{shard} --seed {seed}");
+            return format!("leakproof {verb}{subject}{shard} --seed {seed}{program}");
         }
         let given = [CASES, LAPS, TIME].into_iter().filter_map(|name| {
             Some(format!(" {name}={}", shell_word(&env::var(name).ok().filter(|v| !v.is_empty())?)))

@@ -22,7 +22,7 @@ use crate::report::Report;
 use crate::schema::Schema;
 use crate::search::search;
 use crate::settings::{ProfileSettings, Settings};
-use crate::subject::{ParentTurn, Processes, Runs, SystemClock, Timer, Turn, take_turn};
+use crate::subject::{ParentTurn, Processes, Runs, Subject, SystemClock, Timer, Turn, take_turn};
 use crate::worker::Declaration;
 
 /// Checks the API that `declare` describes, with the default settings.
@@ -224,27 +224,40 @@ impl Check {
         finish: &dyn Fn(&mut Report),
     ) -> Report {
         let in_parent = |turn: &ParentTurn, settings: Settings| {
-            let (client, timer) = (&self.client, Timer::new(clock, settings.deadline()));
-            let (subject, store) = (client.subject(turn.test()), client.store(turn));
             let schema =
                 Schema { stays_on_its_thread: !settings.new_threads, ..api.schema.clone() };
-            let workers = turn.workers().of(client.front_end.clone());
-            let runs = Runs::new(&schema, Processes::new(workers), timer);
-            let mut report =
-                progress::shown(self.plan.clone(), settings.deadline(), &subject, |plan| {
-                    search(&runs, &settings, plan, &store)
-                });
-            report.subject = subject;
-            report.repeat = Some(client.line_to_repeat(report.seed, turn.test()));
-            report.replay_flags = client.flags_to_replay(report.seed);
-            if client.front_end.is_some() {
-                report.replay_without_rust(client.command.is_some());
+            let workers = Processes::new(turn.workers().of(self.client.front_end.clone()));
+            let mut report = self.search((&schema, workers), &settings, clock, Some(turn));
+            if self.client.front_end.is_some() {
+                report.replay_without_rust(self.client.command.is_some());
             }
             finish(&mut report);
             report
         };
         let of_error = |subject, error| Report::of_error(subject, self.settings.seed, error);
         self.in_turn(call_site, api, in_parent, of_error)
+    }
+
+    /// Carries out the plan on any subject. One that runs in workers has a `turn`.
+    pub(crate) fn search(
+        &self,
+        (schema, subject): (&Schema, impl Subject + 'static),
+        settings: &Settings,
+        clock: &SystemClock,
+        turn: Option<&ParentTurn>,
+    ) -> Report {
+        let (client, test) = (&self.client, turn.and_then(ParentTurn::test));
+        let runs = Runs::new(schema, subject, Timer::new(clock, settings.deadline()));
+        let (subject, store) = (client.subject(test), client.store(turn));
+        let report = progress::shown(self.plan.clone(), settings.deadline(), &subject, |plan| {
+            search(&runs, settings, plan, &store)
+        });
+        Report {
+            subject,
+            repeat: Some(client.line_to_repeat(report.seed, test)),
+            replay_flags: client.flags_to_replay(report.seed),
+            ..report
+        }
     }
 
     /// Runs `in_parent`, or serves as its worker, or gives what it returned earlier.

@@ -48,18 +48,20 @@ const EXIT_STATUSES: &str =
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Search for leaks in a runtime while it loads and runs a model, or in Python functions
+    /// Search for leaks in a runtime while it loads and runs a model, in Python functions, or in a server
     #[command(after_help = EXIT_STATUSES)]
     Check {
-        /// Models, folders to search for them, or Python files [default: those in leakproof.toml,
+        /// Models, folders to search for them, Python files, or a file of requests [default: those in leakproof.toml,
         /// or without that file a small embedded model]
-        #[arg(value_name = "MODEL|DIR|FILE.py")]
+        #[arg(value_name = "MODEL|DIR|FILE.py|FILE.http")]
         models: Vec<PathBuf>,
         /// Check share I of N, from 1: of the models, or of the cases if there is one model
         #[arg(long, value_name = "I/N", value_parser = parse_shard)]
         shard: Option<Shard>,
         #[command(flatten)]
         options: CheckOptions,
+        #[command(flatten)]
+        server: ServerOptions,
     },
     /// Find what grows in a program, while it runs as it is
     #[command(after_help = EXIT_STATUSES)]
@@ -69,30 +71,36 @@ pub enum Command {
     Replay {
         /// A saved trace, or a file with a trace copied from a report
         trace: PathBuf,
-        /// A model [default: the one that the trace names, or else as for `soak`]
+        /// A model, or a file of requests [default: the one that the trace names, or else as for `soak`]
         model: Option<PathBuf>,
         #[command(flatten)]
         options: CheckOptions,
+        #[command(flatten)]
+        server: ServerOptions,
     },
     /// Run mixed traffic in one process for the whole of --time, and shrink whatever grows
     #[command(after_help = EXIT_STATUSES)]
     Soak {
-        /// A model [default: the one in leakproof.toml, or without that file a small embedded one]
+        /// A model, or a file of requests [default: the one in leakproof.toml, or without that file a small embedded one]
         model: Option<PathBuf>,
         #[command(flatten)]
         options: CheckOptions,
+        #[command(flatten)]
+        server: ServerOptions,
     },
     /// Show what each operation allocates, and compare it with a baseline
     #[command(
         after_help = "Exit status: 0 done, 1 a figure rose above its baseline, 2 bad usage, bad input or an error."
     )]
     Profile {
-        /// A model [default: the one in leakproof.toml, or without that file a small embedded one]
+        /// A model, or a file of requests [default: the one in leakproof.toml, or without that file a small embedded one]
         model: Option<PathBuf>,
         #[command(flatten)]
         model_options: ModelOptions,
         #[command(flatten)]
         options: ProfileOptions,
+        #[command(flatten)]
+        server: ServerOptions,
     },
     /// Find the leaks in five re-enacted bug reports, and pass their fixed twins
     Demo {
@@ -226,6 +234,22 @@ pub struct CheckOptions {
     /// Write, for each finding and suspect, a program that shows it without leakproof
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ServerOptions {
+    /// For a file of requests: the server's program and its arguments. `{port}` stands for the
+    /// port that it is to listen on, which is also in the variable PORT
+    #[arg(last = true, value_name = "PROGRAM")]
+    pub program: Vec<OsString>,
+}
+
+impl ServerOptions {
+    /// For a command that names no file before `--`: one word after it is a path, and no program.
+    pub fn take_lone_path(&mut self) -> Option<PathBuf> {
+        let is_lone = self.program.len() == 1;
+        self.program.pop_if(|_| is_lone).map(Into::into)
+    }
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! `leakproof check`, `replay` and `soak`.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::arguments::{CheckOptions, SearchOptions};
@@ -7,7 +8,7 @@ use super::given::Given;
 use super::output::Output;
 use super::runtimes::Task;
 use super::values::Words;
-use super::{many, progress, python};
+use super::{many, progress, python, server};
 use crate::check::Invocation;
 use crate::models::{Model, Runtime};
 use crate::plan::Goal;
@@ -42,7 +43,12 @@ impl SearchOptions {
     pub fn to_check(&self, verb: String, model: Words, shard: Option<Shard>) -> Check {
         let mut check = Check::new().jobs(self.jobs());
         check.plan.goal = Goal::Check(shard.unwrap_or(Shard::WHOLE));
-        check.client.command = Some(Invocation { verb, subject: model.search(self).text(), shard });
+        check.client.command = Some(Invocation {
+            verb,
+            subject: model.search(self).text(),
+            shard,
+            ..Invocation::default()
+        });
         check = self.allow.iter().fold(check, Check::allow_file);
         check = self.seed.or(shard.map(|_| SHARED_SEED)).into_iter().fold(check, Check::seed);
         check = self.cases.into_iter().fold(check, Check::cases);
@@ -78,25 +84,48 @@ pub fn open_output<'a>(
     Ok(output)
 }
 
-pub fn check(given: &Given, paths: Vec<PathBuf>, shard: Option<Shard>) -> Result<u8, String> {
+/// `program` is the words after `--`.
+pub fn check(
+    given: &Given,
+    (mut paths, mut program): (Vec<PathBuf>, Vec<OsString>),
+    shard: Option<Shard>,
+) -> Result<u8, String> {
+    // Without a file of requests they may be paths that begin with a dash.
+    let are_paths = program.len() == 1 || program.iter().all(|word| Path::new(word).exists());
+    if are_paths && !paths.iter().any(|path| server::is_request_file(path)) {
+        paths.extend(program.drain(..).map(PathBuf::from));
+    }
     let paths = if paths.is_empty() { given.listed()? } else { paths };
     match &paths[..] {
-        [] => one(given, None, Verb::Check(shard)),
-        [path] if !path.is_dir() => one(given, Some(path), Verb::Check(shard)),
+        [] => one(given, (None, &program), Verb::Check(shard)),
+        [path] if !path.is_dir() => one(given, (Some(path), &program), Verb::Check(shard)),
+        _ if paths.iter().any(|path| server::is_request_file(path)) => {
+            Err("a file of requests is checked by itself, with its server's program after `--`"
+                .into())
+        }
         _ => many::check(given, &paths, shard),
     }
 }
 
-pub fn replay(given: &Given, trace: &Path, model: Option<PathBuf>) -> Result<u8, String> {
+pub fn replay(
+    given: &Given,
+    trace: &Path,
+    model: Option<PathBuf>,
+    program: &[OsString],
+) -> Result<u8, String> {
     let read = text_file::read(trace)
         .and_then(|text| Ok((TraceFile::read(&text)?.provenance.model, text)));
     let (recorded, text) =
         read.map_err(|why| format!("the trace {} cannot be read: {why}", trace.display()))?;
     let model = given.only_model(model.or(recorded.map(PathBuf::from)))?;
-    one(given, model.as_deref(), Verb::Replay(trace, &text))
+    one(given, (model.as_deref(), program), Verb::Replay(trace, &text))
 }
 
-pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, String> {
+pub fn one(
+    given: &Given,
+    (path, program): (Option<&Path>, &[OsString]),
+    verb: Verb<'_>,
+) -> Result<u8, String> {
     let options = &given.for_model(path)?.check_options();
     let (name, shard, trace) = match verb {
         Verb::Check(shard) => ("check".into(), shard, None),
@@ -105,7 +134,9 @@ pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, Str
         }
         Verb::Soak => ("soak".into(), None, None),
     };
-    let output = open_output(options, path.into_iter().chain(trace))?;
+    let service = server::service(path, program)?;
+    let bodies = service.iter().flat_map(|it| &it.requests.files).map(PathBuf::as_path);
+    let output = open_output(options, path.into_iter().chain(trace).chain(bodies))?;
     let model = Words::default().path(path).checked(options);
     let check = options.search.to_check(name, model, shard);
     let mut check = options
@@ -120,9 +151,10 @@ pub fn one(given: &Given, path: Option<&Path>, verb: Verb<'_>) -> Result<u8, Str
             check.plan.goal = Goal::Soak { resident_limit: options.search.memory_limit() }
         }
     }
-    let report = match path.filter(|path| python::is_python(path)) {
-        Some(file) => python::check(file, check, options)?,
-        None => options.model.with_model(path, Run(check, options))?,
+    let report = match (path, &service) {
+        (Some(file), Some(service)) => server::check((file, service), check, options)?,
+        (Some(file), _) if python::is_python(file) => python::check(file, check, options)?,
+        _ => options.model.with_model(path, Run(check, options))?,
     };
     output.show(&report);
     output.finish_reports(&Results { checks: vec![report], shard })

@@ -12,6 +12,7 @@ use super::config::{self, Config, Entry, Setting};
 use super::folder::find_models;
 use super::python::is_python;
 use super::runtimes::Task;
+use super::server::is_request_file;
 use crate::Check;
 use crate::models::{Model, Outline, Runtime};
 use crate::schema::sanitise_name;
@@ -251,7 +252,12 @@ impl Given {
     fn held_against(&self, path: Option<&Path>, is_one_of_many: bool) -> Result<Settled, String> {
         let mut settled = self.laid_over(path)?;
         if path.is_some_and(is_python) {
-            return self.without_a_model(settled, is_one_of_many);
+            settled.command.check_options().ok_or(
+                "`profile` takes a model: for Python, call `leakproof.profile` in a test or a script",
+            )?;
+            return self.without_a_model(settled, "a Python file", is_one_of_many);
+        } else if path.is_some_and(is_request_file) {
+            return self.without_a_model(settled, "a server", is_one_of_many);
         }
         let options = settled.model_options().clone();
         options.validate(path).map_err(|(flag, why)| settled.blame(flag, &why))?;
@@ -294,18 +300,17 @@ impl Given {
         Ok(Settled { foreign_dimensions: foreign, ..settled })
     }
 
-    /// The command for a Python file. What is said of models is dropped if it may be meant for
+    /// The command for a Python file or a server. What is said of models is dropped if it may be meant for
     /// others, and is otherwise refused.
     fn without_a_model(
         &self,
         mut settled: Settled,
+        what: &str,
         is_one_of_many: bool,
     ) -> Result<Settled, String> {
-        let Some(options) = settled.command.check_options() else {
-            return Err("`profile` takes a model: for Python, call `leakproof.profile` in a test or a script".into());
-        };
-        let ModelOptions { config, no_config, .. } = std::mem::take(&mut options.model);
-        (options.model.config, options.model.no_config) = (config, no_config);
+        let options = settled.model_options();
+        let ModelOptions { config, no_config, .. } = std::mem::take(options);
+        (options.config, options.no_config) = (config, no_config);
         let of_models = ModelOptions::augment_args(clap::Command::new(""));
         let typed =
             self.matches.subcommand().map(|(_, matches)| matches).filter(|_| !is_one_of_many);
@@ -316,7 +321,7 @@ impl Given {
         let mut misplaced =
             misplaced.filter_map(|flag| flag.get_long()).filter(|it| !it.ends_with("config"));
         match misplaced.next() {
-            Some(flag) => Err(format!("--{flag} is for a model, and not for a Python file")),
+            Some(flag) => Err(format!("--{flag} is for a model, and not for {what}")),
             None => Ok(settled),
         }
     }

@@ -24,6 +24,7 @@ mod progress;
 mod python;
 mod requests;
 mod runtimes;
+mod server;
 mod values;
 mod watch;
 
@@ -58,15 +59,20 @@ fn run(demos: &[Demo]) -> Result<u8, String> {
     match command {
         // Without a command, only `--version` gets this far.
         None => Ok(print(&runtimes::versions(), 0)),
-        Some(Command::Check { models, shard, .. }) => check::check(&given, models, shard),
-        Some(Command::Replay { trace, model, .. }) => check::replay(&given, &trace, model),
-        Some(Command::Soak { model, .. }) => {
-            check::one(&given, given.only_model(model)?.as_deref(), Verb::Soak)
+        Some(Command::Check { models, shard, server, .. }) => {
+            check::check(&given, (models, server.program), shard)
         }
-        Some(Command::Profile { model, options, .. }) => {
-            let model = given.only_model(model)?;
+        Some(Command::Replay { trace, model, server, .. }) => {
+            check::replay(&given, &trace, model, &server.program)
+        }
+        Some(Command::Soak { model, mut server, .. }) => {
+            let model = model.or_else(|| server.take_lone_path());
+            check::one(&given, (given.only_model(model)?.as_deref(), &server.program), Verb::Soak)
+        }
+        Some(Command::Profile { model, options, mut server, .. }) => {
+            let model = given.only_model(model.or_else(|| server.take_lone_path()))?;
             profile::run(
-                model.as_deref(),
+                (model.as_deref(), &server.program),
                 given.for_model(model.as_deref())?.model_options(),
                 &options,
             )

@@ -1,12 +1,13 @@
 //! `leakproof profile`.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::arguments::{ModelOptions, ProfileOptions};
 use super::destination::Destination;
 use super::output::Output;
 use super::runtimes::Task;
-use super::{BAD_INPUT, progress};
+use super::{BAD_INPUT, progress, server};
 use crate::check::Invocation;
 use crate::models::{Model, Runtime};
 use crate::render::{Renderer, is_profile_page, profile_html};
@@ -29,21 +30,26 @@ pub const HTML: Renderer<Profile> = Renderer {
     recognises: is_profile_page,
 };
 
-impl Task for &ProfileOptions {
-    type Output = Profile;
-
-    fn run<R: Runtime>(self, model: Model<R>) -> Profile {
+impl ProfileOptions {
+    fn to_check(&self) -> Check {
         let mut check = Check::new();
         check.client.command = Some(Invocation::default());
         check = self.time.into_iter().fold(check, Check::time);
         check = self.stacks.into_iter().fold(check, Check::top_stacks);
-        check = self.along.as_deref().into_iter().fold(check, Check::along);
-        progress::shown(check, |check| check.profile_model(model))
+        self.along.as_deref().into_iter().fold(check, Check::along)
+    }
+}
+
+impl Task for &ProfileOptions {
+    type Output = Profile;
+
+    fn run<R: Runtime>(self, model: Model<R>) -> Profile {
+        progress::shown(self.to_check(), |check| check.profile_model(model))
     }
 }
 
 pub fn run(
-    path: Option<&Path>,
+    (path, program): (Option<&Path>, &[OsString]),
     model: &ModelOptions,
     options: &ProfileOptions,
 ) -> Result<u8, String> {
@@ -51,10 +57,16 @@ pub fn run(
     let files = files
         .into_iter()
         .filter_map(|(renderer, path)| Some(Destination { renderer, path: path.clone()? }));
-    let read: Vec<&Path> = model.files().chain(path).chain(options.baseline.as_deref()).collect();
+    let service = server::service(path, program)?;
+    let bodies = service.iter().flat_map(|it| &it.requests.files).map(|it| it.as_path());
+    let read = model.files().chain(path).chain(bodies).chain(options.baseline.as_deref());
+    let read: Vec<&Path> = read.collect();
     let output = Output::new(files.collect(), &read)?;
     let baseline = options.baseline.as_deref().map(read_baseline).transpose()?;
-    let profile = model.with_model(path, options)?;
+    let profile = match path.zip(service.as_ref()) {
+        Some(server) => server::profile(server, options.to_check())?,
+        None => model.with_model(path, options)?,
+    };
     if profile.error().is_some() {
         eprintln!("{profile}");
         return Ok(BAD_INPUT);

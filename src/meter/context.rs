@@ -1,6 +1,7 @@
 //! What the current thread is doing: running the subject, the harness, or the meter itself.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::installation::is_in_test;
 use super::slots::Recent;
@@ -9,6 +10,9 @@ use crate::readings::Actor;
 /// In place of an actor's code. The harness's blocks are recorded, since they may hold the
 /// subject's, but never counted.
 const HARNESS: u32 = 0;
+
+/// In a program with an agent, the code of the actor that every thread's blocks are charged to.
+pub(super) static IN_FLIGHT: AtomicU32 = AtomicU32::new(Actor::Background.code());
 
 pub(super) struct Context {
     pub in_meter: Cell<bool>,
@@ -137,6 +141,12 @@ mod preloaded {
 }
 
 impl Context {
+    /// The code of the actor that a new block is charged to.
+    #[inline(always)]
+    pub fn charged_actor(&self) -> u32 {
+        if cfg!(feature = "agent") { IN_FLIGHT.load(Relaxed) } else { self.actor.get() }
+    }
+
     /// Whether the code that is running is the subject's, in a call or on a thread of its own.
     #[inline]
     pub fn is_subject(&self) -> bool {

@@ -109,6 +109,12 @@ pub fn is_on() -> bool {
     STATE.load(Relaxed) == ON
 }
 
+/// For a program with an agent: its clocks may be moved from now on, as a worker's may.
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(super) fn take_over_clocks() {
+    STATE.store(ON, Relaxed);
+}
+
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(super) fn is_recording() -> bool {
     STATE.load(Relaxed) >= ON
@@ -141,7 +147,8 @@ pub(super) fn charge_to(
 ) -> (MutexGuard<'static, Ledger>, u32) {
     let context = meter.context();
     let mut ledger = lock(meter);
-    let (Some(detail), Some(actor)) = (ledger.detail, Actor::from_code(context.actor.get())) else {
+    let (Some(detail), Some(actor)) = (ledger.detail, Actor::from_code(context.charged_actor()))
+    else {
         return (ledger, UNCOUNTED);
     };
     let (early, depth) = (ledger.lap <= 1, context.depth());
@@ -153,11 +160,11 @@ pub(super) fn charge_to(
 
     let mut has_survived = false;
     if let Some(old) = grown_from
-        && old.lap < ledger.lap
+        && (old.lap < ledger.lap || old.site != UNCOUNTED && !ledger.sites.counts(old.site))
         && !matches!(detail.stacks, Stacks::All)
     {
         has_survived = true;
-        if old.site != UNCOUNTED {
+        if ledger.sites.counts(old.site) {
             let site = ledger.sites.get(old.site);
             if !site.origin.early && (site.has_stack() || !takes_stacks) {
                 return (ledger, old.site);
@@ -174,6 +181,11 @@ pub(super) fn charge_to(
         Stacks::All => true,
     };
     if !wants_stack || context.in_unwinder.get() {
+        return (ledger, site);
+    }
+    // A server's forks go on being metered, and a worker's do not.
+    let no_fork = cfg!(feature = "agent").then(sampling::begin_unwinding);
+    if let Some(None) = no_fork {
         return (ledger, site);
     }
     drop(ledger);

@@ -1,5 +1,7 @@
 //! The ledger: every live block of a worker, and the site that it is charged to.
 
+use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::blocks::{Block, HeapBlocks, LARGE, Ranges};
@@ -73,7 +75,7 @@ impl Ledger {
 
     pub fn enter(&mut self, address: usize, block: Block) {
         if let Some(stale) = self.heap.insert(address, block) {
-            self.freed_behind_hooks |= stale.site != UNCOUNTED;
+            self.freed_behind_hooks |= self.sites.counts(stale.site);
             self.sites.charge(stale.site, -(stale.size as i64), -1);
         }
         self.sites.charge(block.site, block.size as i64, 1);
@@ -107,7 +109,7 @@ impl Ledger {
     #[inline(always)]
     fn record_usage(&mut self, site: u32, bytes: i64, is_allocation: bool) {
         if let Some(usage) = &mut self.usage
-            && site != UNCOUNTED
+            && self.sites.counts(site)
         {
             usage.record(self.sites.get(site).origin.resource, bytes, is_allocation);
             if is_allocation {
@@ -185,14 +187,22 @@ pub(crate) fn freed_behind_hooks() -> bool {
     lock(&InMeter::enter()).freed_behind_hooks
 }
 
-/// Sites are numbered from 1 up to this.
-pub(crate) fn site_count() -> u32 {
-    lock(&InMeter::enter()).sites.len()
+fn counted_sites() -> RangeInclusive<u32> {
+    lock(&InMeter::enter()).sites.of_this_epoch()
 }
 
-/// The allocations and bytes that a site has made while usage was being counted.
-pub(crate) fn allocated_at(id: u32) -> (i64, i64) {
-    lock(&InMeter::enter()).sites.get(id).allocated
+/// The allocations and bytes that each site has made after the first lap, while usage was counted.
+pub(crate) fn busy_sites() -> BTreeMap<Site, (i64, i64)> {
+    let allocated_at = |id| lock(&InMeter::enter()).sites.get(id).allocated;
+    let counts = counted_sites().map(|id| (id, allocated_at(id)));
+    let busy = counts.filter(|(_, (allocations, _))| *allocations > 0);
+    busy.map(|(id, counts)| (describe_site(id), counts)).filter(|(site, _)| !site.early).collect()
+}
+
+/// The sites with a stack that are not among those that a reading has had.
+pub(crate) fn tidy_sites(read: &HashSet<u32>) -> Vec<Site> {
+    let tidy = counted_sites().filter(|id| !read.contains(id));
+    tidy.map(describe_site).filter(|site| !site.stack.is_empty()).collect()
 }
 
 pub(crate) fn describe_site(id: u32) -> Site {

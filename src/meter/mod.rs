@@ -37,10 +37,13 @@ pub(crate) mod rust_heap;
 #[cfg_attr(not(all(c_hooks, feature = "ffi")), allow(dead_code))]
 mod sampling;
 pub(crate) mod scan;
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(crate) mod served;
 mod sites;
 mod slots;
 mod table;
 pub(crate) mod threads;
+pub(crate) mod touched;
 mod unwind;
 mod usage;
 #[cfg(all(c_hooks, feature = "ffi"))]
@@ -61,10 +64,9 @@ pub(crate) use hooks::{WORKER_VARIABLE, fork_runner, stop};
 pub use installation::Installation;
 pub(crate) use installation::installation;
 pub(crate) use ledger::{
-    allocated_at, describe_site, freed_behind_hooks, live_blocks, live_bytes_and_mappings,
-    live_bytes_now, next_lap, site_count, skip_lap, take_changes,
+    busy_sites, describe_site, freed_behind_hooks, live_blocks, live_bytes_and_mappings,
+    live_bytes_now, next_lap, skip_lap, take_changes, tidy_sites,
 };
-pub(crate) use pages::page_size;
 #[cfg(feature = "ffi")]
 pub(crate) use plant::is_recorded;
 #[cfg(all(c_hooks, feature = "ffi"))]

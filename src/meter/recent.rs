@@ -32,7 +32,7 @@ pub(super) fn note(context: &Context, heap: Resource, address: usize, size: usiz
     let entry = flags
         | if heap == Resource::CHeap { ON_C_HEAP } else { 0 }
         | if heap == Resource::PythonHeap { ON_PYTHON_HEAP } else { 0 }
-        | u64::from(context.actor.get()) << ACTOR_SHIFT
+        | u64::from(context.charged_actor()) << ACTOR_SHIFT
         | (depth as u64) << SIZE_BITS
         | size as u64;
     match context.recent.get() {

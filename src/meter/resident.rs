@@ -63,7 +63,8 @@ pub(crate) fn reserved() -> Vec<Reserved> {
     });
     let ledger = lock(&meter);
     let blocks = ledger.heap.watched().chain(ledger.mappings.iter());
-    all.extend(blocks.map(|(start, block)| Reserved::new(start, block.size, Some(block.site))));
+    let site = |id| Some(if ledger.sites.counts(id) { id } else { UNCOUNTED });
+    all.extend(blocks.map(|(start, block)| Reserved::new(start, block.size, site(block.site))));
     all.retain(|it| (LARGE..=LARGEST).contains(&it.bytes));
     all
 }

@@ -1,5 +1,7 @@
 //! Sites: the places that blocks are charged to, each with its live bytes and blocks.
 
+use std::ops::RangeInclusive;
+
 use super::pages::Pages;
 use super::table::{Table, mix};
 use crate::readings::{Actor, Change, Resource};
@@ -46,6 +48,8 @@ impl Site {
 pub(super) struct Sites {
     /// Site n is at index n - 1.
     sites: Pages<Site>,
+    /// The sites up to this one are from earlier epochs, and no longer count.
+    retired: u32,
     by_key: Table<u32>,
     frames: Pages<usize>,
     touched: Pages<u32>,
@@ -57,6 +61,7 @@ impl Sites {
     pub const fn new() -> Self {
         Self {
             sites: Pages::new(),
+            retired: UNCOUNTED,
             by_key: Table::new(),
             frames: Pages::new(),
             touched: Pages::new(),
@@ -67,6 +72,23 @@ impl Sites {
 
     pub fn len(&self) -> u32 {
         self.sites.len() as u32
+    }
+
+    #[inline(always)]
+    pub fn counts(&self, id: u32) -> bool {
+        id > self.retired
+    }
+
+    pub fn of_this_epoch(&self) -> RangeInclusive<u32> {
+        self.retired + 1..=self.len()
+    }
+
+    /// Retires every site. They stay in the list, since live blocks still name them.
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    pub fn begin_epoch(&mut self) {
+        (self.retired, self.by_key) = (self.len(), Table::new());
+        (self.live_bytes, self.live_blocks) = (0, 0);
+        self.touched.clear();
     }
 
     #[inline(always)]
@@ -133,7 +155,7 @@ impl Sites {
     }
 
     pub fn charge(&mut self, id: u32, bytes: i64, blocks: i64) {
-        if id == UNCOUNTED {
+        if !self.counts(id) {
             return;
         }
         self.live_bytes += bytes;
@@ -153,7 +175,7 @@ impl Sites {
     /// The next reading has every site that holds something.
     #[cfg(all(c_hooks, feature = "ffi"))]
     pub fn forget_readings(&mut self) {
-        for id in 1..=self.len() {
+        for id in self.of_this_epoch() {
             self.sites[id as usize - 1].read = (0, 0);
             self.charge(id, 0, 0);
         }

@@ -109,6 +109,12 @@ impl Recent {
         }
     }
 
+    /// The slots that hold a block.
+    #[cfg(all(c_hooks, feature = "ffi"))]
+    pub fn filled(&self) -> impl Iterator<Item = usize> {
+        (0..SLOTS).filter(|index| !self.holds(*index, 0))
+    }
+
     #[inline(always)]
     pub fn fill(&self, index: usize, address: usize, entry: u64) {
         self.slots[index].entry.store(entry, Relaxed);

@@ -40,3 +40,20 @@ impl Usage {
         }
     }
 }
+
+/// For processes that work side by side. Their peaks are taken to come at once.
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let add = |a: Figures, b: Figures| Figures {
+            allocations: a.allocations + b.allocations,
+            bytes: a.bytes + b.bytes,
+            peak: a.peak + b.peak,
+            retained: a.retained + b.retained,
+        };
+        all.fold(Self::default(), |a, b| Self {
+            rust: add(a.rust, b.rust),
+            c: add(a.c, b.c),
+            both: add(a.both, b.both),
+        })
+    }
+}

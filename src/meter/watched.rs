@@ -2,7 +2,7 @@
 //! in its forks.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{MutexGuard, PoisonError, RwLockWriteGuard};
 use std::time::Duration;
 
@@ -73,9 +73,9 @@ pub(crate) fn scan_now(sites: &[u32], since: u32) -> Option<Vec<SiteScan>> {
     for _ in 0..TRIES {
         let no_fork = sampling::UNWINDING.read();
         // A thread that cannot be stopped must wait for the ledger before it frees a block.
-        slots::stop_using_slots();
+        let flags = slots::FLAGS.swap(0, Relaxed);
         let scans = scan::try_scan(sites, since, &[], (&raw const floor).addr());
-        slots::use_slots(false);
+        slots::FLAGS.store(flags, Relaxed);
         drop(no_fork);
         match scans {
             Err(scan::Obstacle::Passing) => std::thread::sleep(Duration::from_millis(1)),
@@ -131,7 +131,7 @@ pub(crate) fn after_fork_in_child() -> bool {
 pub(crate) fn own_resident_bytes() -> u64 {
     let meter = InMeter::enter();
     let all: Vec<&slots::Recent> = lock(&meter).recent.list.to_vec();
-    let (bytes, page) = (size_of::<slots::Recent>(), super::page_size());
+    let (bytes, page) = (size_of::<slots::Recent>(), super::pages::page_size());
     let mut flags = vec![0u8; bytes.div_ceil(page)];
     let mut in_memory = |recent: &slots::Recent| {
         let start = std::ptr::from_ref(recent).cast_mut().cast();

@@ -14,9 +14,7 @@ use crate::readings::{Actor, Resource, Site};
 use crate::render::{bytes, count, number};
 use crate::schema::{Budget, Domain, Schema};
 use crate::settings::{ProfileSettings, Settings};
-use crate::subject::{
-    FOREVER, Halt, Leg, Patience, Processes, Run, Runs, SystemClock, Timer, Workers,
-};
+use crate::subject::{FOREVER, Halt, Leg, Patience, Run, Runs, Subject, SystemClock, Timer};
 use crate::trace::{Input, Recipes, Step, Systematic, Trace, shrink, traces};
 use crate::worker::{Job, Purpose};
 
@@ -41,17 +39,14 @@ struct Profiler<'a> {
 }
 
 pub(super) fn measure(
-    schema: &Schema,
+    (schema, subject): (&Schema, impl Subject + 'static),
     (settings, ProfileSettings { top_stacks, along }): (&Settings, &ProfileSettings),
     plan: &Plan,
-    mut workers: Workers,
 ) -> Result<Profile> {
-    // An error's backtrace allocates, and whether one is taken depends on the environment.
-    workers.backtraces = false;
     let recipes = &Recipes::new(schema);
     // The laps are few, and each call has its time limit, so there is no deadline.
     let clock = SystemClock::start();
-    let runs = &Runs::new(schema, Processes::new(workers), Timer::new(&clock, FOREVER));
+    let runs = &Runs::new(schema, subject, Timer::new(&clock, FOREVER));
     let mut profiler =
         Profiler { schema, recipes, settings, plan, runs, symbols: Symbols::default() };
     let sizes = along.as_deref().map(|name| sizes_along(schema, name)).transpose()?;

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 pub use compare::Comparison;
 use statistics::Statistics;
 
-use crate::subject::ParentTurn;
+use crate::schema::Schema;
+use crate::settings::Settings;
+use crate::subject::{ParentTurn, Processes, Subject};
 use crate::{Api, Check, Frame};
 
 /// Measures what each declared operation allocates, and each destruction of a handle.
@@ -137,18 +139,26 @@ impl Check {
         call_site: &dyn std::fmt::Display,
         api: &crate::worker::Declaration,
     ) -> Profile {
-        let in_parent = |turn: &ParentTurn, settings: crate::settings::Settings| {
-            let subject = self.client.subject(turn.test());
-            match measure::measure(
-                &api.schema,
-                (&settings, &self.profile_settings),
-                &self.plan,
-                turn.workers().of(self.client.front_end.clone()),
-            ) {
-                Ok(profile) => Profile { subject, ..profile },
-                Err(error) => Profile::of_error(subject, error),
-            }
+        let in_parent = |turn: &ParentTurn, settings: Settings| {
+            let mut workers = turn.workers().of(self.client.front_end.clone());
+            // An error's backtrace allocates, and whether one is taken depends on the environment.
+            workers.backtraces = false;
+            measure(self, (&api.schema, Processes::new(workers)), &settings, turn.test())
         };
         self.in_turn(call_site, api, in_parent, Profile::of_error)
+    }
+}
+
+/// Profiles any subject. `test` is the running test, if there is one.
+pub(crate) fn measure(
+    check: &Check,
+    subject: (&Schema, impl Subject + 'static),
+    settings: &Settings,
+    test: Option<&str>,
+) -> Profile {
+    let name = check.client.subject(test);
+    match measure::measure(subject, (settings, &check.profile_settings), &check.plan) {
+        Ok(profile) => Profile { subject: name, ..profile },
+        Err(error) => Profile::of_error(name, error),
     }
 }

@@ -63,8 +63,15 @@ pub(crate) struct Path {
     pub named: Option<Named>,
 }
 
+impl Path {
+    pub fn clues(&self) -> Clues {
+        let way = self.objects.iter().map(|(_, address)| *address).collect();
+        Clues { way, samples: self.samples.clone() }
+    }
+}
+
 /// What Python is told of a [`Path`]: the addresses of its `objects`, and its `samples`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Clues {
     pub way: Vec<usize>,
     pub samples: Vec<usize>,

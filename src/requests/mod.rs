@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use ureq_proto::http::HeaderName;
 
 use crate::schema::sanitise_name;
@@ -26,6 +27,8 @@ type Result<T> = std::result::Result<T, String>;
 type Line<'a> = (usize, &'a str);
 
 const MOST_REQUESTS: usize = 1000;
+pub(crate) const NOT_IN_A_URL: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'{').add(b'}').add(b'\\');
 /// The client works these out for itself.
 const FRAMING: [&str; 3] = ["content-length", "transfer-encoding", "expect"];
 
@@ -89,6 +92,15 @@ impl Requests {
         let mut all = blocks.iter().zip(&names).map(read).collect::<Result<Vec<_>>>()?;
         handles::connect(&mut all)?;
         Ok(Self { all, files })
+    }
+}
+
+impl Request {
+    /// Its path and query, with what a URL may not hold encoded, as an editor does.
+    pub fn path(&self, filling: &Filling<'_>) -> String {
+        let target = self.target.fill(filling);
+        let start = if target.starts_with(b"/") { "" } else { "/" };
+        format!("{start}{}", percent_encode(&target, NOT_IN_A_URL))
     }
 }
 

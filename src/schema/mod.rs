@@ -206,6 +206,13 @@ impl Schema {
         })
     }
 
+    /// A request that makes or destroys a handle would orphan it in any server.
+    pub fn allows_a_hang_up(&self, operation: usize) -> bool {
+        let signature = &self.operations[operation];
+        let takes = signature.handles().any(|(.., access)| access == Access::Take);
+        self.is_remote && signature.makes.is_empty() && !takes
+    }
+
     /// Equal in a parent and a worker that declared the same API.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();

@@ -57,6 +57,7 @@ pub(super) fn report(
 
     let mut reasons: Vec<String> = suspects.iter().map(why_undecided).chain(doubts).collect();
     if error.is_none() {
+        reasons.extend(lab.runs.ready().blind_spots);
         // A lone call with no inputs has no valid ones to miss, so it has not been tested at all.
         let is_lone = matches!(&lab.schema.operations[..], [only] if only.params.is_empty());
         if is_lone { &mut reasons } else { &mut warnings }.extend(seldom_succeeded(lab, &coverage));

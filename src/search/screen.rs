@@ -13,7 +13,7 @@ use crate::subject::{Halt, Leg, Run};
 use crate::verdict::{
     FEWEST_LAPS, Pace, Trend, came_too_soon, checkpoints, late_sites, rises, whole_window,
 };
-use crate::worker::Timing;
+use crate::worker::{Job, Purpose, Timing};
 
 enum Stage {
     /// On its way to this checkpoint.
@@ -56,7 +56,8 @@ impl<'a> Screen<'a> {
     fn start_at(pace: Pace, lab: &Lab<'a>, findings: &Findings, task: Task) -> Result<Self> {
         // Stacks are what tells a leak that is already known from a new one.
         let stacks = if findings.known().is_empty() { Stacks::None } else { Stacks::Survivors };
-        let job = lab.job(&task.trace, Detail { stacks, for_scan: false });
+        let detail = Detail { stacks, for_scan: false };
+        let job = Job { purpose: Purpose::Screen, ..lab.job(&task.trace, detail) };
         let run = lab.runs.start(&job, task.seed, lab.patience())?;
         let first = checkpoints(lab.horizon()).next().map_or(task.laps, |first| {
             if task.laps == FEWEST_LAPS { first.min(FEWEST_LAPS) } else { first }

@@ -3,6 +3,9 @@
 mod cargo_runner;
 mod command;
 mod keeper;
+#[cfg(feature = "cli")]
+pub(super) mod kept;
+mod output;
 pub(super) mod preload;
 mod workplace;
 
@@ -10,7 +13,6 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
@@ -18,7 +20,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
 use self::keeper::Keeper;
@@ -36,10 +37,7 @@ use crate::worker::pulse::SharedPulse;
 /// How long a worker may take over the code before the check.
 pub(super) const LONGEST_START: Duration = Duration::from_secs(600);
 pub(super) const POLL: Duration = Duration::from_millis(10);
-const LAST_WORDS_BYTES: u64 = 16_384;
 const LAST_WORDS_LINES: usize = 3;
-/// A longer line loses its middle. In a C++ template, a failed assertion names all its types.
-const LONGEST_LINE: usize = 600;
 
 /// The source of fresh processes for one check.
 pub(crate) struct Workers {
@@ -186,7 +184,7 @@ pub(super) struct Worker {
     pub socket: UnixStream,
     pub pulse: Arc<SharedPulse>,
     closed: EverClosed,
-    /// Its standard error. A file, since a pipe would fill and libtest's capture would grow.
+    /// Its standard error.
     errors: File,
     /// It is dropped after the keeper, when nothing can write to it any more.
     _workplace: Workplace,
@@ -202,14 +200,13 @@ impl Worker {
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_write_timeout(Some(LONGEST_START))?;
         let (workplace, errors) = Workplace::create()?;
-        // In a file on a full disk, the first write to a mapped page would raise SIGBUS.
-        let pulse_file = File::from(memfd_create("leakproof", MemfdFlags::CLOEXEC)?);
-        let pulse = Arc::new(SharedPulse::map(&pulse_file)?);
+        let (pulse, pulse_file) = SharedPulse::create()?;
+        let pulse = Arc::new(pulse);
 
         let invitation = Invitation::new(&far_end, &pulse_file, workplace.path(), is_wrapped)?;
         command::invite(&mut command, &invitation, backtraces);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
-        let passed = [far_end.as_raw_fd(), pulse_file.as_raw_fd()];
+        let passed = vec![far_end.as_raw_fd(), pulse_file.as_raw_fd()];
         let keeper = Keeper::spawn(command, passed, &pulse, workplace.path())?;
         Ok(Self { keeper, forks: false, socket, pulse, closed, errors, _workplace: workplace })
     }
@@ -265,26 +262,8 @@ impl Worker {
 
     /// The last lines on its standard error.
     pub fn last_words(&self) -> Option<Vec<String>> {
-        let length = self.errors.metadata().ok()?.len();
-        let mut tail = vec![0; length.min(LAST_WORDS_BYTES) as usize];
-        self.errors.read_exact_at(&mut tail, length.saturating_sub(LAST_WORDS_BYTES)).ok()?;
-        let tail = String::from_utf8_lossy(&tail);
-        // Indented lines are a backtrace, which would crowd out the message.
-        let mut lines: Vec<&str> = tail.lines().filter(|l| l.starts_with(|c| c != ' ')).collect();
-        lines.retain(|line| *line != "stack backtrace:" && !line.starts_with("note: "));
-        lines.dedup();
-        let last = &lines[lines.len().saturating_sub(LAST_WORDS_LINES)..];
-        (!last.is_empty()).then(|| last.iter().map(|line| abridge(line)).collect())
+        output::last_lines(&self.errors, LAST_WORDS_LINES)
     }
-}
-
-fn abridge(line: &str) -> String {
-    if line.len() <= LONGEST_LINE {
-        return line.to_owned();
-    }
-    let head = line.floor_char_boundary(LONGEST_LINE / 2);
-    let tail = line.ceil_char_boundary(line.len() - LONGEST_LINE / 2);
-    format!("{} ... {}", &line[..head], &line[tail..])
 }
 
 impl Drop for Worker {

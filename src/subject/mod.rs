@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub(crate) use launch::Workers;
 #[cfg(feature = "cli")]
-pub(crate) use launch::preload::preload;
+pub(crate) use launch::{kept::Kept, preload::preload};
 pub(crate) use processes::Processes;
 pub(crate) use run::{Leg, Run, Runs};
 pub(crate) use timer::{Clock, FOREVER, SystemClock, Timer};
@@ -26,6 +26,8 @@ pub(crate) use turn::in_parent_only;
 pub(crate) use turn::is_worker;
 pub(crate) use turn::{Caller, ParentTurn, Turn, compute_within, take_turn};
 pub(crate) use watchdog::Patience;
+#[cfg(feature = "cli")]
+pub(crate) use watchdog::Spent;
 
 use crate::readings::{Fault, Limit};
 use crate::worker::Job;
@@ -35,7 +37,7 @@ use crate::worker::protocol::{Ready, Reply, Request};
 /// Names a run that a subject has started.
 pub(crate) type RunId = usize;
 
-/// A way to run traces. Each run starts from a subject that has made no call yet.
+/// A way to run traces. Each run but a screen starts from a subject that has made no call yet.
 pub(crate) trait Subject {
     /// Starts a run, or fails if that takes longer than `within`.
     fn start(&mut self, job: &Job, patience: Patience, within: Duration) -> Result<RunId, String>;

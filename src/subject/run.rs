@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use super::{FOREVER, Halt, Patience, RunId, Subject, Timer, interrupts};
 use crate::meter::process::ResidentBytes;
-use crate::readings::{
-    Clues, Level, Readings, Reservation, Resource, Series, Site, SiteScan, Span,
-};
+use crate::readings::{Level, Readings, Reservation, Resource, Series, Site, SiteScan, Span};
 use crate::schema::Schema;
 use crate::trace::Draws;
 use crate::worker::closed::EverClosed;
@@ -231,10 +229,7 @@ impl Run<'_> {
         let mut paths: Vec<_> = scans.filter_map(|scan| scan.path.as_mut()).collect();
         paths.retain(|path| !path.objects.is_empty() || !path.samples.is_empty());
         if !paths.is_empty() {
-            let clues = paths.iter().map(|path| Clues {
-                way: path.objects.iter().map(|(_, address)| *address).collect(),
-                samples: path.samples.clone(),
-            });
+            let clues = paths.iter().map(|path| path.clues());
             let names = ask!(self, Request::Holders { clues: clues.collect(), handles }, Holders)?;
             paths.into_iter().zip(names).for_each(|(path, named)| path.named = named);
         }

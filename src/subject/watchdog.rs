@@ -101,7 +101,7 @@ impl Stall {
             times.is_some() && times == before.get(&thread.id) && thread.is_runnable()
         };
         if self.spent.running >= self.spent.wall || !threads.iter().any(is_still_queued) {
-            self.own_time = self.spent.on_an_idle_machine(*CORES);
+            self.own_time = self.spent.on_this_machine_if_idle();
         }
     }
 }
@@ -111,13 +111,17 @@ static CORES: LazyLock<u32> =
 
 /// Time on the wall clock, and the sums over all threads within it.
 #[derive(Clone, Copy, Debug, Default)]
-struct Spent {
-    wall: Duration,
-    running: Duration,
-    queued: Duration,
+pub(crate) struct Spent {
+    pub wall: Duration,
+    pub running: Duration,
+    pub queued: Duration,
 }
 
 impl Spent {
+    pub fn on_this_machine_if_idle(self) -> Duration {
+        self.on_an_idle_machine(*CORES)
+    }
+
     /// Waiting for a core does not count. But threads that spin also wait for each other, so the
     /// answer is never less than their work shared among all cores.
     fn on_an_idle_machine(self, cores: u32) -> Duration {

@@ -2,7 +2,7 @@
 
 use super::scope::{Live, Part, Scope, clash};
 use super::states::{is_repeatable, route};
-use super::{Call, HandleId, Input, Recipes, Step, Trace};
+use super::{Call, HandleId, HangUp, Input, Recipes, Step, Trace};
 use crate::schema::{Access, Domain, Param, Schema, Terms};
 
 /// The free choices in building a call. Whatever it answers, the trace stays valid.
@@ -20,6 +20,10 @@ pub(super) trait Choices {
 
     /// `Input::Any` becomes the simplest value in the setup.
     fn value(&mut self, domain: &Domain) -> Input;
+
+    fn hang_up(&mut self, _: &Schema, _operation: usize) -> Option<HangUp> {
+        None
+    }
 }
 
 /// Beyond this depth only the cheapest creator is used, which always bottoms out.
@@ -150,7 +154,12 @@ impl<'a> Builder<'a> {
         self.reserved.truncate(outer);
         let first = self.next_handle;
         self.next_handle += signature.makes.len() as HandleId;
-        let call = Call { operation, inputs, makes: (first..self.next_handle).collect() };
+        let call = Call {
+            operation,
+            inputs,
+            makes: (first..self.next_handle).collect(),
+            hang_up: choices.hang_up(self.schema, operation),
+        };
         self.push(part, Step::Call(call.clone()));
         call
     }

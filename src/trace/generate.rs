@@ -5,7 +5,7 @@ use proptest::prelude::{Just, Strategy, any, prop_oneof};
 
 use super::build::{Builder, Choices};
 use super::scope::Part;
-use super::{HandleId, Input, Recipes, Step, Trace};
+use super::{HandleId, HangUp, Input, Recipes, Step, Trace};
 use crate::random::Random;
 use crate::schema::{Domain, Schema};
 
@@ -82,6 +82,11 @@ impl Choices for Chance {
         let enabled: Vec<usize> =
             creators.iter().copied().filter(|creator| self.reliable.contains(creator)).collect();
         self.random.pick(&enabled).unwrap_or(creators[0])
+    }
+
+    fn hang_up(&mut self, schema: &Schema, operation: usize) -> Option<HangUp> {
+        let is_due = schema.allows_a_hang_up(operation) && self.random.percent(15);
+        is_due.then(|| self.random.pick(&HangUp::ALL)).flatten()
     }
 
     fn value(&mut self, domain: &Domain) -> Input {

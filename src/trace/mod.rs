@@ -48,6 +48,22 @@ pub(crate) struct Call {
     pub operation: usize,
     pub inputs: Vec<Input>,
     pub makes: Vec<HandleId>,
+    pub hang_up: Option<HangUp>,
+}
+
+/// The moment at which a client goes away in the middle of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum HangUp {
+    /// After the first part of the response.
+    Reading,
+    /// After the whole request, before any response.
+    Waiting,
+    /// After half of the request.
+    Sending,
+}
+
+impl HangUp {
+    pub const ALL: [Self; 3] = [Self::Reading, Self::Waiting, Self::Sending];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -96,7 +112,7 @@ pub(crate) struct Trace {
     pub steps: Vec<Step>,
     /// How many of the steps are the setup. The rest are the loop.
     pub setup_len: usize,
-    /// Whether each lap runs on a thread of its own.
+    /// Whether each lap runs on a thread of its own, or for a remote subject on a connection of its own.
     pub new_thread: bool,
     /// Whether its sizes keep to a few shapes, so that a cache of shapes stays small. It is no part
     /// of a trace's text.

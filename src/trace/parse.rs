@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::print::{REPEAT, REPEAT_ON_THREAD};
-use super::{Call, HandleId, Input, Step, Trace};
+use super::print::{REPEAT, repeat_apart};
+use super::{Call, HandleId, HangUp, Input, Step, Trace};
 use crate::schema::{Param, Schema};
 
 const MOST_STEPS: usize = 10_000;
@@ -29,10 +29,17 @@ pub(super) fn parse<'a>(
         let is = |words: &str| squeeze(line) == squeeze(words);
         match place {
             Place::End => return Err(at_line("nothing may follow the loop")),
-            Place::Setup if is(REPEAT) || is(REPEAT_ON_THREAD) => {
-                (place, trace.new_thread) = (Place::Loop, is(REPEAT_ON_THREAD));
+            Place::Setup if is(REPEAT) || is(repeat_apart(schema)) => {
+                (place, trace.new_thread) = (Place::Loop, is(repeat_apart(schema)));
             }
             Place::Loop if is("}") => place = Place::End,
+            _ if let Some(moment) = HangUp::ALL.into_iter().find(|it| is(it.words())) => {
+                let first = if place == Place::Loop { trace.setup_len } else { 0 };
+                match trace.steps[first..].last_mut() {
+                    Some(Step::Call(call)) if call.hang_up.is_none() => call.hang_up = Some(moment),
+                    _ => return Err(at_line("`hang up` must follow a call")),
+                }
+            }
             _ if trace.steps.len() == MOST_STEPS => {
                 return Err(at_line(&format!("a trace may have at most {MOST_STEPS} steps")));
             }
@@ -90,7 +97,7 @@ impl<'a> Parser<'a> {
         let inputs = inputs.collect::<Result<_, _>>()?;
         let targets = target.into_iter().flat_map(|names| names.split(','));
         let makes = targets.map(|name| self.define(name.trim())).collect::<Result<_, _>>()?;
-        Ok(Step::Call(Call { operation, inputs, makes }))
+        Ok(Step::Call(Call { operation, inputs, makes, hang_up: None }))
     }
 
     fn input(&self, param: &Param, text: &str) -> Result<Input, String> {

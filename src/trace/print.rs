@@ -3,11 +3,26 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::{HandleId, Input, Step, Trace};
+use super::{HandleId, HangUp, Input, Step, Trace};
 use crate::schema::{Param, Schema};
 
 pub(super) const REPEAT: &str = "repeat {";
-pub(super) const REPEAT_ON_THREAD: &str = "repeat on a new thread {";
+
+/// What opens a loop whose laps are apart.
+pub(super) fn repeat_apart(schema: &Schema) -> &'static str {
+    if schema.is_remote { "repeat on a new connection {" } else { "repeat on a new thread {" }
+}
+
+impl HangUp {
+    /// The line that follows its call.
+    pub(super) fn words(self) -> &'static str {
+        match self {
+            Self::Reading => "hang up",
+            Self::Waiting => "hang up while waiting",
+            Self::Sending => "hang up while sending",
+        }
+    }
+}
 
 /// Each handle's kind and a number, such as `tensor1`.
 pub(crate) fn handle_names(schema: &Schema, trace: &Trace) -> HashMap<HandleId, String> {
@@ -25,16 +40,16 @@ pub(crate) fn handle_names(schema: &Schema, trace: &Trace) -> HashMap<HandleId, 
 impl Trace {
     pub fn print(&self, schema: &Schema) -> String {
         let names = handle_names(schema, self);
-        let mut text = String::new();
-        for step in self.setup() {
-            _ = writeln!(text, "{}", print_step(schema, &names, step));
-        }
+        let lines = |steps: &[Step], indent: &str| {
+            let hang_up = |step: &Step| Some(step.call()?.hang_up?.words().to_owned());
+            let lines =
+                steps.iter().flat_map(|it| [Some(print_step(schema, &names, it)), hang_up(it)]);
+            lines.flatten().map(|line| format!("{indent}{line}\n")).collect::<String>()
+        };
+        let mut text = lines(self.setup(), "");
         if !self.lap().is_empty() {
-            _ = writeln!(text, "{}", if self.new_thread { REPEAT_ON_THREAD } else { REPEAT });
-            for step in self.lap() {
-                _ = writeln!(text, "    {}", print_step(schema, &names, step));
-            }
-            text.push_str("}\n");
+            _ = writeln!(text, "{}", if self.new_thread { repeat_apart(schema) } else { REPEAT });
+            _ = writeln!(text, "{}}}", lines(self.lap(), "    "));
         }
         text
     }

@@ -126,6 +126,11 @@ impl<'a> Scope<'a> {
         let signature = self.schema.operations.get(call.operation).ok_or("no such operation")?;
         let uses = self.uses(signature, part, call)?;
         self.may_make(signature, call)?;
+        if call.hang_up.is_some() && !self.schema.allows_a_hang_up(call.operation) {
+            return Err(
+                "only a request that neither makes nor destroys a handle can be hung up on",
+            );
+        }
 
         // What the new handles depend on, and of that, what the written ones do from now on.
         let (mut parents, mut kept) = (Vec::new(), Vec::new());

@@ -25,6 +25,7 @@ pub(crate) fn shrink(
         shrinker.delete_operations();
         shrinker.delete_runs();
         shrinker.leave_thread();
+        shrinker.stay_on_the_line();
         shrinker.merge_handles();
         shrinker.simplify_creators();
         shrinker.simplify_values();
@@ -125,6 +126,17 @@ impl Shrinker<'_> {
         self.attempt(Trace { new_thread: false, ..self.best.clone() });
     }
 
+    fn stay_on_the_line(&mut self) {
+        for position in 0..self.best.steps.len() {
+            let mut candidate = self.best.clone();
+            if let Step::Call(call) = &mut candidate.steps[position]
+                && call.hang_up.take().is_some()
+            {
+                self.attempt(candidate);
+            }
+        }
+    }
+
     /// Replaces a handle, in all its uses, by an earlier one of its kind.
     fn merge_handles(&mut self) {
         for position in (0..self.best.steps.len()).rev() {
@@ -176,7 +188,7 @@ impl Shrinker<'_> {
                 let Some(inputs) = inputs.collect() else { continue };
                 let mut candidate = self.best.clone();
                 candidate.steps[position] =
-                    Step::Call(Call { operation, inputs, makes: vec![handle] });
+                    Step::Call(Call { operation, inputs, makes: vec![handle], hang_up: None });
                 if self.attempt(candidate) {
                     break;
                 }

@@ -1,19 +1,18 @@
 //! The socket that agents connect to, with a thread that reads each of them.
 
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufReader, Read};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::io::{self, BufReader};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 use std::time::Duration;
 
-use crate::agent::protocol::{Hello, Tell};
+use crate::agent::protocol::{Hello, Role, Tell};
+use crate::program::{Door, peer_of};
 use crate::wire;
 
 /// If the command falls behind, agents wait and then skip some ticks. Nothing piles up.
 const QUEUED: usize = 256;
-const TIME_FOR_THE_PASSWORD: Duration = Duration::from_secs(30);
 
 pub(super) enum Event {
     /// The socket is for asking the agent.
@@ -34,17 +33,14 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// The socket has no file, so nothing is left behind if the command is killed.
-    pub fn open() -> io::Result<Self> {
-        let [name, password] = [0, 1].map(|it| format!("{:016x}", RandomState::new().hash_one(it)));
-        let name = format!("leakproof-{name}");
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-        let (address, (sender, events)) = (format!("{name}:{password}"), sync_channel(QUEUED));
-        thread::Builder::new().spawn(move || {
-            for (id, socket) in (0..).zip(listener.incoming()) {
-                let (password, sender) = (password.clone(), sender.clone());
+    pub fn open() -> Result<Self, String> {
+        let door = Arc::new(Door::open(Role::Watch)?);
+        let (address, (sender, events)) = (door.address.clone(), sync_channel(QUEUED));
+        let listening = thread::Builder::new().spawn(move || {
+            for (id, socket) in (0..).zip(door.listener.incoming()) {
+                let (door, sender) = (door.clone(), sender.clone());
                 let read = move |socket| {
-                    _ = serve(&socket, &password, (id, &sender));
+                    _ = serve(&socket, &door, (id, &sender));
                     _ = sender.send((id, Event::Left));
                 };
                 if socket.and_then(|it| thread::Builder::new().spawn(move || read(it))).is_err() {
@@ -52,7 +48,8 @@ impl Link {
                     thread::sleep(super::ROUND);
                 }
             }
-        })?;
+        });
+        listening.map_err(|why| format!("a thread cannot be started: {why}"))?;
         Ok(Self { address, events })
     }
 
@@ -68,19 +65,11 @@ impl Link {
 
 fn serve(
     socket: &UnixStream,
-    password: &str,
+    door: &Door,
     (id, sender): (u64, &SyncSender<(u64, Event)>),
 ) -> io::Result<()> {
-    let (mut reader, mut given) = (BufReader::new(socket), vec![0; password.len()]);
-    socket.set_read_timeout(Some(TIME_FOR_THE_PASSWORD))?;
-    reader.read_exact(&mut given)?;
-    socket.set_read_timeout(None)?;
-    if given != password.as_bytes() {
-        return Ok(());
-    }
-    let pid = rustix::net::sockopt::socket_peercred(socket)?.pid.as_raw_pid() as u32;
-    let (hello, socket) = (wire::receive(&mut reader)?, socket.try_clone()?);
-    let mut event = Event::Joined { pid, hello, socket };
+    let (hello, mut reader) = (door.admit(socket)?, BufReader::new(socket));
+    let mut event = Event::Joined { pid: peer_of(socket)?, hello, socket: socket.try_clone()? };
     while sender.send((id, event)).is_ok() {
         event = Event::Told(wire::receive(&mut reader)?);
     }

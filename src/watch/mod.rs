@@ -5,9 +5,7 @@ mod conclude;
 mod describe;
 mod growth;
 mod history;
-mod library;
 mod link;
-mod obstacle;
 mod process;
 mod processes;
 mod program;
@@ -17,6 +15,7 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use crate::allow::Allowance;
+use crate::program::family_of;
 use crate::readings::Metered;
 use crate::render::shell_word;
 use crate::report::{Frame, Report};
@@ -73,7 +72,7 @@ pub(crate) fn watch(request: &Request, show: Option<&mut dyn FnMut(&Glance)>) ->
 }
 
 fn run(request: &Request, mut show: Option<&mut dyn FnMut(&Glance)>) -> Result<Report, String> {
-    let link = Link::open().map_err(|why| format!("a local socket cannot be opened: {why}"))?;
+    let link = Link::open()?;
     signals::catch();
     let mut program = Program::start(request, link.address())?;
     let mut processes = Processes::new(link, program.pid());
@@ -91,7 +90,7 @@ fn run(request: &Request, mut show: Option<&mut dyn FnMut(&Glance)>) -> Result<R
             break End::Blind;
         } else if last_round.elapsed() >= ROUND {
             last_round = Instant::now();
-            processes.look_for_unmetered(&program.family());
+            processes.look_for_unmetered(&family_of(program.pid()));
             show.iter_mut().for_each(|show| show(&processes.glance(began.elapsed())));
         }
     };

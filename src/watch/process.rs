@@ -12,8 +12,8 @@ use std::time::Instant;
 
 use super::growth::{Growth, growing};
 use super::history::History;
-use super::obstacle;
 use crate::agent::protocol::{Ask, Hello, Scanned, TICK, Tell};
+use crate::program::{command_of, obstacle};
 use crate::readings::{Resource, SiteScan};
 use crate::verdict::{Demise, LONGEST_EXPIRY};
 use crate::wire;
@@ -58,7 +58,7 @@ impl Process {
         _ = socket.set_write_timeout(Some(super::ROUND));
         Self {
             pid,
-            command: super::processes::command_of(pid),
+            command: command_of(pid),
             hello,
             history: History::default(),
             end: Demise::None,

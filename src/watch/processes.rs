@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use super::link::{Event, Link};
 use super::process::Process;
-use super::{Glance, POLL, describe, obstacle, signals};
+use super::{Glance, POLL, describe, signals};
 use crate::explain::Symbols;
+use crate::program::{command_of, obstacle};
 use crate::render::process_name;
 use crate::verdict::Demise;
 
@@ -190,10 +191,4 @@ impl Processes {
             self.hear_for(POLL);
         }
     }
-}
-
-/// Empty if the process has ended.
-pub(super) fn command_of(pid: u32) -> String {
-    let bytes = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).replace(['\0', '\n'], " ").trim_end().to_owned()
 }

@@ -17,7 +17,7 @@ use super::closed::NamedLibraries;
 use super::enter;
 use super::protocol::Stop;
 use super::pulse::Pulse;
-use super::resident::Resident;
+use crate::meter::touched::Resident;
 use crate::readings::{Actor, Change, Limit, Reservation, Resource, Site};
 
 const EXAMPLES: usize = 3;
@@ -116,7 +116,7 @@ impl Watched {
 }
 
 /// The gap between two readings at most doubles.
-fn could_pass(before: i64, now: i64, most: i64) -> bool {
+pub(crate) fn could_pass(before: i64, now: i64, most: i64) -> bool {
     now > before && now.saturating_add((now - before).saturating_mul(2)) > most
 }
 
@@ -208,11 +208,15 @@ impl<'a> Counts<'a> {
     /// The names of some of the newest things that are held, such as the files that were left.
     pub fn examples(&self, resource: Resource) -> Vec<String> {
         let counter = COUNTERS.iter().find(|(counted, _)| *counted == resource);
-        let all = counter.map(|(_, counter)| counter.names(self.pulse)).unwrap_or_default();
-        let newer_half = all.len() / 2;
-        let distinct: BTreeSet<String> = all.into_iter().skip(newer_half).collect();
-        distinct.into_iter().take(EXAMPLES).collect()
+        newest_examples(counter.map(|(_, counter)| counter.names(self.pulse)).unwrap_or_default())
     }
+}
+
+/// A few of the later ones among names that come oldest first.
+pub(crate) fn newest_examples(all: Vec<String>) -> Vec<String> {
+    let newer_half = all.len() / 2;
+    let distinct: BTreeSet<String> = all.into_iter().skip(newer_half).collect();
+    distinct.into_iter().take(EXAMPLES).collect()
 }
 
 #[cfg(test)]

@@ -3,14 +3,14 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Declaration;
 use super::enter::{enter, last_panic, notify};
 use super::plan::{Planned, PlannedCall};
 use super::protocol::{Job, Purpose, Sample, Stop, Tally, Variant};
 use super::pulse::Pulse;
-use super::{Bundle, Calls, Event, Failure, Slot, Supply};
+use super::{Bundle, Calls, Event, Failure, Slot, Supply, Tallies};
 use crate::meter::{self, FreshThreads};
 use crate::readings::{Actor, Clues, Named};
 use crate::schema::{Access, NEW};
@@ -26,8 +26,7 @@ struct Program<'a> {
     kinds: Vec<usize>,
     /// The state that it is really in, which a call that failed has not changed.
     states: Vec<&'a str>,
-    /// For each operation, its tally, the last lap in which it was called, and whether that failed.
-    tallies: Vec<(Tally, u32, bool)>,
+    tallies: Tallies,
 }
 
 pub(super) struct Executor<'a> {
@@ -71,13 +70,13 @@ impl<'a> Executor<'a> {
                 samples: Vec::new(),
                 states: vec![NEW; kinds.len()],
                 kinds,
-                tallies: vec![Default::default(); operations.len()],
+                tallies: Tallies::new(operations.len()),
             },
         }
     }
 
     pub fn tallies(&self) -> Vec<Tally> {
-        self.program.tallies.iter().map(|(tally, ..)| tally.clone()).collect()
+        self.program.tallies.all()
     }
 
     pub fn take_samples(&mut self) -> Vec<Sample> {
@@ -240,7 +239,7 @@ impl<'a> Program<'a> {
                 Err(Failure(Some(why))) if quotes_errors => error = Some(why.to_string()),
                 Err(_) => {}
             });
-        self.count(call.operation, lap, made.is_some(), started.elapsed(), error);
+        self.tallies.count(call.operation, lap, made.is_some(), started.elapsed(), error);
         for (index, (slot, _)) in call.exclusive.iter().enumerate() {
             slots[*slot] = moved[index].take();
         }
@@ -271,29 +270,6 @@ impl<'a> Program<'a> {
             }
         }
         Ok(())
-    }
-
-    fn count(
-        &mut self,
-        operation: usize,
-        lap: u32,
-        is_good: bool,
-        time: Duration,
-        error: Option<String>,
-    ) {
-        let (tally, last_lap, has_failed) = &mut self.tallies[operation];
-        tally.calls += 1;
-        tally.laps += u32::from(std::mem::replace(last_lap, lap) != lap);
-        if is_good {
-            tally.successes += 1;
-            tally.good_laps += u32::from(std::mem::replace(&mut tally.last_good_lap, lap) != lap);
-            tally.laps_until_then = tally.laps;
-        }
-        tally.time += time;
-        tally.slowest = tally.slowest.max(time);
-        if !std::mem::replace(has_failed, !is_good) && !is_good {
-            tally.error = error;
-        }
     }
 
     fn enter(&mut self, actor: Actor, body: &mut dyn FnMut()) -> Result<(), Stop> {

@@ -25,11 +25,11 @@ mod plain;
 mod plan;
 pub(crate) mod protocol;
 pub(crate) mod pulse;
-mod resident;
 mod runner;
 pub(crate) mod serve;
 mod settle;
 mod shared_memory;
+mod tallies;
 mod temporary;
 
 pub use calls::Supply;
@@ -37,3 +37,9 @@ pub(crate) use calls::{Bundle, Call, Calls, Cross, Declaration, Event, Failure, 
 pub(crate) use enter::last_panic;
 pub(crate) use plain::plain_loop;
 pub(crate) use protocol::{Job, Purpose, Sample, Tally, Timing, Variant};
+pub(crate) use tallies::Tallies;
+#[cfg(feature = "cli")]
+pub(crate) use {
+    counts::{could_pass, newest_examples},
+    runner::MOST_MAPPINGS,
+};

@@ -46,6 +46,8 @@ pub(crate) struct Ready {
     pub host: Option<OsString>,
     /// The version of Python that it runs, if the meter cannot read that one's frames.
     pub unknown_python: Option<String>,
+    /// For each part of the subject that cannot be metered, why. The outcome is then never clean.
+    pub blind_spots: Vec<String>,
 }
 
 /// Starts a run. Requests follow, up to [`Request::End`].
@@ -61,7 +63,7 @@ pub(crate) struct Job {
 impl Job {
     /// Whether its readings are searched for growth.
     pub fn is_judged(&self) -> bool {
-        matches!(self.purpose, Purpose::Readings | Purpose::FewReadings)
+        matches!(self.purpose, Purpose::Readings | Purpose::Screen | Purpose::FewReadings)
     }
 }
 
@@ -79,6 +81,8 @@ pub(crate) enum Variant {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
     Readings,
+    /// The same, to look for a lead. A subject that is dear to start need not be fresh for that.
+    Screen,
     /// The same, with a reading only every so many laps.
     FewReadings,
     /// To format each operation's errors. The readings of such a run are not used.
@@ -107,7 +111,7 @@ pub(crate) struct Timing {
     pub is_paced: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Runs the setup if need be, and on to lap `to`. Answered by [`Progress`].
     Laps {

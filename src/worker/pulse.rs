@@ -8,6 +8,7 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::closed::ClosedLibraries;
@@ -67,6 +68,13 @@ unsafe impl Send for SharedPulse {}
 unsafe impl Sync for SharedPulse {}
 
 impl SharedPulse {
+    /// New memory, and the file through which another process can map it.
+    pub fn create() -> io::Result<(Self, File)> {
+        // In a file on a full disk, the first write to a mapped page would raise SIGBUS.
+        let file = File::from(memfd_create("leakproof", MemfdFlags::CLOEXEC)?);
+        Ok((Self::map(&file)?, file))
+    }
+
     pub fn map(file: &File) -> io::Result<Self> {
         file.set_len(size_of::<Shared>() as u64)?;
         let access = ProtFlags::READ | ProtFlags::WRITE;

@@ -1,6 +1,6 @@
 //! The runner: carries out the parent's requests for one trace, and reads the meters.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::meter::{self, Detail, Installation, Meters, Stacks, process, scan};
 use crate::readings::{Limit, Resource, Site};
 
 /// Linux allows a process 65,530 mappings by default.
-const MOST_MAPPINGS: usize = 32_000;
+pub(crate) const MOST_MAPPINGS: usize = 32_000;
 
 const SLOW_LAP: Duration = Duration::from_millis(500);
 /// About what it costs to take a stack.
@@ -91,8 +91,8 @@ fn answer_requests(
             Request::Holders { clues, handles } => {
                 Reply::Holders(runner.executor.name_holders(&clues, &handles))
             }
-            Request::TidySites => Reply::Sites(runner.tidy_sites()),
-            Request::BusySites => Reply::Allocations(busy_sites()),
+            Request::TidySites => Reply::Sites(meter::tidy_sites(&runner.described)),
+            Request::BusySites => Reply::Allocations(meter::busy_sites()),
             Request::Examples(of) => Reply::Examples(runner.counts.examples(of)),
             Request::Reservation => Reply::Reservation(runner.counts.fullest_reservation()),
             Request::Resident => Reply::Resident(process::resident(std::process::id())),
@@ -104,14 +104,6 @@ fn answer_requests(
     }
     // A handle that is left after a fault is not safe to destroy.
     std::mem::forget(runner);
-}
-
-fn busy_sites() -> BTreeMap<Site, (i64, i64)> {
-    let counts = (1..=meter::site_count()).map(|id| (id, meter::allocated_at(id)));
-    let busy = counts.filter(|(_, (allocations, _))| *allocations > 0);
-    busy.map(|(id, counts)| (meter::describe_site(id), counts))
-        .filter(|(site, _)| !site.early)
-        .collect()
 }
 
 struct Runner<'a> {
@@ -290,10 +282,5 @@ impl Runner<'_> {
             return Some(Limit::Memory);
         }
         (mappings > MOST_MAPPINGS).then_some(Limit::Mappings)
-    }
-
-    fn tidy_sites(&self) -> Vec<Site> {
-        let tidy = (1..=meter::site_count()).filter(|id| !self.described.contains(id));
-        tidy.map(meter::describe_site).filter(|site| !site.stack.is_empty()).collect()
     }
 }

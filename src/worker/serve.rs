@@ -81,8 +81,13 @@ impl Connection {
         }
         let host = meter::is_preloaded().then(|| process::executable::path().into());
         let unknown_python = meter::cpython::unknown_version();
-        let ready =
-            Ready { meters: meters.resources.clone(), obstacle_to_forks, host, unknown_python };
+        let ready = Ready {
+            meters: meters.resources.clone(),
+            obstacle_to_forks,
+            host,
+            unknown_python,
+            ..Ready::default()
+        };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));
 
         let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());

@@ -17,6 +17,7 @@ use crate::meter::{threads, watched};
 #[repr(u32)]
 pub(super) enum Errand {
     CollectGarbage = 1,
+    Freeze,
     /// Runs the script that was left with [`exchange`], and leaves its answer there.
     RunScript,
     /// Takes Python's lock, and keeps it until [`let_go`].
@@ -27,6 +28,7 @@ pub(super) enum Errand {
 }
 
 const COLLECT_GARBAGE: u32 = Errand::CollectGarbage as u32;
+const FREEZE: u32 = Errand::Freeze as u32;
 const RUN_SCRIPT: u32 = Errand::RunScript as u32;
 const HOLD_LOCK: u32 = Errand::HoldLock as u32;
 const EXIT: u32 = Errand::Exit as u32;
@@ -45,6 +47,7 @@ pub(super) extern "C-unwind" fn run(_: *mut c_void) -> *mut c_void {
         match errand {
             NONE => _ = futex::wait(&ERRAND, futex::Flags::PRIVATE, NONE, None),
             COLLECT_GARBAGE => python::collect_garbage(),
+            FREEZE => python::freeze(),
             RUN_SCRIPT => _ = exchange(exchange(None).and_then(|script| python::run(&script))),
             HOLD_LOCK => python::holding_the_lock(wait_until_let_go),
             // SAFETY: no thread of the program's is left.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::OnceLock;
 
 use crate::meter::{self, cpython};
-use crate::readings::{Named, SiteScan};
+use crate::readings::{Clues, Named};
 
 type Object = *mut c_void;
 
@@ -107,25 +107,31 @@ pub(super) fn run(script: &CStr) -> Option<CString> {
     })?
 }
 
-/// A script that says what Python calls the holder in each scan.
-pub(super) fn question(scans: &[SiteScan]) -> Option<CString> {
+/// Collects, and keeps all that is left out of later collections, which then cost next to nothing.
+pub(super) fn freeze() {
+    collect_garbage();
+    run(c"__import__('gc').freeze()");
+}
+
+/// A script that says what Python calls the holder that each of these leads to.
+pub(super) fn question(clues: &[Clues]) -> Option<CString> {
     let mut script = include_str!("../../../python/src/leakproof/_holders.py").to_owned();
     script.push_str("\nclues = [\n");
-    for path in scans.iter().filter_map(|scan| scan.path.as_ref()) {
-        let way: Vec<usize> = path.objects.iter().map(|(_, address)| *address).collect();
-        _ = writeln!(script, "{{'way': {way:?}, 'samples': {:?}}},", path.samples);
+    for Clues { way, samples } in clues {
+        _ = writeln!(script, "{{'way': {way:?}, 'samples': {samples:?}}},");
     }
     script.push_str("]\n");
     script.push_str(include_str!("answer.py"));
     CString::new(script).ok()
 }
 
-pub(super) fn take_answer(scans: &mut [SiteScan], answer: &CStr) {
-    let paths = scans.iter_mut().filter_map(|scan| scan.path.as_mut());
-    for (path, line) in paths.zip(answer.to_string_lossy().split('\n')) {
-        if let [position, root, expression] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+pub(super) fn read_answer(answer: &CStr) -> Vec<Option<Named>> {
+    let named = |line: &str| match line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+        [position, root, expression] => {
             let (root, expression) = (root.into(), expression.into());
-            path.named = Some(Named { position: position.parse().ok(), root, expression });
+            Some(Named { position: position.parse().ok(), root, expression })
         }
-    }
+        _ => None,
+    };
+    answer.to_string_lossy().split('\n').map(named).collect()
 }

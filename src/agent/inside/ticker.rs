@@ -1,37 +1,24 @@
 //! The agent's thread: sends a reading at each tick, and does what the command asks.
 
-use std::io::{self, Write};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
+use std::io;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::companion::{self, Errand};
+use super::errands::{self, LONGEST_WAIT_FOR_A_COLLECTION, wait_for_companion};
+use super::python;
 use super::reader::{self, Reader};
-use super::{Setup, python};
 use crate::agent::protocol::{Ask, Scanned, TICK, Tell};
 use crate::meter::{process, watched};
 use crate::wire;
 
-/// A call that keeps Python's lock for longer makes no garbage meanwhile, and may well be leaking.
-const LONGEST_WAIT_FOR_A_COLLECTION: Duration = Duration::from_secs(1);
-const LONGEST_WAIT_FOR_NAMES: Duration = Duration::from_secs(20);
 /// The budget for stacks is for this many laps.
 const LAPS_BETWEEN_ADAPTATIONS: u32 = 16;
 
 /// Returns when the command has gone.
-pub(super) fn run(setup: &Setup) -> io::Result<()> {
-    let began = Instant::now();
-    // Most forks are gone by then, or have become another program.
-    std::thread::sleep(TICK);
-    leave_the_programs_descriptors()?;
-    let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&setup.socket)?)?;
-    (&socket).write_all(setup.password.as_bytes())?;
-    wire::send(&socket, &setup.hello)?;
-    if setup.hello.other_allocator.is_some() {
-        return Ok(());
-    }
+pub(super) fn run(socket: UnixStream, began: Instant) -> io::Result<()> {
     let mut ticker = Ticker {
         socket,
         began,
@@ -45,16 +32,6 @@ pub(super) fn run(setup: &Setup) -> io::Result<()> {
     loop {
         ticker.tick()?;
         ticker.answer_until_the_next_tick()?;
-    }
-}
-
-/// Gives this thread an empty table of its own. A program may close every descriptor that it does not
-/// know, or put a file of its own in the place of one, and its children must not inherit the socket.
-fn leave_the_programs_descriptors() -> io::Result<()> {
-    // SAFETY: it changes only this thread's table, in which nothing is open yet.
-    match unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
     }
 }
 
@@ -134,22 +111,19 @@ impl Ticker {
     }
 
     fn scan(&mut self, sites: &[u32], since: u32, names_holders: bool) -> io::Result<Scanned> {
-        if python::is_running() && !companion::is_busy() {
-            companion::send(Errand::CollectGarbage);
-        }
-        wait_for_collection();
+        errands::collect_garbage();
         self.send_tick(true)?;
         let began = Instant::now();
         let mut scans = match sites {
             [] => Some(Vec::new()),
-            _ => with_python_at_rest(|| watched::scan_now(sites, self.reader.ledgers_lap(since))),
+            _ => errands::with_python_at_rest(|| {
+                watched::scan_now(sites, self.reader.ledgers_lap(since))
+            }),
         };
-        if let Some(scans) = scans.as_mut().filter(|_| names_holders && !companion::is_busy()) {
-            companion::exchange(python::question(scans));
-            companion::send(Errand::RunScript);
-            let answer =
-                wait_for_companion(LONGEST_WAIT_FOR_NAMES).then(|| companion::exchange(None));
-            answer.flatten().inspect(|answer| python::take_answer(scans, answer));
+        if let Some(scans) = scans.as_mut().filter(|_| names_holders) {
+            let paths = Vec::from_iter(scans.iter_mut().filter_map(|scan| scan.path.as_mut()));
+            let names = errands::name_holders(&Vec::from_iter(paths.iter().map(|it| it.clues())));
+            paths.into_iter().zip(names).for_each(|(path, named)| path.named = named);
         }
         // An interpreter that ends lets go of much that it never frees.
         scans.take_if(|_| self.has_run_python && !python::is_running());
@@ -157,36 +131,6 @@ impl Ticker {
         self.began += began.elapsed();
         Ok(Scanned { scans, descriptors: reader::newest_descriptors() })
     }
-}
-
-/// Waits for as long as the companion is at work, and not only waiting for Python's lock.
-fn wait_for_collection() {
-    let mut before = companion::processor_time();
-    while !wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION)
-        && companion::processor_time() > before + TICK
-    {
-        before = companion::processor_time();
-    }
-}
-
-/// In the middle of a collection, Python's objects cannot be told from other blocks.
-fn with_python_at_rest<R>(body: impl FnOnce() -> R) -> R {
-    if python::is_running() && !companion::is_busy() {
-        companion::send(Errand::HoldLock);
-        wait_for_companion(LONGEST_WAIT_FOR_A_COLLECTION);
-    }
-    let result = body();
-    companion::let_go();
-    result
-}
-
-/// Returns whether it is done.
-fn wait_for_companion(patience: Duration) -> bool {
-    let began = Instant::now();
-    while companion::is_busy() && began.elapsed() < patience {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    !companion::is_busy()
 }
 
 /// Whether the program's first thread has ended with `pthread_exit`, and all its others since.

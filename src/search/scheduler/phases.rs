@@ -26,6 +26,8 @@ pub(super) const PHASES: &[Step] = &[
     slow::unknown_operations,
     slow::cheap_operations,
     slow::dear_operations,
+    |s, now| short(s, now, "new connections", 0.15, on_new_connections(s.lab)),
+    |s, now| short(s, now, "hang-ups", 0.4, systematic::hang_ups(s.lab.systematic())),
     |s, now| short(s, now, "values", 0.1, main_first(s.lab, fed_by_creators(s.lab))),
     |s, now| short(s, now, "the ends of each range", 0.2, main_first(s.lab, systematic::ends(s.lab.systematic()))),
     |s, now| short(s, now, "values", 0.25, fed_by_setters(s.lab)),
@@ -113,6 +115,12 @@ fn main_on_new_threads<'a>(scheduler: &mut Scheduler<'a>, _: &Situation<'_>) -> 
         main.map(|main| api.on_new_threads(main)),
         Policy::Short(SCREEN_LAPS, OVERTIME),
     )
+}
+
+fn on_new_connections(lab: &Lab<'_>) -> Vec<Trace> {
+    let api = lab.systematic();
+    let operations = api.recipes.callable().filter(|_| lab.schema.is_remote);
+    operations.map(|operation| api.on_new_threads(operation)).collect()
 }
 
 fn main_first(lab: &Lab<'_>, mut traces: Vec<Trace>) -> Vec<Trace> {

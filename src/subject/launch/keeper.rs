@@ -35,13 +35,13 @@ impl Keeper {
     /// Runs `command` under a new keeper. The worker inherits the descriptors in `passed`.
     pub fn spawn(
         mut command: Command,
-        passed: [RawFd; 2],
+        passed: Vec<RawFd>,
         pulse: &Arc<SharedPulse>,
         folder: &Path,
     ) -> io::Result<Self> {
         let (parent, pulse) = (std::process::id(), Arc::clone(pulse));
         let folder = CString::new(folder.as_os_str().as_bytes())?;
-        let divide = move || divide(parent, passed, pulse.shared(), &folder);
+        let divide = move || divide(parent, &passed, pulse.shared(), &folder);
         // SAFETY: `divide` only makes system calls, which is allowed between fork and exec.
         let child =
             unsafe { command.process_group(0).pre_exec(divide) }.spawn().map_err(|error| {
@@ -51,6 +51,11 @@ impl Keeper {
                 )
             })?;
         Ok(Self { child, status: None })
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// Whether the worker has ended, and all that it left is gone.
@@ -73,7 +78,7 @@ impl Keeper {
 }
 
 /// Forks. This process stays behind as the keeper, and the new one returns to become the worker.
-fn divide(parent: u32, passed: [RawFd; 2], shared: &Shared, folder: &CStr) -> io::Result<()> {
+fn divide(parent: u32, passed: &[RawFd], shared: &Shared, folder: &CStr) -> io::Result<()> {
     // SAFETY: the sets are valid. No handler of the parent's runs once all signals are blocked.
     let (mask, on_child) = unsafe {
         let (mut all, mut mask) = (std::mem::zeroed(), std::mem::zeroed());

@@ -1,11 +1,13 @@
 //! Traces that every check runs, because chance would seldom come up with them.
 
+mod hang_ups;
 mod orders;
 mod sequences;
 mod sweeps;
 mod traffic;
 mod values;
 
+pub(crate) use hang_ups::hang_ups;
 pub(crate) use orders::{orders, reloaded};
 pub(crate) use sequences::sequences;
 pub(crate) use sweeps::sweeps;

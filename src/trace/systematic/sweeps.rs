@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Fixed, LIFETIME, SERVER, Systematic, User, traffic};
+use super::{Fixed, LIFETIME, SERVER, Systematic, User, hang_ups, traffic};
 use crate::schema::Access;
 use crate::trace::Trace;
 use crate::trace::build::Builder;
@@ -31,6 +31,7 @@ pub(crate) fn sweeps(api: Systematic<'_>) -> Vec<Trace> {
         true => everything(api, Fixed { keeps: true, ..LIFETIME }, true),
         false => traffic(api),
     });
+    sweeps.extend(hang_ups::on_everything(api));
     let mut seen = HashSet::new();
     sweeps.retain(|trace| !trace.lap().is_empty() && seen.insert(trace.clone()));
     sweeps

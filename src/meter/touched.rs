@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::meter::page_size;
-use crate::meter::resident::{PageMap, Reserved, Touched, reserved};
+use super::pages::page_size;
+use super::resident::{PageMap, Reserved, Touched, reserved};
 use crate::readings::Reservation;
 
 /// A reading can take milliseconds, and whole pages show nothing in a few laps. So the short runs,
@@ -22,7 +22,7 @@ struct Seen {
 type Reading = HashMap<usize, Seen>;
 
 #[derive(Default)]
-pub(super) struct Resident {
+pub(crate) struct Resident {
     /// The bytes at the first reading.
     first: Option<i64>,
     /// For what is older than the run, the pages that it shared when it was first seen.

@@ -11,7 +11,10 @@ static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libleakproof.s
 
 pub(super) fn path() -> Result<PathBuf, String> {
     if LIBRARY.is_empty() {
-        return Err("`watch` needs a build of leakproof for 64-bit Linux with glibc".into());
+        return Err(
+            "a program can be metered only by a build of leakproof for 64-bit Linux with glibc"
+                .into(),
+        );
     }
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
