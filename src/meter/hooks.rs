@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::blocks::{Block, LARGE};
 use super::context::{self, InMeter};
+use super::cpython::Frames;
 use super::detail::Stacks;
 use super::ledger::{Ledger, lock, record_modules};
 use super::sites::{Origin, UNCOUNTED};
@@ -183,13 +184,35 @@ pub(super) fn charge_to(
     if !wants_stack || context.in_unwinder.get() {
         return (ledger, site);
     }
-    // A server's forks go on being metered, and a worker's do not.
-    let no_fork = cfg!(feature = "agent").then(sampling::begin_unwinding);
-    if let Some(None) = no_fork {
-        return (ledger, site);
+    if cfg!(feature = "agent") {
+        return charge_in_a_server(meter, ledger, origin, site);
     }
     drop(ledger);
     charge_to_stack(meter, origin)
+}
+
+/// Takes a stack, or else gives the `plain` site.
+///
+/// PERF: a web framework makes thousands of objects for a request, fifty frames deep. So an object that
+/// is made at the same instructions and depth as an earlier one is given that one's stack.
+#[inline(never)]
+fn charge_in_a_server(
+    meter: &InMeter,
+    ledger: MutexGuard<'static, Ledger>,
+    origin: Origin,
+    plain: u32,
+) -> (MutexGuard<'static, Ledger>, u32) {
+    let frames = (origin.resource == Resource::PythonHeap).then(Frames::of_this_thread).flatten();
+    let fingerprint = frames.map(Frames::fingerprint);
+    if let Some(site) = fingerprint.and_then(|it| ledger.sites.recall(origin, it)) {
+        return (ledger, site);
+    }
+    // A server's forks go on being metered, and a worker's do not.
+    let Some(_no_fork) = sampling::begin_unwinding() else { return (ledger, plain) };
+    drop(ledger);
+    let (mut ledger, site) = charge_to_stack(meter, origin);
+    fingerprint.inspect(|it| ledger.sites.remember(origin, *it, site));
+    (ledger, site)
 }
 
 /// A block of a watched program goes to the site of its depth, or to a sample of that.

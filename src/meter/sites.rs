@@ -133,6 +133,15 @@ impl Sites {
         id
     }
 
+    /// The site that [`Self::remember`] was last given for this origin, depth and fingerprint.
+    pub fn recall(&self, origin: Origin, fingerprint: u64) -> Option<u32> {
+        self.find(origin, &[fingerprint as usize, origin.depth])
+    }
+
+    pub fn remember(&mut self, origin: Origin, fingerprint: u64, id: u32) {
+        self.by_key.insert(Self::key(origin, &[fingerprint as usize, origin.depth]), id);
+    }
+
     pub fn find_or_add(&mut self, origin: Origin, frames: &[usize], modules: usize) -> u32 {
         let key = Self::key(origin, frames);
         if let Some(id) = self.by_key.get(key) {

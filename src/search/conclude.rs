@@ -6,6 +6,7 @@ use super::saved::Saved;
 use super::tuning::QUOTING;
 use super::{Coverage, Findings, Lab, Store};
 use crate::meter::Detail;
+use crate::plan::Goal;
 use crate::render::{count, why_undecided};
 use crate::report::{self, Report, Soak};
 use crate::subject::Leg;
@@ -161,6 +162,11 @@ fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<St
             "`{}` ran fewer than {SCREEN_LAPS} laps: raise `{setting}`",
             name(operation)
         ));
+    }
+    let is_searched = matches!(lab.plan.goal, Goal::Check(_)) && gaps.is_empty();
+    for operation in coverage.hung_up_too_little().into_iter().filter(|_| is_searched) {
+        let name = name(operation);
+        gaps.push(format!("`{name}` was hung up on for fewer than {SCREEN_LAPS} laps: raise `{setting}`"));
     }
     gaps
 }

@@ -6,7 +6,7 @@ use super::spells::Spell;
 use crate::report::{Dimension, OperationCoverage};
 use crate::schema::{Schema, SizeRange};
 use crate::subject::Run;
-use crate::trace::{Call, Input, Trace};
+use crate::trace::{Call, HangUp, Input, Trace};
 use crate::verdict::SCREEN_LAPS;
 use crate::worker::Tally;
 
@@ -19,6 +19,8 @@ struct Covered {
     needs_laps: bool,
     /// The shortest trace in which it succeeded in most laps.
     works_in: Option<Trace>,
+    /// The moments at which it is still to be hung up on for a whole screen.
+    owed_hang_ups: Vec<HangUp>,
 }
 
 pub(super) struct Coverage<'a> {
@@ -37,7 +39,8 @@ pub(super) struct Coverage<'a> {
 
 impl<'a> Coverage<'a> {
     pub fn new(schema: &'a Schema, main_operation: Option<usize>) -> Self {
-        let operations = schema.operations.iter().map(|operation| Covered {
+        let operations = schema.operations.iter().enumerate().map(|(index, operation)| Covered {
+            owed_hang_ups: HangUp::ALL.into_iter().filter(|_| schema.allows_a_hang_up(index)).collect(),
             may_fail: operation.may_fail,
             is_expected: !operation.is_left_out,
             needs_laps: true,
@@ -62,12 +65,16 @@ impl<'a> Coverage<'a> {
         for (index, covered) in self.operations.iter_mut().enumerate() {
             covered.is_expected = trace.calls_operation(index);
             covered.needs_laps = trace.lap_calls().any(|call| call.operation == index);
+            covered.owed_hang_ups.clear();
         }
     }
 
     pub fn record(&mut self, run: &Run<'_>, trace: &Trace) {
         self.allocations += run.allocations;
         self.record_sizes(run, trace);
+        for call in trace.lap_calls().filter(|_| run.readings.laps >= SCREEN_LAPS) {
+            self.operations[call.operation].owed_hang_ups.retain(|it| Some(*it) != call.hang_up);
+        }
         self.spells.extend(Spell::all_in(self.schema, run, trace));
         // Calls are timed by the wall clock, and estimates must be those of an idle machine.
         let idle_share = run.effort.work.div_duration_f64(run.effort.wall).min(1.0);
@@ -201,6 +208,10 @@ impl<'a> Coverage<'a> {
 
     pub fn ran_too_little(&self) -> Vec<usize> {
         self.select(|c| c.needs_laps && c.tally.calls > 0 && c.tally.laps < SCREEN_LAPS)
+    }
+
+    pub fn hung_up_too_little(&self) -> Vec<usize> {
+        self.select(|covered| covered.tally.calls > 0 && !covered.owed_hang_ups.is_empty())
     }
 
     fn select(&self, test: impl Fn(&Covered) -> bool) -> Vec<usize> {

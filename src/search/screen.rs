@@ -1,14 +1,16 @@
 //! A screen: the cheap first run of a trace, which only watches for anything that rises.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::clock::{SubjectsClock, is_time_for_timers};
-use super::investigator::Lead;
+use super::investigator::{Lead, within_bounds};
 use super::scheduler::Task;
 use super::tuning::{BENEFIT_OF_THE_DOUBT, BENEFIT_WITH_A_KNOWN_CACHE, OVERRUN};
 use super::{Findings, Lab, Result};
+use crate::identity::sites_of;
 use crate::meter::{Detail, Stacks};
-use crate::readings::Fault;
+use crate::readings::{Fault, Site};
 use crate::subject::{Halt, Leg, Run};
 use crate::verdict::{
     FEWEST_LAPS, Pace, Trend, came_too_soon, checkpoints, late_sites, rises, whole_window,
@@ -55,7 +57,8 @@ impl<'a> Screen<'a> {
 
     fn start_at(pace: Pace, lab: &Lab<'a>, findings: &Findings, task: Task) -> Result<Self> {
         // Stacks are what tells a leak that is already known from a new one.
-        let stacks = if findings.known().is_empty() { Stacks::None } else { Stacks::Survivors };
+        let knows_nothing = findings.known().is_empty() && !passes_caches(lab, findings);
+        let stacks = if knows_nothing { Stacks::None } else { Stacks::Survivors };
         let detail = Detail { stacks, for_scan: false };
         let job = Job { purpose: Purpose::Screen, ..lab.job(&task.trace, detail) };
         let run = lab.runs.start(&job, task.seed, lab.patience())?;
@@ -137,6 +140,17 @@ impl<'a> Screen<'a> {
         }
     }
 
+    /// The sites that have changed after the first quarter of the run, and are within a known cache's bound.
+    fn bounded(&self, lab: &Lab<'_>, findings: &Findings) -> HashSet<Site> {
+        if !passes_caches(lab, findings) {
+            return HashSet::new();
+        }
+        let (readings, quarter) = (&self.run.readings, self.run.readings.laps / 4);
+        let mut ids = readings.select(|_| true);
+        ids.retain(|id| readings.series(*id).changes_after(quarter));
+        sites_of(readings, &within_bounds(lab, findings, readings, &ids))
+    }
+
     fn after_laps(
         &mut self,
         lab: &Lab<'_>,
@@ -155,7 +169,9 @@ impl<'a> Screen<'a> {
         };
 
         let is_unjudged = matches!(halt, Some(Halt::Limit(limit)) if came_too_soon(limit, judged));
-        let rising = rises(readings, judged, findings.known().filter(readings));
+        let (is_unknown, bounded) = (findings.known().filter(readings), self.bounded(lab, findings));
+        let is_open = |site: &Site| is_unknown(site) && !bounded.contains(site);
+        let rising = rises(readings, judged, is_open);
         if is_unjudged || !rising.is_empty() {
             // It would level off only because a range of sizes was cut short.
             let is_steady = rising.iter().any(|rise| rise.trend == Trend::Steady);
@@ -174,7 +190,7 @@ impl<'a> Screen<'a> {
             }
             Stage::Laps(next)
         } else if self.task.is_long
-            && !late_sites(readings, findings.known().filter(readings)).is_empty()
+            && !late_sites(readings, is_open).is_empty()
         {
             // Only a scan can tell whether they are lost.
             lead(readings.laps)
@@ -185,4 +201,11 @@ impl<'a> Screen<'a> {
             Stage::Teardown
         }
     }
+}
+
+/// Whether a screen looks past known caches by itself. Otherwise a close run does, with a scan to make
+/// sure that their blocks are not lost. For a server that would be a new start and seconds of scanning
+/// for most traces, and its caches are known by their whole stack.
+fn passes_caches(lab: &Lab<'_>, findings: &Findings) -> bool {
+    lab.schema.is_remote && !findings.bounds().is_empty()
 }

@@ -118,7 +118,12 @@ impl<'a> Caller<'a> {
         let actor = Actor::Operation(call.operation as u16);
         let (outcome, time) =
             self.request_as(actor, (call.operation, &arguments, &answers), call.hang_up)?;
-        let Some(response) = outcome else { return Ok(()) };
+        let Some(response) = outcome else {
+            // A hang-up shows no status, so it counts as what the whole request has come to.
+            let works = self.brief.history.may_work(call.operation);
+            self.tallies.count(call.operation, self.lap, works, time, None);
+            return Ok(());
+        };
         let error = response.and_then(|response| {
             request.gives.iter().try_for_each(|part| {
                 let reference = Reference { request: call.operation, part: part.clone() };
@@ -233,7 +238,7 @@ impl<'a> Caller<'a> {
         }
         drop(connection);
         // A client that does not wait would outrun the server, and its backlog would read as growth.
-        self.server.await_idle(self.brief.history.time_for(&self.brief.job.trace));
+        self.server.await_idle(self.brief.time_to_finish());
         Ok(None)
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Brief;
 use super::agents::AgentId;
 use super::books::Books;
+use super::clocks::Clocks;
 use super::instance::Instance;
 use crate::agent::protocol::{Live, Order, Reading};
 use crate::meter::process;
@@ -26,12 +27,15 @@ pub(super) const RESOURCES: [Resource; 6] = [
 const MOST_TASKS: i64 = 512;
 /// A backlog must shrink within this share of the time in which it built up.
 const SHARE_TO_DRAIN: u32 = 16;
+/// A server may keep what belongs to a closed connection until a timer ends. uvicorn does, for 5 s.
+const LINGERING_SECONDS: u32 = 6;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Gauge<'a> {
     brief: &'a Brief,
     pub books: Books,
+    pub clocks: Clocks,
     pub uses_wall_clock: bool,
     /// The bytes that do not count against the memory limit.
     pub spared: u64,
@@ -50,6 +54,7 @@ impl<'a> Gauge<'a> {
         let this = Self {
             brief,
             books: Books::default(),
+            clocks: Clocks::default(),
             uses_wall_clock: false,
             spared: 0,
             drained: (Instant::now(), 0),
@@ -104,7 +109,7 @@ impl<'a> Gauge<'a> {
     }
 
     fn collect(&self, server: &mut Instance) -> Live {
-        server.await_idle(self.brief.history.time_for(&self.brief.job.trace));
+        server.await_idle(self.brief.time_to_finish());
         let each = server.agents.order::<Live>(&Order::Collect).into_iter();
         each.fold(Live::default(), |sum, (_, one)| Live {
             bytes: sum.bytes + one.bytes,
@@ -117,14 +122,25 @@ impl<'a> Gauge<'a> {
     /// lowest reading of each window too, so once in a window is enough.
     fn drain(&mut self, server: &mut Instance, mut live: Live) -> Live {
         let (began, trace) = (Instant::now(), &self.brief.job.trace);
+        let time_to_finish = self.brief.time_to_finish();
         let mut pause = (self.drained.0.elapsed() / SHARE_TO_DRAIN).max(SHORTEST_PAUSE);
-        if trace.calls().any(|call| call.hang_up.is_some()) {
-            pause = pause.max(self.brief.history.time_for(trace));
+        let hangs_up = trace.calls().any(|call| call.hang_up.is_some());
+        if hangs_up {
+            pause = pause.max(time_to_finish);
         }
+        if (hangs_up || trace.new_thread) && live.blocks > self.drained.1 {
+            (0..LINGERING_SECONDS).for_each(|_| self.clocks.skip_a_second(server, time_to_finish));
+            live = self.collect(server);
+        }
+        // While timers free memory, their time need not really pass.
+        let mut is_falling = false;
         while live.blocks > self.drained.1 && began.elapsed() < self.brief.patience.call {
-            std::thread::sleep(pause.min(LONGEST_PAUSE));
+            match is_falling {
+                true => self.clocks.skip_a_second(server, time_to_finish),
+                false => std::thread::sleep(pause.min(LONGEST_PAUSE)),
+            }
             let before = std::mem::replace(&mut live, self.collect(server));
-            if live.blocks >= before.blocks {
+            if !std::mem::replace(&mut is_falling, live.blocks < before.blocks) && !is_falling {
                 break;
             }
         }

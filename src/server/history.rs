@@ -3,11 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::trace::Trace;
-
-/// Even a server whose requests are quick gets this long to fall idle.
-const LEAST_TIME: Duration = Duration::from_millis(20);
-
 #[derive(Default)]
 struct Entry {
     /// How long it took the last time that it was read to its end.
@@ -31,9 +26,12 @@ impl History {
         self.0[request].has_succeeded.load(Relaxed)
     }
 
-    /// The time in which a server should get through what is left of any request of this trace.
-    pub fn time_for(&self, trace: &Trace) -> Duration {
-        let times = trace.calls().map(|call| self.0[call.operation].nanoseconds.load(Relaxed));
-        LEAST_TIME.max(Duration::from_nanos(times.max().unwrap_or(0)) * 2)
+    /// Whether it has succeeded, or has never been read to its end.
+    pub fn may_work(&self, request: usize) -> bool {
+        self.has_succeeded(request) || self.time_of(request).is_zero()
+    }
+
+    pub fn time_of(&self, request: usize) -> Duration {
+        Duration::from_nanos(self.0[request].nanoseconds.load(Relaxed))
     }
 }

@@ -72,7 +72,7 @@ impl Instance {
         this.is_broken = started.is_err();
         started.map_err(|why| match this.program.last_words(LINES_SHOWN) {
             nothing if nothing.is_empty() => format!("{why}. It printed nothing"),
-            lines => format!("{why}. Its last output:{}", lines.replace('\n', "\n    ")),
+            lines => format!("{why}. Its last output: {}", lines.trim_start().replace('\n', " | ")),
         })?;
         this.program.forget_output();
         Ok(this)

@@ -8,6 +8,7 @@ mod agents;
 mod books;
 mod calls;
 mod client;
+mod clocks;
 mod gauge;
 mod history;
 mod instance;
@@ -33,6 +34,7 @@ use history::History;
 use instance::Instance;
 
 const POLL: Duration = Duration::from_millis(10);
+const LEAST_TIME_TO_FINISH: Duration = Duration::from_millis(20);
 
 /// What is checked: a program, and the requests that it serves.
 #[derive(Clone)]
@@ -49,6 +51,14 @@ struct Brief {
     order_of_destruction: Vec<HandleId>,
     requests: Arc<Requests>,
     history: Arc<History>,
+}
+
+impl Brief {
+    /// The time in which a server should get through what is left of any request of the trace.
+    fn time_to_finish(&self) -> Duration {
+        let times = self.job.trace.calls().map(|call| self.history.time_of(call.operation));
+        LEAST_TIME_TO_FINISH.max(times.max().unwrap_or_default() * 2)
+    }
 }
 
 /// What the search can tell a run's thread while that is at work.
@@ -122,7 +132,7 @@ impl Servers {
 
 impl Subject for Servers {
     fn start(&mut self, job: &Job, patience: Patience, within: Duration) -> Result<RunId, String> {
-        let server = self.server_for(job, within)?;
+        let t=std::time::Instant::now();let server = self.server_for(job, within)?; if std::env::var_os("DBG").is_some() {eprintln!("DBG {:?} start {:?} {:?} {:?} {}", std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis()%1000000, t.elapsed(), job.detail, job.purpose==Purpose::Screen, job.trace.print(&self.schema).replace("\n"," "));} //DBG
         let brief = Brief {
             job: job.clone(),
             patience,

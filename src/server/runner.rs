@@ -11,7 +11,7 @@ use super::instance::Instance;
 use super::{Brief, Signals};
 use crate::agent::protocol::Order;
 use crate::meter::process::{self, ResidentBytes};
-use crate::readings::{ClockStep, MOST_WALL_CLOCK_OFFSET, Site, Span};
+use crate::readings::Site;
 use crate::subject::Spent;
 use crate::worker::effort::time_without_a_core;
 use crate::worker::protocol::{Effort, Progress, Reply, Request, Stop, Timing};
@@ -21,9 +21,6 @@ use crate::worker::{Purpose, Variant};
 const READINGS_PER_WINDOW: u32 = 8;
 /// No more laps than this lie between two readings, so that a limit is seen in time.
 const LONGEST_GAP: u32 = 256;
-/// The clocks are moved once this much is owed. A longer jump could end a kept connection, or have a
-/// supervisor take its workers for dead.
-const MOVED_AT_ONCE: Duration = Duration::from_millis(500);
 
 /// Returns the server, if it is fit for another run.
 pub(super) fn run(
@@ -39,8 +36,6 @@ pub(super) fn run(
         caller: Caller::new(brief, signals, server),
         laps: None,
         spent: Spent::default(),
-        owed: Span::default(),
-        moved: Span::default(),
         is_fit: brief.job.purpose != Purpose::Timing && brief.job.variant.is_none(),
     };
     requests.iter().map_while(|request| runner.answer(request)).for_each(reply);
@@ -54,9 +49,6 @@ struct Runner<'a> {
     /// `None` before the setup.
     laps: Option<u32>,
     spent: Spent,
-    /// How far the clocks are yet to be moved, and how far they have been.
-    owed: Span,
-    moved: Span,
     is_fit: bool,
 }
 
@@ -133,6 +125,7 @@ impl Runner<'_> {
         self.spent = self.spent_since(&start);
         self.is_fit &= matches!(stop, None | Some(Stop::Spent | Stop::Cut));
         let (wall, work) = (self.spent.wall, self.spent.on_this_machine_if_idle());
+        if std::env::var_os("DBG").is_some() {eprintln!("DBG    {:?} {wall:?} {work:?}", self.laps);} //DBG
         Reply::Progress(Progress {
             laps: self.laps.unwrap_or(0),
             sites: std::mem::take(&mut self.gauge.books.new_sites),
@@ -143,7 +136,7 @@ impl Runner<'_> {
             effort: Effort { wall, waited: wall - work, work, own: work },
             uses_clock: true,
             uses_wall_clock: self.gauge.uses_wall_clock,
-            moved: self.moved,
+            moved: self.gauge.clocks.moved,
             stop,
         })
     }
@@ -163,7 +156,9 @@ impl Runner<'_> {
         for lap in done + 1..=to {
             self.caller.make_lap(lap, values)?;
             self.laps = Some(lap);
-            timing.step.into_iter().for_each(|step| self.move_clocks(step));
+            if let Some(step) = timing.step {
+                self.gauge.clocks.step(&mut self.caller.server, step, self.brief.time_to_finish());
+            }
             let is_spent = lap < to
                 && self.spent.wall + start.began.elapsed() > allowance
                 && self.spent_since(start).on_this_machine_if_idle() > allowance;
@@ -186,20 +181,6 @@ impl Runner<'_> {
         let limit = self.gauge.read((&mut self.caller.server, self.caller.actor), lap, is_last);
         self.caller.is_alive()?;
         limit.map_or(Ok(()), |limit| Err(Stop::Limit(limit)))
-    }
-
-    /// Every process's clocks are moved alike.
-    fn move_clocks(&mut self, ClockStep { per_lap, gentleness }: ClockStep) {
-        self.owed.monotonic += per_lap.monotonic;
-        self.owed.wall += per_lap.wall;
-        if self.owed.monotonic >= MOVED_AT_ONCE / gentleness {
-            let (per_lap, server) = (std::mem::take(&mut self.owed), &mut self.caller.server);
-            // To a request that is still being served, the jump would be a timeout.
-            server.await_idle(self.brief.history.time_for(&self.brief.job.trace));
-            server.agents.tell(&Order::MoveClock(ClockStep { per_lap, gentleness }));
-            self.moved.monotonic += per_lap.monotonic;
-            self.moved.wall = (self.moved.wall + per_lap.wall).min(MOST_WALL_CLOCK_OFFSET);
-        }
     }
 
     fn finish(mut self) -> Option<Instance> {

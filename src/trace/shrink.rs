@@ -219,6 +219,7 @@ impl Shrinker<'_> {
     }
 
     fn simplify_values(&mut self) {
+        let schema = self.schema;
         for position in 0..self.best.steps.len() {
             let Some(call) = self.call_at(position) else { continue };
             for (index, _, domain) in self.schema.operations[call.operation].values() {
@@ -228,7 +229,7 @@ impl Shrinker<'_> {
                 }
                 let sample = match &call.inputs[index] {
                     Input::Value(text) => (0..=Domain::LOWEST).find(|s| domain.sample(*s) == *text),
-                    _ => samples_to_try(domain).find(|sample| accepts(domain.sample(*sample))),
+                    _ => samples_to_try(schema, domain).find(|sample| accepts(domain.sample(*sample))),
                 };
                 let Some(mut tree) = sample.and_then(|sample| domain.tree(sample)) else {
                     continue;
@@ -247,14 +248,14 @@ impl Shrinker<'_> {
 
 /// The samples with the greatest and least text, which for numbers are near the ends of the
 /// range, and a few others.
-fn samples_to_try(domain: &Domain) -> impl Iterator<Item = u64> {
+fn samples_to_try(schema: &Schema, domain: &Domain) -> impl Iterator<Item = u64> + use<> {
     let rank = |sample: u64| {
         let text = domain.sample(sample);
         (text.len(), text, sample)
     };
     let ranked: Vec<_> = (0..Domain::SAMPLES).map(rank).collect();
     let extremes = [ranked.iter().max(), ranked.iter().min()].map(|found| found.map(|r| r.2));
-    // Each size costs a run of a model, and the small ones are alike.
-    let others = if domain.sizes().is_some() { 0 } else { CONSTANTS_TRIED };
+    // Each size costs a run of a model, and the small ones are alike. Any value costs a new server.
+    let others = if domain.sizes().is_some() || schema.is_remote { 0 } else { CONSTANTS_TRIED };
     extremes.into_iter().flatten().chain(0..others)
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::layout::{Chain, Layout};
 use super::{INTERPRETER, Interpreter, TYPE_OF_OBJECT, Text, field};
+use crate::meter::table::mix;
 
 /// An `owner` from this one up marks a frame that runs no code of the program's.
 const OWNED_BY_INTERPRETER: u8 = 3;
@@ -62,6 +63,22 @@ impl Frames {
     /// The addresses of the interpreter's own native code.
     pub fn interpreter(&self) -> Range<usize> {
         self.interpreter.module.clone()
+    }
+
+    /// A hash of the instruction that each frame is at. It needs no lines or names, so it is many
+    /// times as quick as the frames themselves, but it means nothing in another process.
+    pub fn fingerprint(mut self) -> u64 {
+        let mut hash = 1;
+        while let frame @ 1.. = self.frame {
+            // SAFETY: these frames are used only by the hook that asked for them.
+            unsafe {
+                if self.pass().is_some() {
+                    let instruction = field::<u32>(frame, self.layout.instruction);
+                    hash = mix(mix(hash, field(frame, self.layout.code)), instruction.into());
+                }
+            }
+        }
+        hash
     }
 
     /// Moves on from the current frame, and returns its call if it is one of the program's.

@@ -32,6 +32,7 @@ use confirm::{Confirmation, Verdict};
 use evidence::Evidence;
 pub(super) use faults::{not_seen_again, only_on_the_moved_clock};
 use minimise::{Shrunk, minimise};
+pub(super) use rising::within_bounds;
 use small_cache::with_every_axis;
 
 /// Why a trace is looked at closely, and what the search wanted of it.
@@ -126,7 +127,7 @@ impl Investigator<'_, '_> {
     fn is_new(&self, evidence: &Evidence, group: &Group) -> bool {
         let is_open = self.findings.known().filter(&evidence.readings);
         let within =
-            rising::within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
+            within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
         let is_bounded = |id: &u32| !group.is_lost && within.contains(id);
         group.roots.iter().any(|id| is_open(evidence.readings.site(*id)) && !is_bounded(id))
     }

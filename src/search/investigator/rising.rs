@@ -149,7 +149,7 @@ pub(super) fn by_origin(
 }
 
 /// Those of the sites that hold no more than a known cache of the same origin levelled off at.
-pub(super) fn within_bounds(
+pub(in crate::search) fn within_bounds(
     lab: &Lab<'_>,
     findings: &Findings,
     readings: &Readings,

@@ -64,6 +64,8 @@ enum Policy {
     Short(u32, f64),
     /// The first laps of a slow operation, in overtime if need be.
     Owed,
+    /// The same for another way to make a call, which says nothing yet of rare leaks.
+    Variation,
     /// To the horizon, with fair shares of the time until this share is gone.
     Sweep(f64),
 }
@@ -173,7 +175,7 @@ impl<'a> Scheduler<'a> {
                     seed,
                     laps,
                     allowance,
-                    is_long: !matches!(policy, Policy::Trial | Policy::Short(..)),
+                    is_long: !matches!(policy, Policy::Trial | Policy::Short(..) | Policy::Variation),
                     close_from_the_start: matches!(policy, Policy::Close(_))
                         .then(|| situation.overtime()),
                     is_random: matches!(self.phase.traces, Traces::Random),
@@ -192,7 +194,7 @@ impl<'a> Scheduler<'a> {
         match self.phase.policy {
             Policy::Long(_) => coverage.cases == 0 || !budget.is_past(OVERTIME),
             Policy::Trial => !self.is_slow,
-            Policy::Close(_) | Policy::Owed => !situation.overtime().is_zero(),
+            Policy::Close(_) | Policy::Owed | Policy::Variation => !situation.overtime().is_zero(),
             Policy::Short(_, until) | Policy::Sweep(until) => !budget.is_past(until),
         }
     }
@@ -217,7 +219,7 @@ impl<'a> Scheduler<'a> {
             Policy::Short(laps, until) => {
                 if_it_fits(laps, (setup + budget.share(ONE_CASE)).min(budget.left_until(until)), 1)
             }
-            Policy::Owed => if_it_fits(SCREEN_LAPS, situation.overtime(), SCREEN_LAPS / 2),
+            Policy::Owed | Policy::Variation => if_it_fits(SCREEN_LAPS, situation.overtime(), SCREEN_LAPS / 2),
             Policy::Sweep(until) => {
                 let laps = |trace: &Trace| self.laps_of_sweep(trace, situation);
                 let Traces::Listed(later) = &self.phase.traces else { return Allotment::Nothing };

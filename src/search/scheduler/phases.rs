@@ -12,7 +12,7 @@ use crate::verdict::{FEWEST_LAPS, SCREEN_LAPS};
 
 pub(super) type Step = for<'a> fn(&mut Scheduler<'a>, &Situation<'_>) -> Phase<'a>;
 
-/// The first six phases give every operation its first laps. The others share the time that is left
+/// The first eight phases give every operation its first laps. The others share the time that is left
 /// after those, and each number says how much of that may be gone when its phase ends. For example,
 /// if the first laps took 20 s of 60 s, then 0.45 ends the random cases at 20 + 0.45 * 40 = 38 s.
 ///
@@ -26,8 +26,8 @@ pub(super) const PHASES: &[Step] = &[
     slow::unknown_operations,
     slow::cheap_operations,
     slow::dear_operations,
-    |s, now| short(s, now, "new connections", 0.15, on_new_connections(s.lab)),
-    |s, now| short(s, now, "hang-ups", 0.4, systematic::hang_ups(s.lab.systematic())),
+    |s, _| Phase::new("hang-ups", systematic::hang_ups(s.lab.systematic()), Policy::Variation),
+    |s, _| Phase::new("new connections", on_new_connections(s.lab), Policy::Variation),
     |s, now| short(s, now, "values", 0.1, main_first(s.lab, fed_by_creators(s.lab))),
     |s, now| short(s, now, "the ends of each range", 0.2, main_first(s.lab, systematic::ends(s.lab.systematic()))),
     |s, now| short(s, now, "values", 0.25, fed_by_setters(s.lab)),
