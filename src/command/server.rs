@@ -11,7 +11,7 @@ use super::values::Words;
 use crate::models::{has_extension, leave_out_all_but};
 use crate::profile::measure;
 use crate::requests::Requests;
-use crate::server::{Servers, Service};
+use crate::server::{Repros, Servers, Service};
 use crate::subject::SystemClock;
 use crate::{Check, Profile, Report};
 
@@ -67,6 +67,14 @@ pub fn check(
     let mut report =
         progress::shown(check, |check| check.search((&schema, servers), &settings, &clock, None));
     report.replay_without_rust(true);
+    if let Some(folder) = &options.repro {
+        let repros = Repros { service, schema: &schema, call_timeout: settings.call_timeout };
+        repros.write_all(
+            folder,
+            &path.file_stem().unwrap_or_default().to_string_lossy(),
+            &mut report,
+        );
+    }
     Ok(report)
 }
 

@@ -103,7 +103,8 @@ impl Template {
         }
     }
 
-    fn len(&self) -> usize {
+    /// About as many bytes as it comes to.
+    pub fn len(&self) -> usize {
         let len = |it: &Piece| if let Piece::Text(text) = it { text.len() } else { 0 };
         self.0.iter().map(|it| len(it) + size_of::<Piece>()).sum()
     }

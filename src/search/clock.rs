@@ -76,11 +76,19 @@ impl SubjectsClock {
     pub fn start_moving(&mut self, run: &Run<'_>, rises: &[Rise]) {
         let since = run.readings.laps;
         if self.moving.is_none() && run.uses_clock && since >= FIRST_MOVED_LAP.min(self.horizon) {
+            // A server's timers and connections come and go at many sites, which says nothing of the pace.
+            let is_telling = |rise: &&Rise| {
+                !run.is_remote() || rise.trend == Trend::Steady && rise.sites.len() == 1
+            };
             self.moving = self.pace.step(self.horizon, since, run.effort.own).map(|step| Moving {
                 step,
                 since,
                 before: run.tallies.clone(),
-                rising: rises.iter().flat_map(|rise| rise.sites.clone()).collect(),
+                rising: rises
+                    .iter()
+                    .filter(is_telling)
+                    .flat_map(|rise| rise.sites.clone())
+                    .collect(),
                 latest: run.tallies.clone(),
             });
         }

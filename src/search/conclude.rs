@@ -166,7 +166,9 @@ fn gaps(lab: &Lab<'_>, coverage: &Coverage<'_>, ran_out_of_time: bool) -> Vec<St
     let is_searched = matches!(lab.plan.goal, Goal::Check(_)) && gaps.is_empty();
     for operation in coverage.hung_up_too_little().into_iter().filter(|_| is_searched) {
         let name = name(operation);
-        gaps.push(format!("`{name}` was hung up on for fewer than {SCREEN_LAPS} laps: raise `{setting}`"));
+        gaps.push(format!(
+            "`{name}` was hung up on for fewer than {SCREEN_LAPS} laps: raise `{setting}`"
+        ));
     }
     gaps
 }

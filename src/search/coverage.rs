@@ -40,7 +40,10 @@ pub(super) struct Coverage<'a> {
 impl<'a> Coverage<'a> {
     pub fn new(schema: &'a Schema, main_operation: Option<usize>) -> Self {
         let operations = schema.operations.iter().enumerate().map(|(index, operation)| Covered {
-            owed_hang_ups: HangUp::ALL.into_iter().filter(|_| schema.allows_a_hang_up(index)).collect(),
+            owed_hang_ups: HangUp::ALL
+                .into_iter()
+                .filter(|_| schema.allows_a_hang_up(index))
+                .collect(),
             may_fail: operation.may_fail,
             is_expected: !operation.is_left_out,
             needs_laps: true,

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::clock::{SubjectsClock, is_time_for_timers};
 use super::investigator::{Lead, within_bounds};
 use super::scheduler::Task;
-use super::tuning::{BENEFIT_OF_THE_DOUBT, BENEFIT_WITH_A_KNOWN_CACHE, OVERRUN};
+use super::tuning::{
+    BENEFIT_FOR_A_SERVER, BENEFIT_OF_THE_DOUBT, BENEFIT_WITH_A_KNOWN_CACHE, OVERRUN,
+};
 use super::{Findings, Lab, Result};
 use crate::identity::sites_of;
 use crate::meter::{Detail, Stacks};
@@ -129,7 +131,8 @@ impl<'a> Screen<'a> {
     fn ask(&mut self, lab: &Lab<'_>) {
         match self.stage {
             Stage::Laps(to) => {
-                let allowance = self.task.allowance;
+                let is_in_doubt = lab.schema.is_remote && self.rising_since.is_some();
+                let allowance = self.task.allowance + BENEFIT_FOR_A_SERVER * u32::from(is_in_doubt);
                 let until = lab.timer.now() + allowance * OVERRUN + Duration::from_secs(1);
                 let timing =
                     Timing { step: self.clock.step(), is_paced: self.rising_since.is_some() };
@@ -169,7 +172,8 @@ impl<'a> Screen<'a> {
         };
 
         let is_unjudged = matches!(halt, Some(Halt::Limit(limit)) if came_too_soon(limit, judged));
-        let (is_unknown, bounded) = (findings.known().filter(readings), self.bounded(lab, findings));
+        let (is_unknown, bounded) =
+            (findings.known().filter(readings), self.bounded(lab, findings));
         let is_open = |site: &Site| is_unknown(site) && !bounded.contains(site);
         let rising = rises(readings, judged, is_open);
         if is_unjudged || !rising.is_empty() {
@@ -177,6 +181,7 @@ impl<'a> Screen<'a> {
             let is_steady = rising.iter().any(|rise| rise.trend == Trend::Steady);
             let next = next.filter(|next| !(is_steady && self.run.draws.are_cut_short_by(*next)));
             let benefit = match findings.bounds().is_empty() {
+                _ if lab.schema.is_remote => BENEFIT_FOR_A_SERVER,
                 true => BENEFIT_OF_THE_DOUBT,
                 false => BENEFIT_WITH_A_KNOWN_CACHE,
             };
@@ -189,9 +194,7 @@ impl<'a> Screen<'a> {
                 self.clock.start_moving(&self.run, &[]);
             }
             Stage::Laps(next)
-        } else if self.task.is_long
-            && !late_sites(readings, is_open).is_empty()
-        {
+        } else if self.task.is_long && !late_sites(readings, is_open).is_empty() {
             // Only a scan can tell whether they are lost.
             lead(readings.laps)
         } else if self.was_stopped {

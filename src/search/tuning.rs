@@ -116,6 +116,9 @@ pub(super) const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_millis(250);
 /// The same, once a slow cache is known. It is probably that one again.
 pub(super) const BENEFIT_WITH_A_KNOWN_CACHE: Duration = Duration::from_millis(20);
 
+/// The same for a server, where a lead costs a new start and a scan.
+pub(super) const BENEFIT_FOR_A_SERVER: Duration = Duration::from_secs(2);
+
 /// While shrinking, a candidate that shows nothing may only leak more rarely. It gets four times the
 /// laps that the last one needed, and more while the subject's own time is under this.
 pub(super) const NEXT_TO_NOTHING: Duration = Duration::from_millis(20);

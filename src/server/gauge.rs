@@ -12,6 +12,7 @@ use crate::agent::protocol::{Live, Order, Reading};
 use crate::meter::process;
 use crate::program::command_of;
 use crate::readings::{Actor, Limit, Resource};
+use crate::verdict::SCREEN_LAPS;
 use crate::worker::{MOST_MAPPINGS, Purpose, could_pass, newest_examples};
 
 /// What is metered, beside Python's heap.
@@ -25,9 +26,18 @@ pub(super) const RESOURCES: [Resource; 6] = [
 ];
 /// More new threads or processes than this end a run, well before a container's limit would.
 const MOST_TASKS: i64 = 512;
+/// A reading costs as much as a few quick requests, so it is taken only after laps of about this long,
+/// up to the widest gap. What a server pools for later use depends on the gap, so one that went on
+/// widening would look like growth.
+const BETWEEN_READINGS: Duration = Duration::from_millis(4);
+const WIDEST_GAP: u32 = 8;
+/// A collection walks all that a run has left. So the gap does widen, by a lap for this many blocks.
+const BLOCKS_PER_LAP: u32 = 512;
+/// However wide it is, the windows that a run is judged by each get this many readings.
+const READINGS_PER_WINDOW: u32 = 8;
 /// A backlog must shrink within this share of the time in which it built up.
 const SHARE_TO_DRAIN: u32 = 16;
-/// A server may keep what belongs to a closed connection until a timer ends. uvicorn does, for 5 s.
+/// A server may keep what belongs to a broken connection until a timer ends. uvicorn does, for 5 s.
 const LINGERING_SECONDS: u32 = 6;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -41,7 +51,10 @@ pub(super) struct Gauge<'a> {
     pub spared: u64,
     /// When a backlog was last waited for, and the blocks that were left then.
     drained: (Instant, i64),
-    first_lap_bytes: i64,
+    /// What was live after the first lap.
+    first_lap: Live,
+    /// The laps between two readings.
+    gap: u32,
     touched: BTreeMap<AgentId, i64>,
     /// For each count, what it was at the first reading and at the latest.
     counts: BTreeMap<Resource, (i64, i64)>,
@@ -58,7 +71,8 @@ impl<'a> Gauge<'a> {
             uses_wall_clock: false,
             spared: 0,
             drained: (Instant::now(), 0),
-            first_lap_bytes: 0,
+            first_lap: Live::default(),
+            gap: 1,
             touched: BTreeMap::new(),
             counts: BTreeMap::new(),
             descriptors: BTreeMap::new(),
@@ -78,6 +92,13 @@ impl<'a> Gauge<'a> {
         }
     }
 
+    pub fn is_due(&self, lap: u32) -> bool {
+        let gained =
+            u32::try_from((self.drained.1 - self.first_lap.blocks).max(0)).unwrap_or(u32::MAX);
+        let affordable = (gained / BLOCKS_PER_LAP).next_power_of_two().max(self.gap);
+        lap.is_multiple_of(affordable.min(lap.next_power_of_two() / 2 / READINGS_PER_WINDOW).max(1))
+    }
+
     /// Returns a limit that has been reached, or that the next reading could pass. `is_last` says
     /// that the run will be judged at this lap.
     pub fn read(
@@ -92,16 +113,25 @@ impl<'a> Gauge<'a> {
         // A worker that has ended without failing a request was only replaced.
         server.has_lost_a_listener();
         let mut live = self.collect(server);
+        if self.brief.hangs_up() && live.blocks > self.drained.1 && lap > 0 {
+            for _ in 0..LINGERING_SECONDS {
+                self.clocks.skip_a_second(server, self.brief.time_to_finish());
+            }
+            live = self.collect(server);
+        }
         let ends_a_window = lap > 1 && (is_last || lap.is_power_of_two());
-        if ends_a_window || self.is_too_much(live.bytes - self.first_lap_bytes) && lap > 1 {
+        if ends_a_window || self.is_too_much(live.bytes - self.first_lap.bytes) && lap > 1 {
             live = self.drain(server, live);
             server.list_processes();
         }
-        if lap <= 1 {
-            (self.first_lap_bytes, self.drained) = (live.bytes, (Instant::now(), live.blocks));
+        if lap == SCREEN_LAPS {
+            let laps = BETWEEN_READINGS.div_duration_f64(self.brief.time_of_a_lap()) as u32;
+            self.gap = laps.clamp(1, WIDEST_GAP).next_power_of_two();
+        } else if lap <= 1 {
+            (self.first_lap, self.drained) = (live, (Instant::now(), live.blocks));
         }
         let limit = self.enter(server, lap, is_last);
-        self.is_too_much(live.bytes - self.first_lap_bytes).then_some(Limit::Memory).or(limit)
+        self.is_too_much(live.bytes - self.first_lap.bytes).then_some(Limit::Memory).or(limit)
     }
 
     fn is_too_much(&self, gained_bytes: i64) -> bool {
@@ -121,16 +151,10 @@ impl<'a> Gauge<'a> {
     /// blocks than before, it gets pauses for as long as they free some. Growth is judged by the
     /// lowest reading of each window too, so once in a window is enough.
     fn drain(&mut self, server: &mut Instance, mut live: Live) -> Live {
-        let (began, trace) = (Instant::now(), &self.brief.job.trace);
-        let time_to_finish = self.brief.time_to_finish();
+        let (began, time_to_finish) = (Instant::now(), self.brief.time_to_finish());
         let mut pause = (self.drained.0.elapsed() / SHARE_TO_DRAIN).max(SHORTEST_PAUSE);
-        let hangs_up = trace.calls().any(|call| call.hang_up.is_some());
-        if hangs_up {
+        if self.brief.hangs_up() {
             pause = pause.max(time_to_finish);
-        }
-        if (hangs_up || trace.new_thread) && live.blocks > self.drained.1 {
-            (0..LINGERING_SECONDS).for_each(|_| self.clocks.skip_a_second(server, time_to_finish));
-            live = self.collect(server);
         }
         // While timers free memory, their time need not really pass.
         let mut is_falling = false;

@@ -13,6 +13,7 @@ mod gauge;
 mod history;
 mod instance;
 mod port;
+mod repro;
 mod runner;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,7 @@ use crate::worker::protocol::{Ready, Reply, Request};
 use crate::worker::{Job, Purpose, Variant};
 use history::History;
 use instance::Instance;
+pub(crate) use repro::Repros;
 
 const POLL: Duration = Duration::from_millis(10);
 const LEAST_TIME_TO_FINISH: Duration = Duration::from_millis(20);
@@ -54,6 +56,14 @@ struct Brief {
 }
 
 impl Brief {
+    fn time_of_a_lap(&self) -> Duration {
+        self.job.trace.lap_calls().map(|call| self.history.time_of(call.operation)).sum()
+    }
+
+    fn hangs_up(&self) -> bool {
+        self.job.trace.lap_calls().any(|call| call.hang_up.is_some())
+    }
+
     /// The time in which a server should get through what is left of any request of the trace.
     fn time_to_finish(&self) -> Duration {
         let times = self.job.trace.calls().map(|call| self.history.time_of(call.operation));
@@ -132,7 +142,7 @@ impl Servers {
 
 impl Subject for Servers {
     fn start(&mut self, job: &Job, patience: Patience, within: Duration) -> Result<RunId, String> {
-        let t=std::time::Instant::now();let server = self.server_for(job, within)?; if std::env::var_os("DBG").is_some() {eprintln!("DBG {:?} start {:?} {:?} {:?} {}", std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis()%1000000, t.elapsed(), job.detail, job.purpose==Purpose::Screen, job.trace.print(&self.schema).replace("\n"," "));} //DBG
+        let server = self.server_for(job, within)?;
         let brief = Brief {
             job: job.clone(),
             patience,

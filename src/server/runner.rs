@@ -17,11 +17,6 @@ use crate::worker::effort::time_without_a_core;
 use crate::worker::protocol::{Effort, Progress, Reply, Request, Stop, Timing};
 use crate::worker::{Purpose, Variant};
 
-/// A reading costs as much as several requests, so each doubling window gets only this many.
-const READINGS_PER_WINDOW: u32 = 8;
-/// No more laps than this lie between two readings, so that a limit is seen in time.
-const LONGEST_GAP: u32 = 256;
-
 /// Returns the server, if it is fit for another run.
 pub(super) fn run(
     (brief, signals): (&Brief, &Signals),
@@ -125,7 +120,6 @@ impl Runner<'_> {
         self.spent = self.spent_since(&start);
         self.is_fit &= matches!(stop, None | Some(Stop::Spent | Stop::Cut));
         let (wall, work) = (self.spent.wall, self.spent.on_this_machine_if_idle());
-        if std::env::var_os("DBG").is_some() {eprintln!("DBG    {:?} {wall:?} {work:?}", self.laps);} //DBG
         Reply::Progress(Progress {
             laps: self.laps.unwrap_or(0),
             sites: std::mem::take(&mut self.gauge.books.new_sites),
@@ -162,9 +156,8 @@ impl Runner<'_> {
             let is_spent = lap < to
                 && self.spent.wall + start.began.elapsed() > allowance
                 && self.spent_since(start).on_this_machine_if_idle() > allowance;
-            let gap = (lap.next_power_of_two() / 2 / READINGS_PER_WINDOW).clamp(1, LONGEST_GAP);
             // The first lap after a checkpoint has a growing series' lowest reading in its window.
-            if lap == to || is_spent || lap == done + 1 || lap.is_multiple_of(gap) {
+            if lap == to || is_spent || lap == done + 1 || self.gauge.is_due(lap) {
                 self.read(lap, lap == to || is_spent)?;
             }
             if is_spent {

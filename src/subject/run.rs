@@ -262,6 +262,10 @@ impl Run<'_> {
         Ok(self.resident()?.map(|bytes| bytes.all))
     }
 
+    pub fn is_remote(&self) -> bool {
+        self.runs.schema.is_remote
+    }
+
     /// How many calls have failed.
     pub fn failures(&self) -> u64 {
         self.tallies.iter().map(|tally| tally.calls - tally.successes).sum()

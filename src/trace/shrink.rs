@@ -229,7 +229,8 @@ impl Shrinker<'_> {
                 }
                 let sample = match &call.inputs[index] {
                     Input::Value(text) => (0..=Domain::LOWEST).find(|s| domain.sample(*s) == *text),
-                    _ => samples_to_try(schema, domain).find(|sample| accepts(domain.sample(*sample))),
+                    _ => samples_to_try(schema, domain)
+                        .find(|sample| accepts(domain.sample(*sample))),
                 };
                 let Some(mut tree) = sample.and_then(|sample| domain.tree(sample)) else {
                     continue;

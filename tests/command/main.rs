@@ -16,6 +16,7 @@ mod onnx;
 mod openvino;
 mod outputs;
 mod reports;
+mod server;
 mod settings;
 mod soak;
 mod stored;

@@ -126,8 +126,7 @@ impl Investigator<'_, '_> {
     /// Whether neither a finding nor a known cache has come to account for a group since its run.
     fn is_new(&self, evidence: &Evidence, group: &Group) -> bool {
         let is_open = self.findings.known().filter(&evidence.readings);
-        let within =
-            within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
+        let within = within_bounds(self.lab, self.findings, &evidence.readings, &group.roots);
         let is_bounded = |id: &u32| !group.is_lost && within.contains(id);
         group.roots.iter().any(|id| is_open(evidence.readings.site(*id)) && !is_bounded(id))
     }

@@ -175,7 +175,10 @@ impl<'a> Scheduler<'a> {
                     seed,
                     laps,
                     allowance,
-                    is_long: !matches!(policy, Policy::Trial | Policy::Short(..) | Policy::Variation),
+                    is_long: !matches!(
+                        policy,
+                        Policy::Trial | Policy::Short(..) | Policy::Variation
+                    ),
                     close_from_the_start: matches!(policy, Policy::Close(_))
                         .then(|| situation.overtime()),
                     is_random: matches!(self.phase.traces, Traces::Random),
@@ -219,7 +222,9 @@ impl<'a> Scheduler<'a> {
             Policy::Short(laps, until) => {
                 if_it_fits(laps, (setup + budget.share(ONE_CASE)).min(budget.left_until(until)), 1)
             }
-            Policy::Owed | Policy::Variation => if_it_fits(SCREEN_LAPS, situation.overtime(), SCREEN_LAPS / 2),
+            Policy::Owed | Policy::Variation => {
+                if_it_fits(SCREEN_LAPS, situation.overtime(), SCREEN_LAPS / 2)
+            }
             Policy::Sweep(until) => {
                 let laps = |trace: &Trace| self.laps_of_sweep(trace, situation);
                 let Traces::Listed(later) = &self.phase.traces else { return Allotment::Nothing };
