@@ -11,6 +11,7 @@ import tempfile
 import time
 import urllib.request
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,8 @@ PUBLIC_MODELS = [
 ]
 
 
-def leakproof(folder: str, status: int | None, *arguments: object) -> Any:
-    command = [str(COMMAND), *map(str, arguments), "--json", "-"]
+def leakproof(folder: str, status: int | None, *arguments: object, server: Sequence[object] = ()) -> Any:
+    command = [str(COMMAND), *map(str, arguments), "--json", "-", *(["--", *map(str, server)] if server else [])]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert status in (None, done.returncode), f"{command} exited {done.returncode}\n{done.stderr}"
     return json.loads(done.stdout)["results"][0]
