@@ -127,14 +127,24 @@ def speed() -> None:
         check("api.http", uvicorn(fault), 1)
 
 
-def llama() -> None:
+def llama(*model: object) -> None:
     subprocess.run([ROOT / ".ci/runtimes", "llama.cpp"], check=True)
+    server: list[object] = [ROOT / "target/runtimes/llama.cpp/bin/llama-server", "--offline", "--port", "{port}"]
+    result = check(REQUESTS / "openai.http", [*server, "--ctx-size", 512, "--threads", 1, "--model", *model], None)
+    assert all(it["may_fail"] or it["successes"] > 0 for it in result["coverage"]["operations"])
+    for found in result["findings"] + result["suspects"]:
+        assert repro(found) == 1
+
+
+def llama_tiny() -> None:
+    llama(MODELS / "llama.gguf", "--cache-ram", 0)
+
+
+def llama_smollm() -> None:
     names = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
     [folder] = {download("HuggingFaceTB/SmolLM2-135M-Instruct", name).parent for name in names}
     convert(folder, folder / "smollm2.gguf")
-    server: list[object] = [ROOT / "target/runtimes/llama.cpp/bin/llama-server", "--offline", "--port", "{port}"]
-    result = check(REQUESTS / "openai.http", [*server, "--model", folder / "smollm2.gguf", "--ctx-size", 512], None)
-    assert all(it["may_fail"] or it["successes"] > 0 for it in result["coverage"]["operations"])
+    llama(folder / "smollm2.gguf")
 
 
 def kserve() -> None:
@@ -144,7 +154,7 @@ def kserve() -> None:
 
 if __name__ == "__main__":
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    ALL: list[Callable[[], None]] = [aiohttp, litserve, fastapi, workers, speed, llama, kserve]
+    ALL: list[Callable[[], None]] = [aiohttp, litserve, fastapi, workers, speed, llama_tiny, llama_smollm, kserve]
     PARTS = {part.__name__: part for part in ALL}
     for part_name in sys.argv[1:] or PARTS:
         with tempfile.TemporaryDirectory() as place:

@@ -13,6 +13,7 @@ use ureq_proto::{BodyMode, Error};
 use super::port;
 use crate::requests::{Filling, Request};
 use crate::trace::HangUp;
+use crate::worker::os::becomes_readable;
 
 /// How often a wait asks whether it is to go on.
 const SLICE: Duration = Duration::from_millis(10);
@@ -155,6 +156,8 @@ impl Client {
             stream.set_read_timeout(Some(SLICE))?;
             stream.set_write_timeout(Some(SLICE)).map(|()| stream)
         };
+        // The server may have closed it since.
+        self.connection.take_if(|stream| becomes_readable(stream, Duration::ZERO));
         let mut stream =
             self.connection.take().map_or_else(connect, Ok).map_err(Failure::Unanswered)?;
         while !bytes.is_empty() {

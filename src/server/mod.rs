@@ -88,6 +88,8 @@ struct Running {
     reply: Option<Reply>,
 }
 
+type Answered = (RunId, Reply);
+
 pub(crate) struct Servers {
     service: Service,
     schema: Schema,
@@ -97,7 +99,7 @@ pub(crate) struct Servers {
     idle: Vec<Instance>,
     runs: BTreeMap<RunId, Running>,
     started: RunId,
-    replies: (Sender<(RunId, Reply)>, Receiver<(RunId, Reply)>),
+    replies: (Sender<Answered>, Receiver<Answered>),
     ready: Ready,
 }
 
