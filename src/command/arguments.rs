@@ -70,7 +70,8 @@ pub enum Command {
     #[command(after_help = EXIT_STATUSES)]
     Replay {
         /// A saved trace, or a file with a trace copied from a report
-        trace: PathBuf,
+        #[arg(required_unless_present = "program")]
+        trace: Option<PathBuf>,
         /// A model, or a file of requests [default: the one that the trace names, or else as for `soak`]
         model: Option<PathBuf>,
         #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::arguments::{CheckOptions, SearchOptions};
+use super::arguments::{CheckOptions, SearchOptions, ServerOptions};
 use super::given::Given;
 use super::output::Output;
 use super::runtimes::Task;
@@ -109,16 +109,23 @@ pub fn check(
 
 pub fn replay(
     given: &Given,
-    trace: &Path,
-    model: Option<PathBuf>,
-    program: &[OsString],
+    trace: Option<PathBuf>,
+    mut model: Option<PathBuf>,
+    mut server: ServerOptions,
 ) -> Result<u8, String> {
+    // The words after `--` may also be paths that begin with a dash.
+    let has_only_paths = trace.is_none();
+    let trace = &trace.unwrap_or_else(|| server.program.remove(0).into());
     let read = text_file::read(trace)
         .and_then(|text| Ok((TraceFile::read(&text)?.provenance.model, text)));
     let (recorded, text) =
         read.map_err(|why| format!("the trace {} cannot be read: {why}", trace.display()))?;
-    let model = given.only_model(model.or(recorded.map(PathBuf::from)))?;
-    one(given, (model.as_deref(), program), Verb::Replay(trace, &text))
+    let recorded = recorded.map(PathBuf::from);
+    if has_only_paths || !recorded.as_deref().is_some_and(server::is_request_file) {
+        model = model.or_else(|| server.take_lone_path());
+    }
+    let model = given.only_model(model.or(recorded))?;
+    one(given, (model.as_deref(), &server.program), Verb::Replay(trace, &text))
 }
 
 pub fn one(

@@ -63,7 +63,7 @@ fn run(demos: &[Demo]) -> Result<u8, String> {
             check::check(&given, (models, server.program), shard)
         }
         Some(Command::Replay { trace, model, server, .. }) => {
-            check::replay(&given, &trace, model, &server.program)
+            check::replay(&given, trace, model, server)
         }
         Some(Command::Soak { model, mut server, .. }) => {
             let model = model.or_else(|| server.take_lone_path());

@@ -184,6 +184,8 @@ fn the_line_that_repeats_a_check_works_for_names_that_begin_with_a_dash() {
         let (text, _) = folder.run(line.strip_prefix("leakproof ").unwrap(), 0);
         assert!(text.contains("clean: ./-dash.onnx"), "{text}");
     }
+    folder.run(&format!("replay ./-t.trace {SHORTEST} -- -dash.onnx"), 0);
+    assert!(folder.run("replay --", 2).1.contains("TRACE"));
 }
 
 #[test]
