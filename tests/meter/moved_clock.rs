@@ -141,6 +141,20 @@ fn a_call_that_leaks_by_the_clock_is_never_clean() {
 }
 
 #[test]
+fn a_timer_that_overwrites_its_last_block_is_never_clean() {
+    let state = Mutex::new((None, Box::new(0)));
+    let report = repeat(LAPS, move || {
+        let (last, newest) = &mut *state.lock().unwrap();
+        let now = from_now(CLOCK_REALTIME, Duration::ZERO).tv_sec;
+        if now - *last.get_or_insert(now) >= 60 {
+            (*last, **newest) = (None, block(900).leak().as_ptr() as usize);
+        }
+    });
+    let [found] = report.suspects() else { panic!("{report}") };
+    assert_eq!(found.reachability(), Reachability::Lost, "{report}");
+}
+
+#[test]
 fn a_thread_that_leaks_once_a_minute() {
     let start = Once::new();
     let report = repeat(LAPS, move || {

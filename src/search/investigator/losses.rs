@@ -20,13 +20,17 @@ impl Losses {
         Ok(Self { laps, scans: run.scan(late, laps / 4 + 1)? })
     }
 
-    /// How many blocks are lost. Once one surely is, those that may be count too.
+    /// How many blocks are lost. Once one surely is, those that may be count too. So does a lone one
+    /// of the same size, whatever holds it: that may be the pointer that the next one overwrites.
     pub fn count(&self) -> u64 {
-        let lost = self.scans.values().filter(|scan| scan.is_lost_but_for_one());
-        let hidden = self.scans.values().filter(|scan| scan.may_be_held_by_a_stale_word());
-        match lost.map(|scan| scan.lost_blocks).sum() {
+        let lost = || self.scans.values().filter(|scan| scan.is_lost_but_for_one());
+        let is_hidden = |scan: &&SiteScan| {
+            scan.may_be_held_by_a_stale_word()
+                || scan.reachable_blocks == 1 && lost().any(|it| it.sizes == scan.sizes)
+        };
+        match lost().map(|scan| scan.lost_blocks).sum() {
             0 => 0,
-            lost => lost + hidden.count() as u64,
+            lost => lost + self.scans.values().filter(is_hidden).count() as u64,
         }
     }
 
