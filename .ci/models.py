@@ -32,7 +32,7 @@ PUBLIC_MODELS = [
 def leakproof(folder: str, status: int | None, *arguments: object, server: Sequence[object] = ()) -> Any:
     command = [str(COMMAND), *map(str, arguments), "--json", "-", *(["--", *map(str, server)] if server else [])]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    assert status in (None, done.returncode), f"{command} exited {done.returncode}\n{done.stderr}"
+    assert status in (None, done.returncode) and done.stdout, f"{command} exited {done.returncode}\n{done.stderr}"
     return json.loads(done.stdout)["results"][0]
 
 

@@ -30,7 +30,7 @@ pub(super) fn run(
         gauge: Gauge::new(brief, &mut server),
         caller: Caller::new(brief, signals, server),
         laps: None,
-        spent: Spent::default(),
+        effort: Effort::default(),
         is_fit: brief.job.purpose != Purpose::Timing && brief.job.variant.is_none(),
     };
     requests.iter().map_while(|request| runner.answer(request)).for_each(reply);
@@ -43,7 +43,7 @@ struct Runner<'a> {
     gauge: Gauge<'a>,
     /// `None` before the setup.
     laps: Option<u32>,
-    spent: Spent,
+    effort: Effort,
     is_fit: bool,
 }
 
@@ -104,22 +104,22 @@ impl Runner<'_> {
         Stopwatch { began: Instant::now(), excused, running, queued }
     }
 
-    fn spent_since(&self, start: &Stopwatch) -> Spent {
+    /// With that of the request that began at `start`.
+    fn effort_by_now(&self, start: &Stopwatch) -> Effort {
         let now = self.stopwatch();
-        Spent {
-            wall: self.spent.wall
-                + start.began.elapsed().saturating_sub(now.excused - start.excused),
-            running: self.spent.running + now.running.saturating_sub(start.running),
-            queued: self.spent.queued + now.queued.saturating_sub(start.queued),
-        }
+        let spent = Spent {
+            wall: start.began.elapsed().saturating_sub(now.excused - start.excused),
+            running: now.running.saturating_sub(start.running),
+            queued: now.queued.saturating_sub(start.queued),
+        };
+        with_more(self.effort, spent)
     }
 
     fn measure(&mut self, work: impl FnOnce(&mut Self, &Stopwatch) -> Result<(), Stop>) -> Reply {
         let start = self.stopwatch();
         let stop = work(self, &start).err();
-        self.spent = self.spent_since(&start);
+        self.effort = self.effort_by_now(&start);
         self.is_fit &= matches!(stop, None | Some(Stop::Spent | Stop::Cut));
-        let (wall, work) = (self.spent.wall, self.spent.on_this_machine_if_idle());
         Reply::Progress(Progress {
             laps: self.laps.unwrap_or(0),
             sites: std::mem::take(&mut self.gauge.books.new_sites),
@@ -127,7 +127,7 @@ impl Runner<'_> {
             tallies: self.caller.tallies.all(),
             samples: std::mem::take(&mut self.caller.samples),
             allocations: 0,
-            effort: Effort { wall, waited: wall - work, work, own: work },
+            effort: self.effort,
             uses_clock: true,
             uses_wall_clock: self.gauge.uses_wall_clock,
             moved: self.gauge.clocks.moved,
@@ -154,8 +154,8 @@ impl Runner<'_> {
                 self.gauge.clocks.step(&mut self.caller.server, step, self.brief.time_to_finish());
             }
             let is_spent = lap < to
-                && self.spent.wall + start.began.elapsed() > allowance
-                && self.spent_since(start).on_this_machine_if_idle() > allowance;
+                && self.effort.wall + start.began.elapsed() > allowance
+                && self.effort_by_now(start).work > allowance;
             // The first lap after a checkpoint has a growing series' lowest reading in its window.
             if lap == to || is_spent || lap == done + 1 || self.gauge.is_due(lap) {
                 self.read(lap, lap == to || is_spent)?;
@@ -188,6 +188,13 @@ impl Runner<'_> {
     }
 }
 
+/// Threads that wait for a core side by side wait longer than the time that passes. So each request
+/// is estimated by itself, or its waits would undo the work of those before it.
+fn with_more(effort: Effort, spent: Spent) -> Effort {
+    let (wall, work) = (effort.wall + spent.wall, effort.work + spent.on_this_machine_if_idle());
+    Effort { wall, waited: wall - work, work, own: work }
+}
+
 fn busy_sites(server: &mut Instance) -> BTreeMap<Site, (i64, i64)> {
     let mut all = BTreeMap::<Site, (i64, i64)>::new();
     for (agent, sites) in server.agents.order::<BTreeMap<Site, (i64, i64)>>(&Order::BusySites) {
@@ -197,4 +204,20 @@ fn busy_sites(server: &mut Instance) -> BTreeMap<Site, (i64, i64)> {
         }
     }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_spell_takes_nothing_from_the_work_before_it() {
+        let [idle, busy] = [[10, 0, 0], [2, 0, 9]].map(|seconds| {
+            let [wall, running, queued] = seconds.map(Duration::from_secs);
+            Spent { wall, running, queued }
+        });
+        let Effort { wall, waited, work, own } =
+            with_more(with_more(Effort::default(), idle), busy);
+        assert_eq!([wall, waited, work, own].map(|it| it.as_secs()), [12, 2, 10, 10]);
+    }
 }
