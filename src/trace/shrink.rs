@@ -1,5 +1,6 @@
 //! Shrinking: small passes, looped until none gains anything. It knows only a predicate.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Call, HandleId, Input, Recipes, Step, Trace};
@@ -228,7 +229,10 @@ impl Shrinker<'_> {
                     continue;
                 }
                 let sample = match &call.inputs[index] {
-                    Input::Value(text) => (0..=Domain::LOWEST).find(|s| domain.sample(*s) == *text),
+                    // A drawn value has no tree to go down, so the sample next below it stands in.
+                    Input::Value(text) => {
+                        sample_up_to(domain, text).filter(|sample| accepts(domain.sample(*sample)))
+                    }
                     _ => samples_to_try(schema, domain)
                         .find(|sample| accepts(domain.sample(*sample))),
                 };
@@ -247,15 +251,30 @@ impl Shrinker<'_> {
     }
 }
 
+/// Texts in this order are whole numbers in theirs.
+fn rank(text: String) -> (usize, String) {
+    (text.len(), text)
+}
+
+/// The first sample with this text, or else the greatest one below it.
+fn sample_up_to(domain: &Domain, text: &str) -> Option<u64> {
+    let (most, mut below) = (rank(text.to_owned()), None);
+    for sample in 0..=Domain::LOWEST {
+        let ranked = rank(domain.sample(sample));
+        match ranked.cmp(&most) {
+            Ordering::Equal => return Some(sample),
+            Ordering::Less => below = below.max(Some((ranked, sample))),
+            Ordering::Greater => {}
+        }
+    }
+    below.map(|(_, sample)| sample)
+}
+
 /// The samples with the greatest and least text, which for numbers are near the ends of the
 /// range, and a few others.
 fn samples_to_try(schema: &Schema, domain: &Domain) -> impl Iterator<Item = u64> + use<> {
-    let rank = |sample: u64| {
-        let text = domain.sample(sample);
-        (text.len(), text, sample)
-    };
-    let ranked: Vec<_> = (0..Domain::SAMPLES).map(rank).collect();
-    let extremes = [ranked.iter().max(), ranked.iter().min()].map(|found| found.map(|r| r.2));
+    let ranked: Vec<_> = (0..Domain::SAMPLES).map(|it| (rank(domain.sample(it)), it)).collect();
+    let extremes = [ranked.iter().max(), ranked.iter().min()].map(|found| found.map(|r| r.1));
     // Each size costs a run of a model, and the small ones are alike. Any value costs a new server.
     let others = if domain.sizes().is_some() || schema.is_remote { 0 } else { CONSTANTS_TRIED };
     extremes.into_iter().flatten().chain(0..others)

@@ -259,6 +259,19 @@ fn any_becomes_the_simplest_constant_that_still_fails() {
 }
 
 #[test]
+fn a_drawn_value_shrinks_unless_it_is_the_only_one_that_fails() {
+    let schema = Api::declare(|api| _ = api.call("run", arg("n", 1..=1u32 << 30), |_| ())).schema;
+    for (failing, expected) in [(3000..u32::MAX, 3000), (987_654_321..987_654_322, 987_654_321)] {
+        let shrunk = shrink(&schema, parse(&schema, "run(n: 987654321)").unwrap(), &mut |trace| {
+            trace.calls().any(
+                |call| matches!(&call.inputs[0], Input::Value(n) if failing.contains(&n.parse().unwrap())),
+            )
+        });
+        assert_eq!(shrunk.print(&schema), format!("run(n: {expected})\n"));
+    }
+}
+
+#[test]
 fn any_repeats_no_value_while_it_has_others_and_does_not_rise() {
     let schema = schema();
     let trace = parse(&schema, "repeat {\nt = zeros(batch: any)\n}").unwrap();

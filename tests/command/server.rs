@@ -166,7 +166,7 @@ fn a_backlog_and_a_slow_start_are_no_findings() {
 fn a_server_that_dies_or_stops_answering_is_shrunk() {
     let served = Served::new();
     let crash = served.finding("--only infer --repro out", "crash");
-    assert!(trace(&crash).starts_with("open0 = open() infer(open0, length: "), "{crash:#}");
+    assert_eq!(trace(&crash), "open0 = open() infer(open0, length: 3000)");
     assert_eq!(crash["message"], "in infer, the server died of SIGABRT\nthe batch is too long");
     served.assert_repro_tells(&crash);
 
