@@ -9,6 +9,7 @@ use super::note_text::by_urgency;
 use super::page::{self, Stack};
 use super::plot::{Plot, Unit};
 use super::profile_html::is_profile_page;
+use super::stack_text;
 use super::text::size_ranges;
 use super::units::{bytes, count, number, resource_name};
 use crate::report::{
@@ -177,7 +178,7 @@ impl Found<'_> {
     fn holders(&self, growth: &Accumulation) -> Vec<String> {
         let link = |link: &Link| {
             let frame =
-                link.frame.as_ref().map(|it| format!("{} ({})", words::name(it), it.place()));
+                link.frame.as_ref().map(|it| format!("{} ({})", stack_text::name(it), it.place()));
             let unknown = if growth.sighting.is_some() { "the program" } else { "no operation" };
             let by = frame.or(link.operation.clone()).unwrap_or_else(|| unknown.into());
             format!("through {} allocated by {by}", bytes(link.bytes as f64))

@@ -28,6 +28,7 @@ mod profile_html;
 #[cfg(all(test, feature = "cli"))]
 mod schema;
 mod soak_text;
+mod stack_text;
 #[cfg(feature = "cli")]
 mod summary;
 #[cfg(all(test, feature = "cli"))]
@@ -38,9 +39,10 @@ mod units;
 mod watch_text;
 mod words;
 
-pub(crate) use finding_text::{why_undecided, write_stack};
+pub(crate) use finding_text::why_undecided;
 #[cfg(feature = "cli")]
 pub(crate) use profile_html::{is_profile_page, profile_html};
+pub(crate) use stack_text::write_stack;
 #[cfg(feature = "cli")]
 pub(crate) use toned::{Tone, Toned};
 #[cfg(feature = "cli")]

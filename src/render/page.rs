@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::containers::is_container;
-use super::finding_text::name;
+use super::stack_text::name;
 use super::words::printable;
 use crate::report::Frame;
 

@@ -96,6 +96,11 @@ impl Requests {
 }
 
 impl Request {
+    /// What it is sent with where no trace gives its arguments, as when it destroys a handle.
+    pub fn least_arguments(&self) -> Vec<String> {
+        self.arguments.iter().map(|it| it.low.to_string()).collect()
+    }
+
     /// Its path and query, with what a URL may not hold encoded, as an editor does.
     pub fn path(&self, filling: &Filling<'_>) -> String {
         let target = self.target.fill(filling);

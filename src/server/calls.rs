@@ -144,8 +144,7 @@ impl<'a> Caller<'a> {
         let requests = &self.brief.requests;
         let Some((maker, answers)) = self.slots[slot].take() else { return Ok(()) };
         let Some(destructor) = requests.destructor_of(maker) else { return Ok(()) };
-        let least = requests.all[destructor].arguments.iter().map(|it| it.low.to_string());
-        let least: Vec<String> = least.collect();
+        let least = requests.all[destructor].least_arguments();
         let arguments = Vec::from_iter(least.iter().map(String::as_str));
         let actor = Actor::Destroy(requests.makers().take_while(|it| *it != maker).count() as u16);
         self.request_as(actor, (destructor, &arguments, &answers), None).map(drop)

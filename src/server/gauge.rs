@@ -113,7 +113,7 @@ impl<'a> Gauge<'a> {
         // A worker that has ended without failing a request was only replaced.
         server.has_lost_a_listener();
         let mut live = self.collect(server);
-        if self.brief.hangs_up() && live.blocks > self.drained.1 && lap > 0 {
+        if self.brief.job.trace.hangs_up() && live.blocks > self.drained.1 && lap > 0 {
             for _ in 0..LINGERING_SECONDS {
                 self.clocks.skip_a_second(server, self.brief.time_to_finish());
             }
@@ -153,7 +153,7 @@ impl<'a> Gauge<'a> {
     fn drain(&mut self, server: &mut Instance, mut live: Live) -> Live {
         let (began, time_to_finish) = (Instant::now(), self.brief.time_to_finish());
         let mut pause = (self.drained.0.elapsed() / SHARE_TO_DRAIN).max(SHORTEST_PAUSE);
-        if self.brief.hangs_up() {
+        if self.brief.job.trace.hangs_up() {
             pause = pause.max(time_to_finish);
         }
         // While timers free memory, their time need not really pass.

@@ -60,10 +60,6 @@ impl Brief {
         self.job.trace.lap_calls().map(|call| self.history.time_of(call.operation)).sum()
     }
 
-    fn hangs_up(&self) -> bool {
-        self.job.trace.lap_calls().any(|call| call.hang_up.is_some())
-    }
-
     /// The time in which a server should get through what is left of any request of the trace.
     fn time_to_finish(&self) -> Duration {
         let times = self.job.trace.calls().map(|call| self.history.time_of(call.operation));

@@ -149,6 +149,11 @@ impl Trace {
         })
     }
 
+    #[cfg(feature = "cli")]
+    pub fn hangs_up(&self) -> bool {
+        self.lap_calls().any(|call| call.hang_up.is_some())
+    }
+
     pub fn calls_operation(&self, operation: usize) -> bool {
         self.calls().any(|call| call.operation == operation)
     }

@@ -56,8 +56,8 @@ impl<'a> Calls<'a> {
     pub fn destroy(&mut self, handle: HandleId) -> Option<String> {
         let (maker, answers) = self.handles.remove(&handle)?;
         let destructor = self.requests.destructor_of(maker)?;
-        let arguments = self.requests.all[destructor].arguments.iter().map(|it| it.low.to_string());
-        Some(self.request(destructor, &Filling { arguments: arguments.collect(), answers }, None))
+        let arguments = self.requests.all[destructor].least_arguments();
+        Some(self.request(destructor, &Filling { arguments, answers }, None))
     }
 
     fn call(&mut self, call: &Call) -> Vec<String> {

@@ -124,7 +124,7 @@ fn measurement(growth: &Accumulation, trace: &Trace) -> Result<String, String> {
     let (warm_up, measured) = (laps / 4, laps * 3 / 4);
     let least = (per_lap * f64::from(measured) / 2.0).ceil();
     // What a broken connection leaves for a few seconds must have reached its level first.
-    let hangs_up = trace.lap_calls().any(|call| call.hang_up.is_some()) && growth.values.is_none();
+    let hangs_up = trace.hangs_up() && growth.values.is_none();
     let lingering =
         if hangs_up { "SECONDS=0\nwhile ((SECONDS < 8)); do laps 1; done\n" } else { "" };
     Ok(format!(
