@@ -117,6 +117,35 @@ def test_one_helper_for_two_containers_is_two_findings(project):
     assert sorted(finding["holder"]["expression"] for finding in found) == ["__main__.FIRST", "__main__.SECOND"]
 
 
+WEAK = """\
+import ctypes, weakref, leakproof
+class Plan: pass
+ALL, KEPT = weakref.WeakSet(), []
+def step() -> None:
+    plan = Plan()
+    ALL.add(plan)
+    %s
+print(leakproof.search(step, cases=0, laps=64).to_json())
+"""
+
+
+def test_a_weak_set_holds_nothing(project):
+    [finding] = project.findings(WEAK % "KEPT.append([[[plan]]])")
+    assert finding["holder"]["expression"] == "__main__.KEPT"
+    assert [name.split(".")[0] for name in sorted(counts(finding))] == ["Plan", "list", "weakref"]
+
+
+def test_a_reference_leak_is_one_though_a_weak_set_has_the_object(project):
+    [finding] = project.findings(WEAK % "ctypes.pythonapi.Py_IncRef(ctypes.py_object(plan))")
+    assert (finding["reachability"], finding["reference_leak"]) == ("lost", True)
+    assert "cycle" not in finding["text"]
+
+
+def test_weak_references_to_one_object_can_leak(project):
+    [finding] = project.findings(WEAK % "KEPT.append(weakref.ref(Plan, print))")
+    assert finding["holder"]["expression"] == "__main__.KEPT"
+
+
 def test_a_kept_traceback_holds_nothing_of_leakproofs(project):
     [finding] = project.findings(
         """\

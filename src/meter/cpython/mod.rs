@@ -33,6 +33,8 @@ struct Interpreter {
     module: Range<usize>,
     code_type: usize,
     type_of_types: usize,
+    /// Those of `weakref.ref` and of the two kinds of proxy.
+    weak_types: [usize; 3],
     this_thread: unsafe extern "C" fn() -> usize,
     line_at: unsafe extern "C" fn(code: usize, byte: c_int) -> c_int,
 }
@@ -77,6 +79,12 @@ impl Interpreter {
             module: module_around(whole.as_ptr().addr())?,
             code_type: symbol(c"PyCode_Type")?.addr(),
             type_of_types: symbol(c"PyType_Type")?.addr(),
+            weak_types: [
+                c"_PyWeakref_RefType",
+                c"_PyWeakref_ProxyType",
+                c"_PyWeakref_CallableProxyType",
+            ]
+            .map(|name| symbol(name).map_or(0, <*mut _>::addr)),
             this_thread,
             line_at,
         })

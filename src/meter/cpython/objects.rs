@@ -5,24 +5,31 @@
 
 use std::ops::Range;
 
-use super::{INTERPRETER, TYPE_OF_OBJECT};
+use super::{INTERPRETER, Interpreter, TYPE_OF_OBJECT};
 use crate::meter::table::Table;
 
 const WORD: usize = size_of::<usize>();
 const LINKS: usize = 2 * WORD;
 const FLAGS_IN_LINK: usize = 3;
 
-// In a type: `tp_name` and `tp_flags`.
+/// In a weak reference: `wr_object`.
+const REFERENT: usize = 2 * WORD;
+
+// In a type: `tp_name`, `tp_flags` and `tp_base`.
 const NAME: usize = 3 * WORD;
 const FLAGS: usize = 21 * WORD;
+const BASE: usize = 32 * WORD;
 /// `Py_TPFLAGS_MANAGED_WEAKREF` and `Py_TPFLAGS_MANAGED_DICT`, which live before the links.
 const HAS_TWO_MORE_WORDS: usize = 1 << 3 | 1 << 4;
 const HAS_LINKS: usize = 1 << 14;
 const IS_READY: usize = 1 << 12;
 const MAKES_TYPES: usize = 1 << 31;
+/// Not one of CPython's, which has 32.
+const IS_WEAK: usize = 1 << 32;
 
 /// How many types of types may lie between a type and `type`.
 const MOST_METACLASSES: usize = 4;
+const MOST_BASES: usize = 16;
 const LONGEST_NAME: usize = 128;
 
 /// Reads the word at an address, if it can be read.
@@ -33,10 +40,19 @@ pub(in crate::meter) struct Object {
     /// Where it is in its block. Whatever points before this is no reference to it.
     pub offset: u8,
     pub of_type: usize,
+    is_weak: bool,
+}
+
+impl Object {
+    /// What it refers to, if it is a weak reference. `start` is that of its block.
+    pub fn referent(self, start: usize, read: Read<'_>) -> Option<usize> {
+        self.is_weak.then(|| read(start + usize::from(self.offset) + REFERENT))?
+    }
 }
 
 pub(in crate::meter) struct Objects {
     type_of_types: usize,
+    weak_types: [usize; 3],
     /// The flags of each address that has been tried as a type, or zero if it is none.
     flags: Table<usize>,
 }
@@ -44,7 +60,8 @@ pub(in crate::meter) struct Objects {
 impl Objects {
     /// `None` unless Python is attached.
     pub fn new() -> Option<Self> {
-        Some(Self { type_of_types: INTERPRETER.get()?.type_of_types, flags: Table::new() })
+        let Interpreter { type_of_types, weak_types, .. } = *INTERPRETER.get()?;
+        Some(Self { type_of_types, weak_types, flags: Table::new() })
     }
 
     pub fn in_block(&mut self, block: Range<usize>, read: Read<'_>) -> Option<Object> {
@@ -59,7 +76,7 @@ impl Objects {
                 _ => are_links(object - LINKS, read),
             };
             (offset == header(HAS_LINKS) + header(HAS_TWO_MORE_WORDS) && is_plausible())
-                .then_some(Object { offset: offset as u8, of_type })
+                .then_some(Object { offset: offset as u8, of_type, is_weak: flags & IS_WEAK != 0 })
         })
     }
 
@@ -74,6 +91,10 @@ impl Objects {
             && read(metaclass + FLAGS).is_some_and(|flags| flags & MAKES_TYPES != 0))
         .then(|| read(address + FLAGS).filter(|flags| flags & IS_READY != 0))
         .flatten();
+        let base = |it: &usize| read(it.checked_add(BASE)?).filter(|base| *base != 0);
+        let mut bases = std::iter::successors(flags.and(Some(address)), base).take(MOST_BASES);
+        let is_weak = bases.any(|it| self.weak_types.contains(&it));
+        let flags = flags.map(|flags| if is_weak { flags | IS_WEAK } else { flags });
         self.flags.insert(address as u64, flags.unwrap_or(0));
         flags
     }

@@ -44,6 +44,8 @@ pub(super) struct Node {
     slack: u8,
     /// The Python object in it, if the run has made one there.
     pub object: Option<Object>,
+    /// For a weak reference to one of the objects that the scan is about: that one's node.
+    referent: Option<u32>,
     pub held: Held,
     /// For a mapping: whether anything pointed to it before it was taken as a root.
     pub reachable: bool,
@@ -92,7 +94,7 @@ impl Graph {
     /// The ledger's lock keeps every block alive, and the other threads are stopped.
     pub fn of(ledger: &Ledger, roots: &Roots, memory: &mut Memory, wanted: &Wanted) -> Self {
         let mut graph = Self::unmarked(ledger);
-        graph.find_objects(ledger, memory);
+        graph.find_objects(ledger, memory, wanted);
         graph.take_examples(ledger, memory, wanted);
         graph.mark_reachable(ledger, roots, memory);
         graph.mark_lost(memory);
@@ -122,8 +124,18 @@ impl Graph {
                 && ledger.sites.get(block.site).origin.resource.is_from_malloc();
             let slack = if is_c_block { slack_in_glibc(block.size) } else { 0 };
             let (held, reachable, in_cycle) = (Held::Not, false, false);
-            let object = None;
-            nodes.push(Node { start, block, is_mapping, slack, object, held, reachable, in_cycle });
+            let (object, referent) = (None, None);
+            nodes.push(Node {
+                start,
+                block,
+                is_mapping,
+                slack,
+                object,
+                referent,
+                held,
+                reachable,
+                in_cycle,
+            });
         }
         let span = match (nodes.first(), nodes.last()) {
             (Some(first), Some(last)) => first.start..last.start + last.block.size + 1,
@@ -132,7 +144,7 @@ impl Graph {
         Self { nodes, examples: Pages::new(), starts, span, queue: Pages::new(), put_off: None }
     }
 
-    fn find_objects(&mut self, ledger: &Ledger, memory: &Memory) {
+    fn find_objects(&mut self, ledger: &Ledger, memory: &Memory, wanted: &Wanted) {
         let Some(mut objects) = Objects::new() else { return };
         for Node { start, block, object, .. } in &mut *self.nodes {
             if block.site != UNCOUNTED
@@ -140,6 +152,16 @@ impl Graph {
             {
                 *object = objects.in_block(*start..*start + block.size, &|at| memory.word(at));
             }
+        }
+        for index in 0..self.nodes.len() {
+            let Node { start, object: Some(object), .. } = self.nodes[index] else { continue };
+            let Some(pointer) = object.referent(start, &|at| memory.word(at)) else {
+                continue;
+            };
+            let referent = self.nearest(pointer);
+            let node = &self.nodes[referent];
+            let is_wanted = node.own_address() == pointer && wanted.may_own(&node.block);
+            self.nodes[index].referent = is_wanted.then_some(referent as u32);
         }
     }
 
@@ -281,12 +303,23 @@ impl Graph {
         low
     }
 
+    /// A weak reference holds nothing. And a `WeakSet` has one only because its object lives, so it
+    /// is held by that object, which lists all its weak references.
+    fn is_weak(&self, from: Source, to: u32) -> bool {
+        let referent = |index: u32| self.nodes[index as usize].referent;
+        match (from, referent(to)) {
+            (Source::Block(from), Some(owner)) => from != owner && referent(from) != Some(owner),
+            (Source::Block(from), None) => referent(from) == Some(to),
+            (_, owner) => owner.is_some(),
+        }
+    }
+
     /// Follows the pointer that is stored at `address`.
     ///
     /// `leader` is the lost block being followed, if it is not a root that is.
     fn reach(&mut self, pointer: usize, address: usize, source: Source, leader: Option<u32>) {
         let index = self.nearest(pointer);
-        let Some(node) = self.nodes.get_mut(index) else { return };
+        let Some(node) = self.nodes.get(index) else { return };
         let end = node.start + node.block.size;
         let is_inside = pointer == node.start || pointer > node.start && pointer < end;
         if !is_inside || !matches!(node.held, Held::Not) {
@@ -298,6 +331,10 @@ impl Graph {
         {
             return;
         }
+        if self.is_weak(source, index as u32) {
+            return;
+        }
+        let node = &mut self.nodes[index];
         if let Some(put_off) = &mut self.put_off
             && node.block.site != UNCOUNTED
         {

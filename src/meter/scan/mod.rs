@@ -89,6 +89,13 @@ impl Wanted {
         (site as usize) < flags.len() && flags[site as usize]
     }
 
+    /// Whether what the block holds is part of its leak.
+    fn may_own(&self, block: &Block) -> bool {
+        // A site of a watched program is only a depth, which the modules' own blocks may share.
+        let must_be_new = cfg!(feature = "agent") && super::cpython::is_attached();
+        if must_be_new { self.has(block) } else { self.has_site(block.site) }
+    }
+
     fn has(&self, block: &Block) -> bool {
         block.lap >= self.since && self.has_site(block.site)
     }

@@ -6,9 +6,8 @@ use super::Wanted;
 use super::mark::{Graph, Held, Node};
 use super::memory::{Memory, read_constant};
 use super::roots::{RootKind, Roots};
-use crate::meter::blocks::Block;
 use crate::meter::context::InMeter;
-use crate::meter::cpython::{self, Objects, name_of_type};
+use crate::meter::cpython::{Objects, name_of_type};
 use crate::meter::ledger::{describe_site, lock};
 use crate::meter::sites::UNCOUNTED;
 use crate::readings::{Path, Root, SiteScan};
@@ -173,10 +172,6 @@ struct Place {
 
 fn places(graph: &Graph, wanted: &Wanted) -> Vec<Place> {
     let nodes = &*graph.nodes;
-    // A site of a watched program is only a depth, which the modules' own blocks may share.
-    let must_be_new = cfg!(feature = "agent") && cpython::is_attached();
-    let may_own =
-        |block: &Block| if must_be_new { wanted.has(block) } else { wanted.has_site(block.site) };
     let (mut all, mut unknown) = (vec![Place::default(); nodes.len()], Vec::new());
     let places = &mut *all;
     for from in 0..nodes.len() {
@@ -191,7 +186,7 @@ fn places(graph: &Graph, wanted: &Wanted) -> Vec<Place> {
         };
         while let Some(index) = unknown.pop() {
             place.depth += 1;
-            if place.outermost.is_none() && may_own(&nodes[index].block) {
+            if place.outermost.is_none() && wanted.may_own(&nodes[index].block) {
                 place.outermost = Some(index as u32);
             }
             places[index] = place;
