@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-/// A program that is not in Rust, and has opened the engine as a shared library.
+/// A program that is not in Rust, and has the engine as a shared library.
 #[derive(Clone, Debug)]
 pub(crate) struct FrontEnd {
     pub launch: Launch,
@@ -27,6 +27,6 @@ pub(crate) struct Launch {
     /// Variables to set, on top of this process's own.
     pub env: Vec<(String, String)>,
     pub cwd: PathBuf,
-    /// The engine's shared library, which the worker preloads.
-    pub library: PathBuf,
+    /// The engine's shared library, which the worker preloads. `None` if the program is linked with it.
+    pub library: Option<PathBuf>,
 }

@@ -1,6 +1,6 @@
 //! The engine as a shared library. Its functions are in the main crate's `src/ffi/`.
 //!
-//! A parent only opens the library, which then interposes nothing. A worker preloads it, so that
-//! these hooks come before libc's functions.
+//! These hooks must come before libc's functions. So a C or C++ program is linked with the library,
+//! and a worker of Python's preloads it. Python's parent only opens it, which interposes nothing.
 
 leakproof::install!();

@@ -228,9 +228,6 @@ impl Check {
                 Schema { stays_on_its_thread: !settings.new_threads, ..api.schema.clone() };
             let workers = Processes::new(turn.workers().of(self.client.front_end.clone()));
             let mut report = self.search((&schema, workers), &settings, clock, Some(turn));
-            if self.client.front_end.is_some() {
-                report.replay_without_rust(self.client.command.is_some());
-            }
             finish(&mut report);
             report
         };

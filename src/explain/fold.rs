@@ -59,6 +59,9 @@ pub(super) fn role(frame: &Frame) -> Role {
         || path.starts_with("stats_alloc::")
         || file.contains("/stats_alloc-")
         || library == PRELOADED
+        || path.starts_with("leakproof::detail::")
+        || file.ends_with("/leakproof.hpp")
+        || file.contains("/leakproof/detail/")
         || is_c_hook(function)
         || RUST_HOOKS.contains(&function.trim_start_matches("__rustc::"))
     {

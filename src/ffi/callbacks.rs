@@ -48,9 +48,9 @@ pub(super) struct Callbacks {
 /// Whatever the front end made. The engine only hands it back.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-struct Handle(*mut c_void);
+pub(super) struct Handle(pub *mut c_void);
 
-// SAFETY: a handle leaves its thread only if the front end has asked for `new_threads`.
+// SAFETY: a handle leaves its thread only if the front end has declared that it may.
 unsafe impl Send for Handle {}
 
 #[derive(Clone, Copy)]
@@ -108,7 +108,6 @@ impl Foreign {
                 self.as_callback_of(actor, || self.call(index, &inputs, makes, supply))
             })
         };
-        let cross: Cross = |handle| handle.downcast::<Handle>().expect(ONLY_POINTERS);
         let (kinds, gauges) = (0..spec.kinds.len(), 0..spec.gauges.len());
         let destroyer = |kind: usize| {
             Box::new(move |handle: Box<dyn Any>| {
@@ -122,8 +121,9 @@ impl Foreign {
             destroyers: kinds.clone().map(destroyer).collect(),
             // No input is taken only if the call succeeds.
             releasers: Vec::new(),
-            crossers: kinds.map(|kind| (kind, cross)).collect(),
+            crossers: kinds.map(|kind| (kind, cross as Cross)).collect(),
             gauges: gauges.map(|index| Box::new(move || self.gauge(index)) as _).collect(),
+            own_box: None,
             start: None,
             on_event: Some(Box::new(move |event| self.notify(event))),
             name_holders: Some(Box::new(move |clues, handles| {
@@ -208,7 +208,11 @@ impl Foreign {
 
 const ONLY_POINTERS: &str = "a front end's handles are all of one type";
 
-fn unbox(handle: &dyn Any) -> Handle {
+pub(super) fn cross(handle: Box<dyn Any>) -> Box<dyn Any + Send> {
+    handle.downcast::<Handle>().expect(ONLY_POINTERS)
+}
+
+pub(super) fn unbox(handle: &dyn Any) -> Handle {
     *handle.downcast_ref().expect(ONLY_POINTERS)
 }
 

@@ -130,7 +130,8 @@ impl Spec {
         is_cancelled: Arc<AtomicBool>,
     ) -> Report {
         self.introduce(&mut check, is_cancelled);
-        let write_repros = |report: &mut Report| {
+        let finish = |report: &mut Report| {
+            report.replay_without_rust(check.client.command.is_some());
             if let Some(repro) = &self.repro {
                 repro.write_all(
                     (&api.schema, &self.operations),
@@ -139,7 +140,7 @@ impl Spec {
                 );
             }
         };
-        check.run_at(&self.call_site, api, &SystemClock::start(), &write_repros)
+        check.run_at(&self.call_site, api, &SystemClock::start(), &finish)
     }
 
     /// The same for a profile.
@@ -170,7 +171,7 @@ impl Spec {
                 args: args.iter().map(word).collect(),
                 env: env.clone().into_iter().collect(),
                 cwd: word(cwd).into(),
-                library: word(library).into(),
+                library: Some(word(library).into()),
             },
             subject: self.subject.clone(),
             thread: self.thread.clone(),

@@ -107,6 +107,16 @@ pub(super) fn replacement() -> Option<&'static CStr> {
     (Some(library) != library_of(next(c"gnu_get_libc_version"))).then_some(library)
 }
 
+/// The path of the module whose `malloc` the program calls, unless it is the one with the hooks.
+#[cfg(feature = "ffi")]
+pub(crate) fn another_malloc() -> Option<String> {
+    // The address of `malloc` itself may be that of a stub in the executable.
+    // SAFETY: the name is a C string.
+    let first = library_of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"valloc".as_ptr()) })?;
+    let is_own = Some(first) == library_of(another_malloc as *mut c_void);
+    (!is_own).then(|| first.to_string_lossy().into_owned())
+}
+
 /// The path of the module that holds a function. It is valid until that module is closed.
 pub(super) fn library_of(function: *mut c_void) -> Option<&'static CStr> {
     // SAFETY: all zeros is a valid `Dl_info`, and a name that the loader gives is a C string.

@@ -70,7 +70,7 @@ fn address() -> *const Context {
     CONTEXT.with(std::ptr::from_ref)
 }
 
-/// Whether the hooks are in a shared library that was preloaded, and not in the executable.
+/// Whether the hooks are in a shared library that was preloaded or linked, and not in the executable.
 pub(crate) fn is_preloaded() -> bool {
     #[cfg(all(c_hooks, feature = "ffi"))]
     if preloaded::address().is_some() {

@@ -49,6 +49,8 @@ mod usage;
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(crate) mod watched;
 
+#[cfg(all(c_hooks, feature = "ffi"))]
+pub(crate) use allocator::another_malloc;
 #[cfg(feature = "criterion")]
 pub(crate) use begin::count_in_this_process;
 pub(crate) use begin::{start, take_usage};

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::context::InMeter;
+use super::context::{InMeter, is_preloaded};
 use super::installation::{Installation, installation};
 use super::ledger::lock;
 use super::process;
@@ -25,19 +25,21 @@ pub(crate) fn test_meters() -> Result<Meters, String> {
     }
     let mut meters = vec![Resource::RustHeap];
     if installation.c_heap {
+        let in_rust = |advice| if is_preloaded() { "" } else { advice };
         #[cfg(c_hooks)]
         if let Some(library) = other_allocators::at_start() {
             return Err(format!(
                 "{library} replaces the C allocator, so memory would pass the meter unseen. Take \
-                 it out of LD_PRELOAD for the check, or, if it is linked in, build without it. \
-                 `leakproof::install!(rust_only)` checks the Rust heap alone"
+                 it out of LD_PRELOAD for the check, or, if it is linked in, build without it{}",
+                in_rust(". `leakproof::install!(rust_only)` checks the Rust heap alone")
             ));
         }
         if !sees_c_heap() {
-            return Err("a planted allocation did not show on the C heap: something else has \
-                        replaced `malloc`. Under a sanitizer use `leakproof::install!(rust_only)`; \
-                        under Valgrind pass --soname-synonyms=somalloc=nouserintercepts"
-                .into());
+            return Err(format!(
+                "a planted allocation did not show on the C heap: something else has replaced \
+                 `malloc`. {}Under Valgrind pass --soname-synonyms=somalloc=nouserintercepts",
+                in_rust("Under a sanitizer use `leakproof::install!(rust_only)`. ")
+            ));
         }
         meters.push(Resource::CHeap);
         if !sees_mappings() {

@@ -106,7 +106,11 @@ impl Profile {
     /// With the report, if an operation is over its budget or there was an error.
     #[track_caller]
     pub fn assert_within_budgets(&self) {
-        assert!(self.error.is_none() && self.rows.iter().all(|row| row.breach.is_none()), "{self}");
+        assert!(self.error.is_none() && self.is_within_budgets(), "{self}");
+    }
+
+    pub(crate) fn is_within_budgets(&self) -> bool {
+        self.rows.iter().all(|row| row.breach.is_none())
     }
 
     fn row(&self, name: &str) -> Option<&Row> {

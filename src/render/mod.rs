@@ -25,6 +25,7 @@ mod page;
 mod plot;
 #[cfg(feature = "cli")]
 mod profile_html;
+mod replay_test;
 #[cfg(all(test, feature = "cli"))]
 mod schema;
 mod soak_text;

@@ -5,9 +5,10 @@ use std::io::{self, Write as _};
 
 use super::finding_text::Standing;
 use super::note_text::write_notes;
+use super::replay_test::replay_test;
 use super::toned::{Tone, Toned};
 use super::units::{count, number, resource_name};
-use super::words::{indented, printable, shell_word};
+use super::words::{printable, shell_word};
 use crate::readings::Resource;
 use crate::report::{Coverage, Dimension, Finding, Memory, Note, Outcome, Report, Watch};
 
@@ -188,25 +189,7 @@ impl Report {
         } else if self.is_model || line.is_some() {
             return line.iter().try_for_each(|line| writeln!(out, "  to see it again: {line}"));
         }
-        let mut hashes = String::from("#");
-        while finding.trace.contains(&format!("\"{hashes}")) {
-            hashes.push('#');
-        }
-        writeln!(
-            out,
-            "  to replay it, with the operations in `fn declare(api: &mut leakproof::Api)`:"
-        )?;
-        writeln!(out, "      #[test]\n      fn replays_the_{}() {{", finding.kind)?;
-        writeln!(
-            out,
-            "          let trace = r{hashes}\"\n{}          \"{hashes};",
-            indented(&finding.trace, 14)
-        )?;
-        writeln!(
-            out,
-            "          leakproof::Check::new().replay(trace).run(declare).assert_clean();"
-        )?;
-        writeln!(out, "      }}")
+        out.write_str(&replay_test(self.language, finding))
     }
 }
 

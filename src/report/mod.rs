@@ -37,6 +37,16 @@ pub(crate) use watch::{Sighting, Watch, WatchedProcess};
 use crate::readings::Metered;
 use crate::schema::SizeRange;
 
+/// The language in which operations were declared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(feature = "ffi"), allow(dead_code))]
+pub(crate) enum Language {
+    #[default]
+    Rust,
+    C,
+    Cpp,
+}
+
 /// How a check ended. The first that applies is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -99,6 +109,9 @@ pub struct Report {
     /// A model's findings are replayed by the command, and a declared API's by a test.
     #[serde(default)]
     pub(crate) is_model: bool,
+    /// That of such a test.
+    #[serde(skip)]
+    pub(crate) language: Language,
     /// The runtime's name and version.
     pub(crate) runtime: Option<String>,
     /// The line that makes the same check again.
@@ -228,6 +241,7 @@ impl Report {
             warnings: Vec::new(),
             coverage: Coverage::default(),
             is_model: false,
+            language: Language::Rust,
             runtime: None,
             repeat: None,
             replay_flags: String::new(),

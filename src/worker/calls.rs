@@ -33,6 +33,8 @@ pub(crate) struct Calls {
     pub releasers: Vec<fn(Box<dyn Any>)>,
     /// For each kind that may cross threads, makes a handle fit to send.
     pub crossers: BTreeMap<usize, Cross>,
+    /// For a front end that keeps each handle in a box of its own, the address of that.
+    pub own_box: Option<fn(&dyn Any) -> usize>,
     pub gauges: Vec<Gauge>,
     /// Runs once in each worker, before its first trace.
     pub start: Option<Box<dyn Fn() + Send + Sync>>,

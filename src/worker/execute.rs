@@ -83,9 +83,10 @@ impl<'a> Executor<'a> {
         std::mem::take(&mut self.program.samples)
     }
 
-    /// Each live handle, with its address.
+    /// Each live handle, with the address of its box.
     pub fn live_handles(&self) -> Vec<(u32, usize)> {
-        let address = |slot: &Slot| Some((&raw const **slot.as_ref()?).addr());
+        let of_box = self.program.subject.own_box.unwrap_or(|handle| (&raw const *handle).addr());
+        let address = |slot: &Slot| slot.as_deref().map(of_box);
         (0..).zip(&self.slots).filter_map(|(id, slot)| Some((id, address(slot)?))).collect()
     }
 

@@ -68,9 +68,11 @@ impl Connection {
         objects.start_recording();
         let folder = TemporaryFolder::adopt(&self.folder);
         meters.resources.retain(|meter| meter.is_memory());
-        if meter::cpython::is_attached() {
-            // The only Rust on that heap is the engine's. An extension's goes to the C heap.
+        if meter::is_preloaded() {
+            // The only Rust on that heap is the engine's. A library's goes to the C heap.
             meters.resources.retain(|meter| *meter != Resource::RustHeap);
+        }
+        if meter::cpython::is_attached() {
             meters.resources.insert(0, Resource::PythonHeap);
         }
         meters.resources.extend(counts::meters(api, pulse));

@@ -41,7 +41,7 @@ pub(super) fn this_program(test: Option<&str>, wrapper: &[OsString]) -> Command 
 pub(super) fn launched(launch: &Launch) -> io::Result<Command> {
     let mut command = Command::new(&launch.program);
     command.args(&launch.args).envs(launch.env.iter().cloned()).current_dir(&launch.cwd);
-    preload::add(&mut command, &launch.library)?;
+    launch.library.iter().try_for_each(|library| preload::add(&mut command, library))?;
     Ok(command)
 }
 
