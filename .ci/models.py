@@ -36,6 +36,13 @@ def leakproof(folder: str, status: int | None, *arguments: object, server: Seque
     return json.loads(done.stdout)["results"][0]
 
 
+def run_repro(project: Path) -> subprocess.CompletedProcess[str]:
+    in_c = ["sh", "-c", "cc -Wall -Wextra -Werror repro.c -o repro || exit 9; ./repro"]
+    cargo = ["cargo", "run", "--quiet", "--target-dir", str(ROOT / "target/repro")]
+    command = in_c if (project / "repro.c").exists() else cargo
+    return subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+
+
 def check_seed(model: str, seed: int) -> None:
     # A folder of its own, so that no seed is helped by the trace that another one saved.
     with tempfile.TemporaryDirectory() as folder:
@@ -65,10 +72,9 @@ def repro() -> None:
     with tempfile.TemporaryDirectory() as folder:
         result = leakproof(folder, 1, "check", MODELS / "topk.onnx", "--repro", "out", "--time", "10s")
         project = Path(folder, result["findings"][0]["repro"])
-        cargo = ["cargo", "run", "--quiet", "--target-dir", str(ROOT / "target/repro")]
-        assert subprocess.run(cargo, cwd=project, check=False).returncode == 1
+        assert run_repro(project).returncode == 1
         shutil.copy(MODELS / "mlp.onnx", project / "topk.onnx")
-        assert subprocess.run(cargo, cwd=project, check=False).returncode == 0
+        assert run_repro(project).returncode == 0
 
 
 def download(repository: str, file: str) -> Path:
@@ -149,8 +155,7 @@ def sweep() -> None:
         findings = [found for result in report["results"] for found in result["findings"]]
         for group in report["groups"]:
             found = next(found for found in findings if found["signature"] == group["signature"])
-            cargo = ["cargo", "run", "--quiet", "--target-dir", str(ROOT / "target/repro")]
-            status = subprocess.run(cargo, cwd=folder / found["repro"], capture_output=True, check=False).returncode
+            status = run_repro(folder / found["repro"]).returncode
             print(f"  {len(group['subjects'])} models, repro exits {status}: {group['headline']}", flush=True)
             assert status == 1, found["text"]
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from models import MINILM, MODELS, ROOT, download, leakproof
+from models import MINILM, MODELS, ROOT, download, leakproof, run_repro
 from to_gguf import convert
 
 RUNTIMES = ROOT / "target/runtimes"
@@ -23,8 +23,7 @@ def check(model: Path, variable: str) -> Any:
         operations = {it["name"]: it for it in result["coverage"]["operations"]}
         assert result["outcome"] != "error" and operations["run"]["successes"] > 0
         for found in result["findings"] + result["suspects"]:
-            cargo = ["cargo", "run", "--quiet", "--target-dir", str(ROOT / "target/repro")]
-            done = subprocess.run(cargo, cwd=Path(folder, found["repro"]), capture_output=True, text=True, check=False)
+            done = run_repro(Path(folder, found["repro"]))
             print(f"the repro of `{found['headline']}` exits {done.returncode}: {done.stdout[-60:]}", flush=True)
             # A repro measures the heap alone.
             assert done.returncode == 1 or found.get("resource") == "mmap", done.stderr

@@ -62,7 +62,7 @@ impl<D> Expression<D> {
     }
 
     /// As Rust code of the type `usize`.
-    #[cfg(feature = "_built-in")]
+    #[cfg(feature = "tract")]
     pub fn code(&self, name: &impl Fn(&D) -> String) -> String {
         match self {
             Self::Number(number @ 0..) => number.to_string(),
@@ -76,7 +76,7 @@ impl<D> Expression<D> {
         }
     }
 
-    #[cfg(feature = "_built-in")]
+    #[cfg(feature = "tract")]
     fn float_code(&self, name: &impl Fn(&D) -> String) -> String {
         match self {
             Self::Number(number) => format!("({number}f64)"),

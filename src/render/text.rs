@@ -175,6 +175,7 @@ impl Report {
 
     /// Gives each finding a command that shows it again, in place of a test in Rust. Without the
     /// `leakproof` command that is the check itself, which runs saved traces first.
+    #[cfg(any(feature = "cli", feature = "ffi"))]
     pub(crate) fn replay_without_rust(&mut self, has_command: bool) {
         for finding in self.findings.iter_mut().chain(&mut self.suspects) {
             let command = replay_command(finding, &self.replay_flags).filter(|_| has_command);

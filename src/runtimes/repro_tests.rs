@@ -15,9 +15,8 @@ use crate::models::{Dim, Element, Runtime, TensorInfo};
 use crate::trace::{Recipes, Systematic, Trace};
 use crate::{Api, Finding, Kind, Report};
 
-/// Writes, builds and runs a program with every operation. Returns a command that runs the last
-/// one under Valgrind.
-fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) -> Command {
+/// Writes, builds and runs programs with every operation. One in C is also run under Valgrind.
+fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) {
     let (element, width) = match Path::new(model).extension().unwrap().to_str() {
         Some("gguf") => (Element::I32, None),
         Some("tflite") => (Element::F32, Some(Dim::Fixed(4))),
@@ -25,15 +24,10 @@ fn run_every_operation<R: Runtime>(runtime: R, model: &str, sets: Vec<DataSet>) 
     };
     let axes = [Dim::Free("n".into())].into_iter().chain(width).collect();
     let data = Data { sets, origin: Origin::TestData };
-    run_with_signature(runtime, model, &[TensorInfo::new("x", element, axes)], data)
+    run_with_signature(runtime, model, &[TensorInfo::new("x", element, axes)], data);
 }
 
-fn run_with_signature<R: Runtime>(
-    runtime: R,
-    model: &str,
-    signature: &[TensorInfo],
-    data: Data,
-) -> Command {
+fn run_with_signature<R: Runtime>(runtime: R, model: &str, signature: &[TensorInfo], data: Data) {
     let mut feed = Feed::of(signature, &data).unwrap();
     if data.sets.is_empty() {
         (feed.dimensions[0].sizes.high, feed.inputs[0].fill) = (4, Fill::Varied(1));
@@ -63,23 +57,37 @@ fn run_with_signature<R: Runtime>(
         Duration::MAX,
         &mut report,
     );
-    let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");
-    for finding in report.suspects.iter().chain(&report.findings) {
-        let project = Path::new(finding.repro.as_ref().unwrap());
-        let main = std::fs::read_to_string(project.join("src/main.rs")).unwrap();
-        std::fs::write(project.join("src/main.rs"), main.replace("repeat(4096", "repeat(8"))
-            .unwrap();
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["run", "--quiet", "--target-dir", target]).current_dir(project);
-        let output = cargo.env("RUST_BACKTRACE", "0").output().unwrap();
-        let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && !errors.contains("warning"), "{errors}\n{main}");
-    }
+    let folders = report.suspects.iter().chain(&report.findings).flat_map(|it| &it.repro);
+    let last = folders.map(|project| build_and_run(project.as_ref())).last().unwrap();
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--quiet", "--error-exitcode=9", "--undef-value-errors=no"]);
     valgrind.arg(concat!("--suppressions=", env!("CARGO_MANIFEST_DIR"), "/tests/valgrind.supp"));
-    valgrind.args([&format!("{target}/debug/repro"), model]).env("REPRO_CHILD", "1");
-    valgrind
+    valgrind.arg(last.get_program()).current_dir(last.get_current_dir().unwrap());
+    let is_in_c = last.get_program() != env!("CARGO");
+    assert!(!is_in_c || valgrind.env("REPRO_CHILD", "1").status().unwrap().success());
+}
+
+/// With a few laps. Returns the command that has run it.
+fn build_and_run(project: &Path) -> Command {
+    let in_c = project.join("repro.c");
+    let path = if in_c.exists() { in_c.clone() } else { project.join("src/main.rs") };
+    let main = std::fs::read_to_string(&path).unwrap();
+    let short = main.replace("repeat(4096", "repeat(8").replace("one_lap, 4096", "one_lap, 8");
+    std::fs::write(&path, short).unwrap();
+    let succeed = |command: &mut Command| {
+        let output = command.current_dir(project).env("RUST_BACKTRACE", "0").output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && !errors.contains("warning"), "{errors}\n{main}");
+    };
+    let mut program = Command::new(env!("CARGO"));
+    let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");
+    program.args(["run", "--quiet", "--target-dir", target]);
+    if in_c.exists() {
+        succeed(Command::new("cc").args(["-g", "-Wall", "-Wextra", "repro.c", "-o", "repro"]));
+        program = Command::new(project.join("repro"));
+    }
+    succeed(&mut program);
+    program
 }
 
 fn two_sets() -> Vec<DataSet> {
@@ -98,8 +106,7 @@ fn every_operation_makes_a_program_for_tract() {
 #[ignore = "needs ONNX Runtime and Valgrind"]
 fn every_operation_makes_a_sound_program_for_onnxruntime() {
     run_every_operation(OnnxRuntime::new(), "models/mlp.onnx", two_sets());
-    let mut valgrind = run_every_operation(OnnxRuntime::new(), "models/mlp.onnx", Vec::new());
-    assert!(valgrind.status().unwrap().success());
+    run_every_operation(OnnxRuntime::new(), "models/mlp.onnx", Vec::new());
 }
 
 #[test]
@@ -121,22 +128,20 @@ fn maps_and_absent_inputs_make_a_sound_program_for_onnxruntime() {
             runtime.assume_input(TensorInfo::of_any_rank("scale", Element::F32));
         }
         let signature = runtime.inputs(&runtime.load(model.as_ref()).unwrap()).unwrap();
-        assert!(run_with_signature(runtime, &model, &signature, data).status().unwrap().success());
+        run_with_signature(runtime, &model, &signature, data);
     }
 }
 
 #[test]
 #[ignore = "needs TVM and Valgrind"]
 fn every_operation_makes_a_sound_program_for_tvm() {
-    let mut valgrind = run_every_operation(Tvm::new(), "target/runtimes/tvm/mlp.so", Vec::new());
-    assert!(valgrind.status().unwrap().success());
+    run_every_operation(Tvm::new(), "target/runtimes/tvm/mlp.so", Vec::new());
 }
 
 #[test]
 #[ignore = "needs LiteRT and Valgrind"]
 fn every_operation_makes_a_sound_program_for_litert() {
-    let mut valgrind = run_every_operation(LiteRt::new(), "models/dense.tflite", Vec::new());
-    assert!(valgrind.status().unwrap().success());
+    run_every_operation(LiteRt::new(), "models/dense.tflite", Vec::new());
 }
 
 #[test]
@@ -144,20 +149,17 @@ fn every_operation_makes_a_sound_program_for_litert() {
 fn several_signatures_make_a_sound_program_for_litert() {
     let (model, runtime) = ("models/signatures.tflite", LiteRt::new());
     let signature = runtime.inputs(&runtime.load(model.as_ref()).unwrap()).unwrap();
-    let mut valgrind = run_with_signature(runtime, model, &signature, Data::default());
-    assert!(valgrind.status().unwrap().success());
+    run_with_signature(runtime, model, &signature, Data::default());
 }
 
 #[test]
 #[ignore = "needs llama.cpp and Valgrind"]
 fn every_operation_makes_a_sound_program_for_llama_cpp() {
-    let mut valgrind = run_every_operation(LlamaCpp::new(), "models/llama.gguf", Vec::new());
-    assert!(valgrind.status().unwrap().success());
+    run_every_operation(LlamaCpp::new(), "models/llama.gguf", Vec::new());
 }
 
 #[test]
 #[ignore = "needs OpenVINO and Valgrind"]
 fn every_operation_makes_a_sound_program_for_openvino() {
-    let mut valgrind = run_every_operation(OpenVino::new(), "models/mlp.onnx", Vec::new());
-    assert!(valgrind.status().unwrap().success());
+    run_every_operation(OpenVino::new(), "models/mlp.onnx", Vec::new());
 }

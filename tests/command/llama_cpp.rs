@@ -2,7 +2,6 @@
 //! lead to it.
 
 use std::path::Path;
-use std::process::Command;
 
 use leakproof::inference::{Element, HostTensor, LlamaCpp, Runtime};
 
@@ -205,11 +204,6 @@ fn a_model_with_no_blocks_aborts_and_so_does_its_repro() {
         "{found:#}"
     );
 
-    let mut cargo = Command::new(env!("CARGO"));
-    let target = concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro");
-    cargo.args(["run", "--quiet", "--target-dir", target]);
-    let output =
-        cargo.current_dir(folder.0.path().join(found["repro"].as_str().unwrap())).output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.code() == Some(1) && text.contains("SIGABRT"), "{text}");
+    let (status, text) = crate::native::run_repro(&folder, found);
+    assert!(status == Some(1) && text.contains("SIGABRT"), "{text}");
 }

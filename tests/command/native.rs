@@ -18,15 +18,17 @@ pub fn assert_repro_shows_it(folder: &Folder, found: &Value) {
 }
 
 pub fn run_repro(folder: &Folder, found: &Value) -> (Option<i32>, String) {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "run",
-        "--quiet",
-        "--target-dir",
-        concat!(env!("CARGO_MANIFEST_DIR"), "/target/repro"),
-    ]);
+    run_repro_with(folder, found, "")
+}
+
+fn run_repro_with(folder: &Folder, found: &Value, flags: &str) -> (Option<i32>, String) {
+    let project = folder.0.path().join(found["repro"].as_str().unwrap());
+    let line = "cc repro.c -o repro && ./repro";
+    assert!(std::fs::read_to_string(project.join("README.md")).unwrap().contains(line));
+    let line = line.replace("cc ", "cc -Wall -Wextra -Werror ").replace("&&", "|| exit 9;");
+    let mut shell = Command::new("sh");
     let output =
-        cargo.current_dir(folder.0.path().join(found["repro"].as_str().unwrap())).output().unwrap();
+        shell.args(["-c", &format!("{line} {flags}")]).current_dir(project).output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     (output.status.code(), text)
 }
@@ -45,6 +47,8 @@ fn onnxruntime_grows_with_each_shape() {
         assert_eq!(found["trace"], trace);
     }
     assert_repro_shows_it(&folder, &results[0]["findings"][0]);
+    let (status, text) = run_repro_with(&folder, &results[0]["findings"][0], "--same-values");
+    assert!(status == Some(0) && text.contains("the heap does not grow"), "{text}");
 }
 
 #[test]

@@ -3,12 +3,16 @@
 // Only a built-in runtime reads a script, and only those features bring the templates.
 #![cfg_attr(not(feature = "_built-in"), allow(dead_code))]
 
-#[cfg(feature = "_built-in")]
-mod inputs;
+#[cfg(feature = "_native")]
+pub(crate) mod c;
 #[cfg(feature = "_built-in")]
 mod project;
+#[cfg(feature = "tract")]
+pub(crate) mod rust;
 #[cfg(feature = "_built-in")]
-pub(crate) mod writer;
+mod sources;
+#[cfg(feature = "_built-in")]
+mod watch;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -21,6 +25,8 @@ use super::source::Material;
 use crate::schema::Schema;
 use crate::trace::{Trace, TraceFile};
 use crate::{Finding, Report};
+#[cfg(feature = "_built-in")]
+pub(crate) use {project::filled_in, watch::Watch};
 
 /// All that a runtime needs to write the program.
 #[derive(Debug)]
@@ -39,12 +45,22 @@ pub struct Script<'a> {
 /// A program, in the runtime's own terms.
 #[derive(Debug)]
 pub struct Project {
-    /// The lines under `[dependencies]`.
-    pub(crate) dependencies: Vec<String>,
+    pub(crate) build: Build,
     /// Each file's path in the project, and its contents.
     pub(crate) files: Vec<(String, Vec<u8>)>,
-    /// A line for the README.
-    pub(crate) advice: Option<String>,
+}
+
+#[derive(Debug)]
+#[allow(dead_code, reason = "a build may have only one kind of runtime")]
+pub(crate) enum Build {
+    /// With the line under `[dependencies]`.
+    Cargo(String),
+    C {
+        /// Whether its laps differ in their values.
+        draws_values: bool,
+        /// A line for the README.
+        advice: String,
+    },
 }
 
 pub(crate) fn write_all<R: Runtime>(

@@ -1,4 +1,4 @@
-//! Puts a runtime's program into a folder, with the model, a manifest and a README.
+//! Puts a runtime's program into a folder, with the model, a README and any manifest.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use askama::Template;
 
-use super::{Project, Script};
+use super::{Build, Project, Script};
 use crate::Finding;
 use crate::models::feed::Feed;
 use crate::text_file::new_folder;
@@ -14,7 +14,7 @@ use crate::text_file::new_folder;
 #[derive(Template)]
 #[template(path = "repro/templates/Cargo.toml.in")]
 struct Manifest<'a> {
-    project: &'a Project,
+    dependency: &'a str,
     hash: u32,
 }
 
@@ -29,7 +29,7 @@ struct Readme<'a> {
 }
 
 /// A template's text, as a file that ends with a line break.
-pub(super) fn filled_in(template: &impl Template) -> String {
+pub(crate) fn filled_in(template: &impl Template) -> String {
     template.render().expect("a string takes every write") + "\n"
 }
 
@@ -40,7 +40,6 @@ pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io
     let finding = Finding { saved: None, shrunk_from: 0, allowance: None, ..finding.clone() };
     let stem = Path::new(model).file_stem().unwrap_or_default().to_string_lossy();
     let root = new_folder(parent, &format!("{stem}-{}", finding.kind))?;
-    fs::create_dir(root.join("src"))?;
     match &material.bytes {
         Some(bytes) => fs::write(root.join(model), bytes)?,
         None => drop(fs::copy(&material.path, root.join(model))?),
@@ -50,7 +49,10 @@ pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io
     if model.ends_with(".xml") && weights.is_file() {
         fs::copy(weights, root.join(model).with_extension("bin"))?;
     }
-    fs::write(root.join("Cargo.toml"), manifest(project))?;
+    if let Build::Cargo(dependency) = &project.build {
+        fs::create_dir(root.join("src"))?;
+        fs::write(root.join("Cargo.toml"), manifest(dependency, &project.files))?;
+    }
     let readme = Readme { project, finding, is_suspect, model, feed };
     fs::write(root.join("README.md"), filled_in(&readme))?;
     project.files.iter().try_for_each(|(path, text)| fs::write(root.join(path), text))?;
@@ -59,9 +61,9 @@ pub(super) fn write(parent: &Path, project: &Project, script: &Script<'_>) -> io
 
 /// In a shared target folder, Cargo would take two projects of one name for one, and run the
 /// program that it built first. So the name follows from the files.
-pub(super) fn manifest(project: &Project) -> String {
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&project.files) as u32;
-    filled_in(&Manifest { project, hash })
+fn manifest(dependency: &str, files: &[(String, Vec<u8>)]) -> String {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(files) as u32;
+    filled_in(&Manifest { dependency, hash })
 }
 
 #[cfg(test)]
@@ -75,12 +77,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let projects = [3, 4].map(|status| {
             let main = format!("fn main() {{ std::process::exit({status}) }}");
-            let files = vec![("src/main.rs".to_owned(), main.clone().into_bytes())];
-            let project = Project { dependencies: Vec::new(), files, advice: None };
+            let files = [("src/main.rs".to_owned(), main.clone().into_bytes())];
             let root = new_folder(folder.path(), "model-crash").unwrap();
             fs::create_dir(root.join("src")).unwrap();
             fs::write(root.join("src/main.rs"), main).unwrap();
-            fs::write(root.join("Cargo.toml"), manifest(&project)).unwrap();
+            fs::write(root.join("Cargo.toml"), manifest("", &files)).unwrap();
             root
         });
         let statuses = projects.map(|root| {

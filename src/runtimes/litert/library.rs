@@ -7,6 +7,8 @@ use std::path::Path;
 use super::api::{Any, Api, EnvironmentOption, Object, Status, get};
 use super::owned::Owned;
 use crate::models::Result;
+use crate::models::repro::c::literal;
+use crate::runtimes::native::repro::list_of_names;
 
 /// The ABI of ai-edge-litert 2.4.1. Others differ in their signatures, or in the names of their
 /// options, and LiteRT passes over an unknown name in silence.
@@ -111,6 +113,17 @@ impl Options {
         Ok(())
     }
 
+    fn cpu_text(&self) -> String {
+        self.cpu.iter().map(|(key, value)| format!("{key} = {value}\n")).collect()
+    }
+
+    /// The same settings, as statements for a repro.
+    pub fn in_c(&self) -> Vec<String> {
+        let cpu = format!("cpu_options = {};", literal(self.cpu_text()));
+        let signatures = list_of_names("chosen_signatures", &Vec::from_iter(&self.signatures));
+        [cpu].into_iter().chain(signatures).collect()
+    }
+
     pub fn wants_ynnpack(&self) -> bool {
         self.cpu.get("enable_ynnpack").is_some_and(|value| value == "true")
     }
@@ -122,8 +135,7 @@ impl Options {
             // SAFETY: LiteRT calls this once, with the pointer from `into_raw` below.
             drop(unsafe { CString::from_raw(text.cast()) });
         }
-        let cpu: String =
-            self.cpu.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        let cpu = self.cpu_text();
         let parts =
             [(c"runtime_options_string", "error_reporter_mode = 2\n"), (c"cpu_options", &cpu)];
         // SAFETY: each part takes over its text, and the options take over each part.

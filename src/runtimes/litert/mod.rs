@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
 use super::native::owned;
-use super::native::repro::{Native, set_options};
+use super::native::repro::Native;
 use super::native::{forward_to_binding, runtime_type};
 use crate::Api;
 use crate::models::repro::{Project, Script};
@@ -125,32 +125,11 @@ impl Runtime for LiteRt {
         let native = Native {
             whereabouts: &WHEREABOUTS,
             library: self.library.path.as_deref(),
-            binding: &[
-                ("api", include_str!("api.rs")),
-                ("buffer", include_str!("buffer.rs")),
-                ("compiled", include_str!("compiled.rs")),
-                ("library", include_str!("library.rs")),
-                ("model", include_str!("model.rs")),
-            ],
-            tensor: "buffer::Buffer",
-            setup: &set_options(&self.given),
-            environment: None,
-            own_statement,
+            binding: &[("runtime.h", include_str!("runtime.h"))],
+            settings: self.options.in_c(),
         };
         native.project(script)
     }
-}
-
-fn own_statement(name: &str, a: &str, b: &str) -> Option<String> {
-    Some(match name {
-        "new_environment" => "library.new_environment()?".into(),
-        "load_missing" => format!("let _ = library.load({MISSING:?}.as_ref(), &options)"),
-        "read_requirements" => format!("{a}.read_requirements()?"),
-        "borrow_inputs" => format!("each(&{a}, |x| library.borrowed_tensor(&x.to_host()?))?"),
-        "duplicate_inputs" => format!("each(&{a}, Tensor::duplicate)?"),
-        "run_into" => format!("{a}.run_into(&refs(&{b}))?"),
-        _ => return None,
-    })
 }
 
 #[cfg(test)]

@@ -78,6 +78,19 @@ const CONTEXT: &[Field] = &[
     ("kv_unified", 1, Some(0), ALL),
 ];
 
+/// The two tables as a file of a repro's. The first field is in every release.
+pub fn fields_in_c() -> String {
+    let both = [(false, MODEL), (true, CONTEXT)].into_iter();
+    let rows = both.flat_map(|(is_of_context, fields)| {
+        fields.iter().map(move |(name, size, default, releases)| {
+            let default = format!("{}, {}", default.is_some(), default.unwrap_or(0));
+            let (first, last) = (releases.start(), releases.end());
+            format!("    {{\"{name}\", {is_of_context}, {size}, {default}, {first}, {last}}},\n")
+        })
+    });
+    format!("static const Field fields[] = {{\n{}    {{0}},\n}};\n", String::from_iter(rows))
+}
+
 /// A struct that goes by value. It has room for that of any build, which is handed back the fields
 /// that are not known here just as it wrote them.
 #[derive(Debug)]

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
 use super::native::owned;
-use super::native::repro::{Native, set_options};
+use super::native::repro::Native;
 use super::native::{forward_to_binding, runtime_type};
 use crate::Api;
 use crate::models::repro::{Project, Script};
@@ -138,37 +138,11 @@ impl Runtime for LlamaCpp {
             whereabouts: &WHEREABOUTS,
             library: self.library.path.as_deref(),
             binding: &[
-                ("context", include_str!("context.rs")),
-                ("ffi", include_str!("ffi.rs")),
-                ("layout", include_str!("layout.rs")),
-                ("library", include_str!("library.rs")),
-                ("model", include_str!("model.rs")),
-                ("options", include_str!("options.rs")),
+                ("runtime.h", include_str!("runtime.h")),
+                ("fields.h", &layout::fields_in_c()),
             ],
-            tensor: "model::Tensor",
-            setup: &set_options(&self.given),
-            environment: None,
-            own_statement,
+            settings: self.options.in_c(),
         };
         native.project(script)
     }
-}
-
-fn own_statement(name: &str, a: &str, b: &str) -> Option<String> {
-    Some(match name {
-        "read_metadata" | "reset_sampler" => format!("{a}.{name}()"),
-        "new_sampler" | "clone_sampler" | "save_state" => format!("{a}.{name}()?"),
-        "restore_state" => format!("{a}.{name}(&{b})?"),
-        "tokenize" | "detokenize" => format!("let _ = {a}.{name}(&refs(&{b}))"),
-        "parse_grammar" => format!("let _ = {a}.parse_grammar(c{GRAMMAR:?})"),
-        "parse_bad_grammar" => format!("let _ = {a}.parse_grammar(c{BAD_GRAMMAR:?})"),
-        "generate" => format!("let _ = {a}.{name}(&mut {b})"),
-        "restore_cut_off" => format!("let _ = {a}.{name}(&{b})"),
-        "apply_chat_template"
-        | "clear_memory"
-        | "trim_memory"
-        | "shift_memory"
-        | "decode_bad_token" => format!("let _ = {a}.{name}()"),
-        _ => return None,
-    })
 }

@@ -55,19 +55,25 @@ impl Options {
         Ok(())
     }
 
-    /// Turns llama.cpp's defaults into these settings, on the CPU, and with one thread unless told.
-    pub fn apply(&self, layout: Layout, params: &mut Params) {
-        static NO_DEVICES: [usize; 1] = [0];
-        layout.set(params, "devices", NO_DEVICES.as_ptr().expose_provenance() as i64);
+    /// The fields to set in llama.cpp's defaults: no GPU, and one thread unless told.
+    fn fields(&self) -> impl Iterator<Item = (&'static str, i32)> {
         let ours = [("n_gpu_layers", 0), ("n_threads", 1), ("n_threads_batch", 1)];
-        for (name, number) in ours.iter().chain(&self.0) {
-            layout.set(params, name, (*number).into());
-        }
         // Newer builds have these two switches as the bits of one field.
         let given = |name| self.0.iter().rfind(|it| it.0 == name).map(|it| it.1);
         let (maps, locks) = (given("use_mmap"), given("use_mlock"));
-        if maps.or(locks).is_some() {
-            layout.set(params, "load_mode", (maps.unwrap_or(1) | locks.unwrap_or(0) << 1).into());
-        }
+        let mode = maps.or(locks).map(|_| maps.unwrap_or(1) | locks.unwrap_or(0) << 1);
+        ours.into_iter().chain(self.0.iter().copied()).chain(mode.map(|it| ("load_mode", it)))
+    }
+
+    /// Turns llama.cpp's defaults into these settings, on the CPU.
+    pub fn apply(&self, layout: Layout, params: &mut Params) {
+        static NO_DEVICES: [usize; 1] = [0];
+        layout.set(params, "devices", NO_DEVICES.as_ptr().expose_provenance() as i64);
+        self.fields().for_each(|(name, number)| layout.set(params, name, number.into()));
+    }
+
+    /// The same settings, as statements for a repro.
+    pub fn in_c(&self) -> Vec<String> {
+        self.fields().map(|(name, number)| format!("set_field(\"{name}\", {number});")).collect()
     }
 }

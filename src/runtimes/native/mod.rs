@@ -1,16 +1,17 @@
 //! What the runtimes that are opened at run time have in common, so that each needs little but its
 //! binding.
 //!
-//! A binding is a few modules that use nothing of this crate but the host's tensors and `owned`,
-//! since a repro is given a copy of them. The macros here, and the repros, call it by these names:
+//! A binding is a few modules, which the macros here call by these names:
 //!
 //! | Type | Functions |
 //! |---|---|
-//! | `library::Options` | `default()`, `set(key, value)` |
+//! | `library::Options` | `default()`, `set(key, value)`, `in_c()` |
 //! | `library::Library` | `open(path)`, the field `version`, `load(path, &options)`, `load_bytes(bytes, &options)`, `tensor(&host)` |
 //! | a model | `inputs()`, `outputs()`, `open(&options)` |
 //! | a session | `run(&[&tensor])` |
 //! | a tensor | `to_host()`, `fill(&host)` |
+//!
+//! Its `runtime.h` makes the same calls in C, for repros. `c/binding.h` says what that must define.
 
 pub(super) mod locate;
 #[cfg(any(
@@ -30,7 +31,7 @@ macro_rules! runtime_type {
         pub struct $name {
             library: $crate::runtimes::native::locate::Lazy<Library>,
             options: Options,
-            /// The keys and values that made `options`, for a repro to set again.
+            /// The keys and values that made `options`, to make them again with one left out.
             given: Vec<(String, String)>,
             $($($field: $type,)*)?
         }

@@ -1,106 +1,74 @@
-//! A trace as a Rust program that opens a native runtime through a copy of its binding.
+//! A trace as a C program that opens a native runtime, and needs nothing but a compiler.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use askama::Template;
 
 use super::locate::{Whereabouts, locate};
-use crate::models::repro::writer::{Dialect, Program};
-use crate::models::repro::{Project, Script};
+use crate::models::repro::c::{Calls, literal};
+use crate::models::repro::{Build, Project, Script, Watch, filled_in};
+
+const SHARED: [(&str, &str); 5] = [
+    ("support.h", include_str!("c/support.h")),
+    ("host.h", include_str!("c/host.h")),
+    ("binding.h", include_str!("c/binding.h")),
+    ("operations.h", include_str!("c/operations.h")),
+    ("watch.h", include_str!("c/watch.h")),
+];
 
 pub(crate) struct Native<'a> {
     pub whereabouts: &'a Whereabouts,
     pub library: Option<&'a Path>,
-    /// The binding's modules. One is `library`, with the type `Library`.
+    /// Its `runtime.h`, and any files that this includes, by name.
     pub binding: &'a [(&'a str, &'a str)],
-    /// The type of its tensors.
-    pub tensor: &'a str,
-    /// The statements that set its `options`.
-    pub setup: &'a [String],
-    /// A variable, and the value that it must have before the library is loaded.
-    pub environment: Option<(&'a str, &'a str)>,
-    /// The operations that are not the same for every binding: a name and two arguments give a
-    /// statement, which may use `library`, `options`, `path` and `bytes`.
-    pub own_statement: fn(&str, &str, &str) -> Option<String>,
-}
-
-pub(crate) fn set_options(given: &[(String, String)]) -> Vec<String> {
-    given.iter().map(|(key, value)| format!("options.set({key:?}, {value:?})?")).collect()
+    /// The statements of `configure`.
+    pub settings: Vec<String>,
 }
 
 #[derive(Template)]
-#[template(path = "native/templates/native.rs.in")]
+#[template(path = "native/templates/repro.c.in")]
 struct Main<'a> {
     native: &'a Native<'a>,
-    program: &'a Program<'a>,
-    /// Where the runtime's library was found.
-    library: &'a str,
+    calls: &'a Calls,
+    watch: Watch,
+    new_thread: bool,
+    /// These two are literals.
+    model: String,
+    library: String,
 }
 
 impl Native<'_> {
     pub fn project(&self, script: &Script<'_>) -> Option<Project> {
         let Whereabouts { name, file, variable, .. } = self.whereabouts;
-        let library = locate(self.whereabouts, self.library).ok()?;
-        let live = include_str!("templates/live.rs.in");
-        let program = Program::new(
-            script,
-            self,
-            live,
-            [self.binding, &[("owned", include_str!("owned.rs"))]].concat(),
-        )?;
-        let main = Main { native: self, program: &program, library: &library.to_string_lossy() };
+        let library = std::path::absolute(locate(self.whereabouts, self.library).ok()?).ok()?;
+        let calls = Calls::new(script)?;
+        let main = filled_in(&Main {
+            native: self,
+            calls: &calls,
+            watch: Watch::new(script),
+            new_thread: script.trace.new_thread,
+            model: literal(script.model),
+            library: literal(library.as_os_str().as_bytes()),
+        });
+        let texts = SHARED.iter().chain(self.binding).copied().chain([("repro.c", &*main)]);
+        let texts = texts.map(|(name, text)| (name.to_owned(), text.into()));
         Some(Project {
-            dependencies: vec![r#"libloading = "0.9""#.into()],
-            files: program.files(&main),
-            advice: Some(format!(
-                "To use another copy of {name}, set `{variable}` to the path of its `{file}`."
-            )),
+            files: texts.chain(calls.recorded).collect(),
+            build: Build::C {
+                draws_values: calls.counts_laps,
+                advice: format!(
+                    "To use another copy of {name}, set `{variable}` to the path of its `{file}`."
+                ),
+            },
         })
     }
 }
 
-impl Dialect for Native<'_> {
-    fn statement(&self, name: &str, a: &str, b: &str) -> Option<String> {
-        (self.own_statement)(name, a, b).or_else(|| {
-            Some(match name {
-                "load" => "library.load(path.as_ref(), &options)?".into(),
-                "load_bytes" => "library.load_bytes(&bytes, &options)?".into(),
-                "load_damaged" => format!(
-                    "let mut damaged = bytes.clone();\ndamaged[{a}] = {b};\n\
-                     let _ = library.load_bytes(&damaged, &options)"
-                ),
-                "load_cut_off" => format!("let _ = library.load_bytes(&bytes[..{a}], &options)"),
-                "describe" => format!("let _ = ({a}.inputs()?, {a}.outputs()?)"),
-                "open" => format!("{a}.open(&options)?"),
-                "clone_inputs" => format!("each(&{a}, |x| library.tensor(&x.to_host()?))?"),
-                "copy_to_host" | "read_outputs" => format!("each(&{a}, Tensor::to_host)?"),
-                "copy_from_host" => {
-                    format!("{a}.iter_mut().try_for_each(|x| x.fill(&x.to_host()?))?")
-                }
-                "copy_over" => {
-                    format!(
-                        "overwrite(library, &mut {a}, &{b}, |to, from| to.fill(&from.to_host()?))?"
-                    )
-                }
-                "run" => format!("{a}.run(&refs(&{b}))?"),
-                _ => return None,
-            })
-        })
-    }
-
-    fn failing_run(&self, session: &str, inputs: &str) -> String {
-        format!("let _ = {session}.run(&refs(&{inputs}))")
-    }
-
-    fn tensor(&self, host: &str) -> String {
-        format!("library.tensor(&{host}?)?")
-    }
-
-    fn shape_of(&self, tensor: &str) -> String {
-        format!("{tensor}.to_host()?.shape()")
-    }
-
-    fn make_inputs(&self) -> [&'static str; 4] {
-        ["library, ", "library: &'static Library, ", "Vec<Tensor>", "vec"]
-    }
+/// The statement that points `variable` to these names, with a null pointer after them.
+#[cfg(any(feature = "onnxruntime", feature = "litert"))]
+pub(crate) fn list_of_names(variable: &str, names: &[&String]) -> Option<String> {
+    let texts = String::from_iter(names.iter().map(|name| literal(name) + ", "));
+    (!names.is_empty())
+        .then(|| format!("static const Text names[] = {{{texts}NULL}};\n    {variable} = names;"))
 }

@@ -8,7 +8,6 @@ mod containers;
 mod cures;
 mod library;
 mod options;
-mod program;
 mod session;
 mod table;
 mod telemetry;
@@ -18,6 +17,7 @@ use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
 use super::native::owned;
+use super::native::repro::Native;
 use super::native::{extension_path, forward_to_binding, runtime_type};
 use crate::Api;
 use crate::models::repro::{Project, Script};
@@ -137,6 +137,12 @@ impl Runtime for OnnxRuntime {
     }
 
     fn project(&self, script: &Script<'_>) -> Option<Project> {
-        program::project(self, script)
+        let native = Native {
+            whereabouts: &WHEREABOUTS,
+            library: self.library.path.as_deref(),
+            binding: &[("runtime.h", include_str!("runtime.h"))],
+            settings: self.options.in_c(),
+        };
+        native.project(script)
     }
 }

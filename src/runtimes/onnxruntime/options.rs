@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use super::library::{DEFAULT_MEMORY, Library};
 use super::owned::Owned;
 use crate::models::Result;
+use crate::models::repro::c::literal;
+use crate::runtimes::native::repro::list_of_names;
 
 pub const THREADS: &str = "intra_op_num_threads";
 pub const ARENA: &str = "enable_cpu_mem_arena";
@@ -196,6 +198,40 @@ impl Options {
             }
             Ok(with)
         }
+    }
+
+    /// The same settings, as statements for a repro.
+    pub fn in_c(&self) -> Vec<String> {
+        let text = |it: &CString| literal(it.as_bytes());
+        let mut calls = vec![
+            format!("SetIntraOpNumThreads(options, {})", self.threads),
+            format!("SetInterOpNumThreads(options, {})", self.inter_threads),
+            format!("SetSessionExecutionMode(options, {})", self.execution_mode),
+            format!("SetSessionGraphOptimizationLevel(options, {})", self.optimisation),
+        ];
+        let switches = [
+            (!self.arena, "DisableCpuMemArena(options)"),
+            (!self.memory_pattern, "DisableMemPattern(options)"),
+            (self.profiling, "EnableProfiling(options, \"/dev/null/profile\")"),
+        ];
+        calls.extend(switches.into_iter().filter(|it| it.0).map(|it| it.1.into()));
+        for path in &self.extensions {
+            calls.push(format!("RegisterCustomOpsLibrary_V2(options, {})", text(path)));
+        }
+        for (key, value) in &self.entries {
+            calls.push(format!("AddSessionConfigEntry(options, {}, {})", text(key), text(value)));
+        }
+        let strategy = Some(self.extend_strategy).filter(|it| self.arena && *it != 0);
+        let others = [
+            strategy.map(|it| format!("use_a_shared_arena(options, {it});")),
+            self.shrinkage.as_ref().map(|it| format!("arenas_to_shrink = {};", text(it))),
+            list_of_names("with_data", &Vec::from_iter(&self.with_data)),
+        ];
+        calls
+            .iter()
+            .map(|call| format!("CALL({call});"))
+            .chain(others.into_iter().flatten())
+            .collect()
     }
 
     fn share_an_arena(&self, library: &Library) -> Result<()> {

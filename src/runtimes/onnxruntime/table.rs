@@ -42,6 +42,11 @@ macro_rules! functions {
         #[test]
         fn each_function_is_where_ort_sys_has_it() {
             $(assert_eq!(std::mem::offset_of!(ort_sys::OrtApi, $name), $index * size_of::<usize>());)*
+            let known = [$(concat!($index, " ", stringify!($name))),*];
+            for entry in include_str!("runtime.h").split("    F(").skip(1) {
+                let words = Vec::from_iter(entry.split(", "));
+                assert!(known.contains(&&*format!("{} {}", words[0], words[2])), "{entry}");
+            }
         }
     };
 }

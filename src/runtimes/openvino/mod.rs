@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
 use super::native::owned;
-use super::native::repro::{Native, set_options};
+use super::native::repro::Native;
 use super::native::{extension_path, forward_to_binding, runtime_type};
 use crate::Api;
 use crate::models::repro::{Project, Script};
@@ -101,24 +101,8 @@ impl Runtime for OpenVino {
         let native = Native {
             whereabouts: &WHEREABOUTS,
             library: self.library.path.as_deref(),
-            binding: &[
-                ("library", include_str!("library.rs")),
-                ("model", include_str!("model.rs")),
-                ("tensor", include_str!("tensor.rs")),
-            ],
-            tensor: "tensor::Tensor",
-            setup: &set_options(&self.given),
-            environment: None,
-            own_statement: |name, a, b| {
-                Some(match name {
-                    "compile" | "open" | "read_property" => format!("{a}.{name}()?"),
-                    "new_core" => "library.new_core(&options)?".into(),
-                    "compile_on" => format!("{a}.compile(&{b})?"),
-                    "run_async" => format!("{a}.run_async(&refs(&{b}))?"),
-                    "load_missing" | "compile_wrong_option" => format!("let _ = {a}.{name}()"),
-                    _ => return None,
-                })
-            },
+            binding: &[("runtime.h", include_str!("runtime.h"))],
+            settings: self.options.in_c(),
         };
         native.project(script)
     }

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use super::library::{Library, Object, Status, Text, copied};
 use super::owned::Owned;
 use super::tensor::Tensor;
+use crate::models::repro::c::literal;
 use crate::models::{Dim, Result, TensorInfo};
 
 pub const EXTENSION: &str = "extension";
@@ -29,6 +30,23 @@ pub struct Options {
 }
 
 impl Options {
+    /// With the defaults, which come first.
+    fn all_properties(&self) -> impl Iterator<Item = (&CStr, &CStr)> {
+        DEFAULTS.into_iter().chain(self.properties.iter().map(|(key, value)| (&**key, &**value)))
+    }
+
+    /// The same settings, as statements for a repro.
+    pub fn in_c(&self) -> Vec<String> {
+        let set = |(key, value): (&CStr, &CStr)| {
+            let [key, value] = [key, value].map(|it| literal(it.to_bytes()));
+            format!("CALL(ov_core_set_property(options, \"CPU\", {key}, {value}));")
+        };
+        let add = |path: &CString| {
+            format!("CALL(NEWER(ov_core_add_extension)(options, {}));", literal(path.as_bytes()))
+        };
+        self.all_properties().map(set).chain(self.extensions.iter().map(add)).collect()
+    }
+
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         // The C API would take the text of this one property for a pair of functions.
         let is_text = key != "CACHE_ENCRYPTION_CALLBACKS";
@@ -69,8 +87,7 @@ impl Library {
         let core = Core(self, Arc::new(unsafe { Owned::new(object, self.ov.core_free) }));
         // This loads the device's plugin. Without one, a core would take any property unchecked.
         core.read_property().map_err(|why| format!("OpenVINO has no CPU device: {why}"))?;
-        let given = options.properties.iter().map(|(key, value)| (&**key, &**value));
-        for (key, value) in DEFAULTS.into_iter().chain(given) {
+        for (key, value) in options.all_properties() {
             let set = self.ov.core_set_property;
             // SAFETY: the core is live, and the function takes one key and its value, as strings.
             self.check(unsafe { set(object, CPU, key.as_ptr(), value.as_ptr()) })

@@ -4,8 +4,8 @@ use askama::Template;
 
 use super::Tract;
 use super::VERSION;
-use crate::models::repro::writer::{Dialect, Program};
-use crate::models::repro::{Project, Script};
+use crate::models::repro::rust::{Dialect, Program};
+use crate::models::repro::{Build, Project, Script};
 
 #[derive(Template)]
 #[template(path = "tract/templates/main.rs.in")]
@@ -17,9 +17,8 @@ pub(super) fn project(script: &Script<'_>) -> Option<Project> {
     let modules = vec![("axes", include_str!("axes.rs"))];
     let program = Program::new(script, &Tract, include_str!("templates/live.rs.in"), modules)?;
     Some(Project {
-        dependencies: vec![format!("tract-onnx = \"={VERSION}\"")],
+        build: Build::Cargo(format!("tract-onnx = \"={VERSION}\"")),
         files: program.files(&Main { program: &program }),
-        advice: None,
     })
 }
 

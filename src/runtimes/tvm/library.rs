@@ -21,6 +21,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The same settings, as statements for a repro.
+    pub fn in_c(&self) -> Vec<String> {
+        Vec::from_iter(self.is_naive.then(|| "allocator = NAIVE;".into()))
+    }
+
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         self.is_naive = match (key, value) {
             (ALLOCATOR, "naive" | "pooled") => value == "naive",

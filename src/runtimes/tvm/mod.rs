@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::native::locate::Whereabouts;
-use super::native::repro::{Native, set_options};
+use super::native::repro::Native;
 use super::native::runtime_type;
 use crate::Api;
 use crate::models::repro::{Project, Script};
@@ -156,24 +156,8 @@ impl Runtime for Tvm {
         let native = Native {
             whereabouts: &WHEREABOUTS,
             library: self.library.path.as_deref(),
-            binding: &[("ffi", include_str!("ffi.rs")), ("library", include_str!("library.rs"))],
-            tensor: "library::Tensor",
-            setup: &set_options(&self.given),
-            environment: None,
-            own_statement: |name, a, b| {
-                Some(match name {
-                    "load" => "library.load(path.as_ref())?".into(),
-                    "load_missing" => {
-                        format!("let _ = library.load({MISSING:?}.as_ref())")
-                    }
-                    "find_missing" => format!("let _ = {a}.function(c\"no_such_function\")"),
-                    "describe" => format!("{a}.parameters()?"),
-                    "copy_over" => format!(
-                        "overwrite(library, &mut {a}, &{b}, |to, from| to.copy_from(from))?"
-                    ),
-                    _ => return None,
-                })
-            },
+            binding: &[("runtime.h", include_str!("runtime.h"))],
+            settings: self.options.in_c(),
         };
         native.project(script)
     }

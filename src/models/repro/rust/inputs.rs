@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Script;
-use super::writer::Dialect;
+use super::Dialect;
 use crate::models::expression::Expression;
 use crate::models::feed::{Cache, Input};
 use crate::models::partial::PartialRun;
-use crate::models::{Container, Element, HostTensor};
+use crate::models::repro::Script;
+use crate::models::repro::sources::Source;
 
 const ABSENT: &str = "Result::Ok(HostTensor::absent())";
 
@@ -20,36 +20,28 @@ pub(crate) struct Maker {
     pub result: &'static str,
     /// The macro that lists tensors.
     pub list: &'static str,
-    /// An expression for each tensor. Strings are written into the code, and so is an input that
-    /// is left out. With either, each set of real inputs has its own expressions.
+    /// An expression for each of the [sources](Script::sources).
     pub sets: Vec<Vec<String>>,
-    /// The real tensors of numbers, as the template's function `recorded` reads them.
-    recorded: Vec<u8>,
+    pub recorded: Option<(String, Vec<u8>)>,
 }
 
 impl Maker {
     pub fn new(script: &Script<'_>, dialect: &dyn Dialect) -> Self {
-        let (feed, data) = (script.feed, &script.material.data);
-        let names = parameter_names(feed.dimensions.iter().map(|it| it.name.as_str()));
-        let real =
-            |set: usize, input: &Input| input.given.get(set)?.map(|at| &data.sets[set][at].1);
+        let names = parameter_names(script.feed.dimensions.iter().map(|it| it.name.as_str()));
         let code = |axis: &Expression<usize>| axis.code(&|at| names[*at].clone());
-        let tensor = |set: usize, (index, input): (usize, &Input)| {
-            let host = match real(set, input) {
-                Some(real) if real.element() == Element::String => {
+        let tensor = |(index, (input, source)): (usize, (&Input, &Source<'_>))| {
+            let host = match source {
+                Source::Strings(real) => {
                     let (shape, strings) = (real.shape(), real.strings());
                     format!(
                         "HostTensor::from_strings(&{shape:?}, {strings:?}.map(|text: &str| text.into()).into())"
                     )
                 }
-                Some(real) => {
-                    let first =
-                        data.argument().map(|_| format!("{} * {} + ", names[0], feed.inputs.len()));
-                    let (element, first) = (real.element(), first.unwrap_or_default());
-                    format!("recorded(Element::{element:?}, {first}{index})")
+                Source::Recorded(element) => {
+                    format!("recorded(Element::{element:?}, {})", script.position(index, &names))
                 }
-                None if !input.given.is_empty() => return dialect.tensor(ABSENT),
-                None => {
+                Source::Absent => return dialect.tensor(ABSENT),
+                Source::MadeUp => {
                     let axes: Vec<String> = input.axes.iter().map(code).collect();
                     let shape = format!("&[{}]", axes.join(", "));
                     let Some(argument) = input.argument.map(|at| &names[at]) else {
@@ -61,57 +53,24 @@ impl Maker {
             };
             let axes = input.free_axes().filter(|_| !input.given.is_empty());
             let axes = axes.map(|at| format!("({at}, {})", code(&input.axes[at])));
-            let host = match axes.collect::<Vec<_>>().join(", ") {
+            dialect.tensor(&match axes.collect::<Vec<_>>().join(", ") {
                 axes if axes.is_empty() => host,
                 axes => format!("{host}.and_then(|it| fill::resized(&it, &[{axes}]))"),
-            };
-            dialect.tensor(&within_containers(host, input))
+            })
         };
-        let differs =
-            |input: &Input| input.element == Element::String || input.given.contains(&None);
-        let sets = (0..if feed.inputs.iter().any(differs) { data.sets.len().max(1) } else { 1 })
-            .map(|set| feed.inputs.iter().enumerate().map(|input| tensor(set, input)).collect())
-            .collect();
-        let all =
-            (0..data.sets.len()).flat_map(|set| feed.inputs.iter().map(move |it| real(set, it)));
+        let set = |sources: Vec<Source<'_>>| {
+            script.feed.inputs.iter().zip(&sources).enumerate().map(tensor).collect()
+        };
+        let sets = script.sources().into_iter().map(set).collect();
         let [_, first, result, list] = dialect.make_inputs();
-        Self { first, result, list, sets, recorded: record(&all.collect::<Vec<_>>()), names }
+        Self { first, result, list, sets, recorded: script.recorded(), names }
     }
-
-    /// Its path in the project, and its contents.
-    pub fn file(&self) -> Option<(String, Vec<u8>)> {
-        (!self.recorded.is_empty()).then(|| ("inputs.bin".into(), self.recorded.clone()))
-    }
-}
-
-fn record(tensors: &[Option<&HostTensor>]) -> Vec<u8> {
-    let (mut offsets, mut body) = (Vec::new(), Vec::new());
-    for tensor in tensors {
-        offsets.extend(((tensors.len() * 8 + body.len()) as u64).to_le_bytes());
-        let Some(tensor) = tensor else { continue };
-        let numbers = [&[tensor.shape().len()], tensor.shape(), &[tensor.bytes().len()]].concat();
-        body.extend(numbers.into_iter().flat_map(|number| (number as u64).to_le_bytes()));
-        body.extend(tensor.bytes());
-    }
-    [offsets, body].concat()
 }
 
 /// `shape` and `seed` are expressions.
 pub(super) fn made_up(dialect: &dyn Dialect, input: &Input, shape: &str, seed: &str) -> String {
     let Input { element, fill, .. } = input;
-    let host = format!("Fill::{fill:?}.tensor(Element::{element:?}, {shape}, {seed})");
-    dialect.tensor(&within_containers(host, input))
-}
-
-fn within_containers(host: String, input: &Input) -> String {
-    let each = input.containers.iter().map(|container| match container {
-        Container::Sequence => "Container::Sequence".into(),
-        Container::Map(keys) => format!("Container::Map(Element::{keys:?})"),
-    });
-    match each.collect::<Vec<_>>().join(", ") {
-        all if all.is_empty() => host,
-        all => format!("{host}.map(|it| it.within(&[{all}]))"),
-    }
+    dialect.tensor(&format!("Fill::{fill:?}.tensor(Element::{element:?}, {shape}, {seed})"))
 }
 
 /// The operation `vary_inputs`.

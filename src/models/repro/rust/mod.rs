@@ -1,21 +1,17 @@
 //! A trace as a Rust program, in all that does not depend on the runtime.
 
+mod inputs;
+
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use askama::Template;
 
-use super::Script;
-use super::inputs::{self, Maker};
-use super::project::filled_in;
-use crate::Kind;
+use super::{Script, Watch, filled_in};
 use crate::models::operations::{Mistake, SEEDS};
 use crate::models::{feed, partial};
-use crate::readings::Resource;
 use crate::schema::SizeRange;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
-
-const MOST_LAPS: u32 = 4096;
+use inputs::Maker;
 
 /// How a program says things to one runtime.
 pub(crate) trait Dialect {
@@ -49,20 +45,12 @@ pub(crate) trait Dialect {
 pub(crate) struct Program<'a> {
     /// The model's file name in the project.
     pub model: &'a str,
-    /// The function that runs the laps and judges them: `grows`, `keeps` or `repeat`.
-    pub watcher: &'static str,
-    limit_bytes: u64,
-    pub laps: u32,
+    pub watch: Watch,
     pub new_thread: bool,
-    call_limit: Duration,
     /// Whether the statements need the model's bytes.
     pub reads_model: bool,
     /// Whether they need the number of the lap, to draw a value.
     pub counts_laps: bool,
-    /// Whether the fault is that a call returns an error.
-    pub is_exhausted: bool,
-    /// What grows, in words.
-    pub measured: &'static str,
     pub setup: Vec<String>,
     pub lap: Vec<String>,
     pub maker: Option<Maker>,
@@ -79,54 +67,32 @@ impl<'a> Program<'a> {
         live: &'a str,
         mut modules: Vec<(&'a str, &'a str)>,
     ) -> Option<Self> {
-        let Script { schema, trace, finding, model, call_timeout, .. } = *script;
+        let Script { schema, trace, model, .. } = *script;
         let names = handle_names(schema, trace);
         let mut writer = Writer { script, dialect, names, draws: 0 };
         let (setup, lap) = (writer.steps(trace.setup())?, writer.steps(trace.lap())?);
         let operations = || trace.calls().map(|call| &schema.operations[call.operation].name);
-        let (watcher, laps) = match (&finding.growth, finding.retention) {
-            (Some(growth), _) => ("grows", growth.laps.clamp(16, MOST_LAPS)),
-            (_, Some(retention)) => ("keeps", retention.retained_laps),
-            _ => {
-                ("repeat", MOST_LAPS.max(finding.failing_from_lap().unwrap_or(0).saturating_mul(2)))
-            }
-        };
-        modules
-            .extend([("fill", include_str!("../fill.rs")), ("host", include_str!("../host.rs"))]);
-        let is_resident =
-            finding.growth.as_ref().is_some_and(|it| it.resource.is(Resource::Resident));
-        let live = if is_resident { include_str!("templates/resident.rs.in") } else { live };
-        modules.extend((watcher != "repeat").then_some(("live", live)));
+        let watch = Watch::new(script);
+        modules.extend([
+            ("fill", include_str!("../../fill.rs")),
+            ("host", include_str!("../../host.rs")),
+        ]);
+        let live =
+            if watch.is_resident { include_str!("../templates/resident.rs.in") } else { live };
+        modules.extend((watch.watcher != "repeat").then_some(("live", live)));
         let maker =
             operations().any(|name| name == "make_inputs").then(|| Maker::new(script, dialect));
         Some(Self {
             model,
-            watcher,
-            limit_bytes: finding.retention.map_or(0, |retention| retention.limit_bytes),
-            laps,
+            watch,
             new_thread: trace.new_thread,
-            // Only a hang is about time.
-            call_limit: match finding.kind {
-                Kind::Hang => call_timeout,
-                _ => Duration::from_secs(300),
-            },
             reads_model: operations().any(|name| name.starts_with("load_")),
-            is_exhausted: finding.kind == Kind::Exhausted,
-            measured: if is_resident { "resident memory" } else { "the heap" },
             counts_laps: writer.draws > 0,
             setup,
             lap,
             maker,
             modules,
         })
-    }
-
-    pub fn shows(&self) -> &'static str {
-        match self.watcher {
-            "grows" => "growing memory",
-            "keeps" => "memory that is kept between calls",
-            _ => "a failure",
-        }
     }
 
     pub fn module_names(&self) -> BTreeSet<&str> {
@@ -141,7 +107,6 @@ impl<'a> Program<'a> {
     }
 
     /// Whether a statement needs the model's path.
-    #[cfg(feature = "tract")]
     pub fn uses_path(&self) -> bool {
         self.reads_model || self.setup.iter().chain(&self.lap).any(|code| code.contains("path"))
     }
@@ -151,7 +116,7 @@ impl<'a> Program<'a> {
         let copies = self.modules.iter().map(|(name, source)| (*name, (*source).to_owned()));
         let sources = copies.chain([("watch", filled_in(self)), ("main", filled_in(main))]);
         let sources = sources.map(|(name, text)| (format!("src/{name}.rs"), text.into_bytes()));
-        self.maker.iter().filter_map(Maker::file).chain(sources).collect()
+        self.maker.iter().filter_map(|maker| maker.recorded.clone()).chain(sources).collect()
     }
 }
 
