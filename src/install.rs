@@ -111,6 +111,8 @@ macro_rules! __heap_and_clock_hooks {
 #[macro_export]
 macro_rules! __c_hooks {
     ($($name:ident = $hook:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        // Where a sanitizer's `malloc` stands before these, a shared library must get its `free` too.
+        #[inline(never)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             // SAFETY: the hook has the contract of the C function that it stands in for.

@@ -91,7 +91,8 @@ struct leakproof_report *leakproof_api_check(const struct leakproof_api *api);
 // budget, and the text says which. Otherwise it is as `leakproof_api_check`.
 struct leakproof_report *leakproof_api_profile(const struct leakproof_api *api);
 
-// For `leakproof.hpp`: reports then speak C++. A `mistake` that is not null becomes the error.
+// For `leakproof.hpp`: reports then speak C++, and each handle must be a block from
+// `leakproof_uncounted`. A `mistake` that is not null becomes the error.
 void leakproof_speak_cpp(struct leakproof_api *api, const char *mistake);
 
 // In an operation: says why it fails, for a report to quote. Returns a status of failure.

@@ -85,7 +85,11 @@ pub(crate) fn is_tidy_caller(stack: &[Frame], shared: &[Frame], leaking: &[Vec<F
     let begins_with = |start: &[Frame]| {
         stack.len() >= start.len() && stack.iter().zip(start).all(|(a, b)| a.is_same_place(b))
     };
-    begins_with(shared) && !leaking.iter().any(|leak| begins_with(leak))
+    // One line can hold two calls of the helper. gcc puts all the initialisers of a class on one.
+    let has_its_calls = |leak: &[Frame]| {
+        stack.iter().zip(leak).skip(shared.len()).take(1).all(|(a, b)| a.offset == b.offset)
+    };
+    begins_with(shared) && !leaking.iter().any(|leak| begins_with(leak) && has_its_calls(leak))
 }
 
 /// Of two traces with one fault, whether the first is the better one to show.
@@ -135,6 +139,14 @@ mod tests {
             cures: Vec::new(),
             is_per_shape: false,
         }
+    }
+
+    #[test]
+    fn another_call_on_the_line_of_a_leak_can_be_tidy() {
+        let leak = place(0, 8, "xmalloc open").stack;
+        let beside_it = [leak[0].clone(), Frame { offset: 9, ..leak[1].clone() }];
+        let is_tidy = |stack| is_tidy_caller(stack, &leak[..1], std::slice::from_ref(&leak));
+        assert!(is_tidy(&beside_it) && !is_tidy(&leak));
     }
 
     #[test]

@@ -19,7 +19,7 @@ fn summaries(report: &Value) -> Vec<String> {
         let fields = ["kind", "resource", "per_lap", "reachability", "direct_per_lap"];
         // Either of these two is as good as the other.
         let trace = trace(it).replace("output_info", "input_info");
-        format!("{:?} {trace}", fields.map(|field| it[field].to_string()))
+        format!("{} {trace}", fields.map(|field| it[field].to_string()).join(" "))
     };
     let mut all = Vec::from_iter(report["findings"].as_array().unwrap().iter().map(summary));
     all.sort();

@@ -11,15 +11,18 @@ use super::{CApi, bytes, edit, text};
 use crate::front_end::{FrontEnd, Launch};
 use crate::meter::process::executable;
 
-/// The program may leave it before its check, and may have been given paths that begin there.
-static FIRST_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| env::current_dir().unwrap_or(".".into()));
+/// The folder that the program began in, the loader's words, and its own. It may leave the folder
+/// before its check, and a test framework takes its flags out of the words.
+static START: LazyLock<(PathBuf, Vec<OsString>, Vec<OsString>)> = LazyLock::new(|| {
+    (env::current_dir().unwrap_or(".".into()), executable::loader_words(), env::args_os().collect())
+});
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = note_first_folder;
+static BEFORE_MAIN: extern "C" fn() = note_the_start;
 
-extern "C" fn note_first_folder() {
-    LazyLock::force(&FIRST_FOLDER);
+extern "C" fn note_the_start() {
+    LazyLock::force(&START);
 }
 
 /// The test that is running, in a program that has several.
@@ -34,19 +37,20 @@ pub(super) struct Test {
 
 impl Test {
     pub fn front_end(&self) -> FrontEnd {
-        let mut words = executable::loader_words();
+        let (folder, loader, given) = &*START;
+        let mut words = loader.clone();
         words.push(executable::contents().into());
-        let own = env::args_os().skip(1).filter(|_| !self.replaces_arguments);
-        let arguments = Vec::from_iter(own.chain(self.selection.clone()));
-        let typed = env::args_os().take(1).chain(arguments.clone());
+        let own = given.iter().skip(1).filter(|_| !self.replaces_arguments);
+        let arguments = Vec::from_iter(own.chain(&self.selection).cloned());
+        let typed = given.iter().take(1).chain(&arguments);
         let stem = || executable::path().file_name().unwrap_or_default().display().to_string();
         let name = self.name.clone().unwrap_or_else(stem);
         FrontEnd {
             launch: Launch {
                 program: words.remove(0).into(),
-                args: [words, arguments].concat(),
+                args: [words, arguments.clone()].concat(),
                 env: self.variables.clone(),
-                cwd: FIRST_FOLDER.clone(),
+                cwd: folder.clone(),
                 library: None,
             },
             subject: numbered(&name),
@@ -69,8 +73,8 @@ fn numbered(name: &str) -> String {
 
 /// For a program with several tests: names the one that is running. A worker is started with
 /// `arguments`, a list that ends in a null pointer, and they must make it run that test alone. They
-/// follow the program's own, unless `replace` is set. `leakproof.hpp` does this for GoogleTest and
-/// Catch2.
+/// follow the program's own, unless `replace` is set. `leakproof.hpp` does this for GoogleTest,
+/// Catch2 and doctest.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn leakproof_set_test(
     api: Option<&mut CApi>,

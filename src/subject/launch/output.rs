@@ -13,8 +13,9 @@ pub(super) fn last_lines(file: &File, most: usize) -> Option<Vec<String>> {
     let mut tail = vec![0; length.min(LAST_BYTES) as usize];
     file.read_exact_at(&mut tail, length.saturating_sub(LAST_BYTES)).ok()?;
     let tail = String::from_utf8_lossy(&tail);
-    // Indented lines are a backtrace, which would crowd out the message.
-    let mut lines: Vec<&str> = tail.lines().filter(|l| l.starts_with(|c| c != ' ')).collect();
+    // Indented lines are a backtrace, which would crowd out the message, or a C++ exception's text.
+    let lines = tail.lines().map(|line| line.strip_prefix("  what():  ").unwrap_or(line));
+    let mut lines: Vec<&str> = lines.filter(|line| line.starts_with(|c| c != ' ')).collect();
     lines.retain(|line| *line != "stack backtrace:" && !line.starts_with("note: "));
     lines.dedup();
     let last = &lines[lines.len().saturating_sub(most)..];

@@ -1,15 +1,13 @@
-// A small inference engine on the ML Single API. If `faulty`, it re-enacts three mistakes that were
-// reported in Tizen's own. A function that fails returns null, false or 0.
+#include "engine.h"
 
-#include <nnstreamer-single.h>
 #include <stdlib.h>
 
-typedef struct {
+struct Engine {
     bool faulty;
     ml_single_h single;
     ml_tensors_info_h info; // Of the inputs, and also of the outputs.
     ml_tensors_data_h input, output;
-} Engine;
+};
 
 void engine_close(Engine* engine) {
     if (engine->single) ml_single_close(engine->single);

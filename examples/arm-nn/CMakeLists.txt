@@ -1,0 +1,13 @@
+set(ARM_NN_DIR "${downloads}/arm-nn" CACHE PATH "Where Debian's packages of Arm NN are unpacked")
+set(libraries "${ARM_NN_DIR}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}")
+if(NOT EXISTS "${ARM_NN_DIR}/usr/include/armnn/ArmNN.hpp")
+  message(STATUS "Arm NN was not found, so its tests are left out")
+  return()
+endif()
+
+find_package(doctest REQUIRED)
+add_executable(arm-nn-leaks LeakTests.cpp)
+target_include_directories(arm-nn-leaks SYSTEM PRIVATE "${ARM_NN_DIR}/usr/include")
+target_compile_definitions(arm-nn-leaks PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN BACKENDS="${libraries}/armnn22")
+target_link_libraries(arm-nn-leaks leakproof::leakproof doctest::doctest "${libraries}/libarmnn.so")
+add_test(arm-nn arm-nn-leaks)

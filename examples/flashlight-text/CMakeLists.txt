@@ -1,0 +1,12 @@
+set(FLASHLIGHT_TEXT_DIR "${downloads}/flashlight-text" CACHE PATH "Where Flashlight Text's wheel and source package are unpacked")
+set(libraries "${FLASHLIGHT_TEXT_DIR}/flashlight/lib/text")
+if(NOT EXISTS "${libraries}/decoder/LexiconDecoder.h")
+  message(STATUS "Flashlight Text was not found, so its tests are left out")
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+add_executable(flashlight-text-leaks DecoderLeakTest.cpp)
+target_include_directories(flashlight-text-leaks SYSTEM PRIVATE "${FLASHLIGHT_TEXT_DIR}")
+target_link_libraries(flashlight-text-leaks leakproof::leakproof GTest::gtest_main "${libraries}/libflashlight-text.so")
+add_test(flashlight-text flashlight-text-leaks)

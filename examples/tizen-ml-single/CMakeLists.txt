@@ -1,0 +1,16 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ML IMPORTED_TARGET capi-ml-inference-single glib-2.0)
+if(NOT ML_FOUND)
+  message(STATUS "The ML Single API was not found, so its tests are left out")
+  return()
+endif()
+
+add_library(ml-single-model MODULE model.c)
+target_link_libraries(ml-single-model PkgConfig::ML)
+add_executable(ml-single-leaks leak_test.c engine.c)
+add_dependencies(ml-single-leaks ml-single-model)
+target_compile_definitions(ml-single-leaks PRIVATE MODEL="$<TARGET_FILE:ml-single-model>")
+# The old kind of search path also serves the libraries that these need.
+target_link_libraries(ml-single-leaks leakproof::leakproof PkgConfig::ML -Wl,--disable-new-dtags)
+target_compile_options(ml-single-leaks PRIVATE -Wno-unused-parameter)
+add_test(ml-single ml-single-leaks)
