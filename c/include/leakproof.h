@@ -163,8 +163,8 @@ void leakproof_max_bytes(struct leakproof_api *api, uint64_t bytes);
 
 // For a program with several tests: names the one that is running. A worker is started with
 // `arguments`, a list that ends in a null pointer, and they must make it run that test alone. They
-// follow the program's own, unless `replace` is set. `leakproof.hpp` does this for GoogleTest and
-// Catch2.
+// follow the program's own, unless `replace` is set. `leakproof.hpp` does this for GoogleTest,
+// Catch2 and doctest.
 void leakproof_set_test(struct leakproof_api *api, const char *name, const char *const *arguments, bool replace);
 
 // Sets a variable in the environment of the workers.
