@@ -26,10 +26,10 @@ ROUNDS = 9
 LONG_ROUNDS = 5
 
 
-def output(*command: object) -> str:
+def output(*command: object, status: int = 0) -> str:
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, f"{command} exited {done.returncode}\n{done.stdout}{done.stderr}"
+    assert done.returncode == status, f"{command} exited {done.returncode}\n{done.stdout}{done.stderr}"
     return done.stdout
 
 
@@ -38,9 +38,9 @@ def figures(*command: object) -> list[float]:
     return [float(word) for word in line.split()]
 
 
-def seconds(*command: object) -> float:
+def seconds(*command: object, status: int = 0) -> float:
     started = time.monotonic()
-    output(*command)
+    output(*command, status=status)
     return time.monotonic() - started
 
 
@@ -134,6 +134,25 @@ def checks() -> None:
         row(f"`--jobs {jobs}`", f"{ours:.1f} s", f"{ours / plain:.1f}x {plain:.1f} s")
 
 
+def cpp() -> None:
+    built, in_cpp = ROOT / "target/c", PROGRAMS / "reenacted_in_cpp"
+    output("cmake", "-S", ROOT / "c", "-B", built)
+    output("cmake", "--build", built)
+    flags = ["-O2", "-g", f"-I{ROOT}/c/include", f"-L{built}", f"-Wl,-rpath,{built}", "-lleakproof"]
+    output("c++", "-std=c++17", ROOT / "tests/c/reenactments.cpp", *flags, "-o", in_cpp)
+    heading("A check in C++, beside its twin in Rust", "Faulty", "Fixed")
+    for name in ("tvm", "tizen", "arm-nn", "flashlight", "mindspore"):
+        cells = []
+        for twin, status in (("faulty", 1), ("fixed", 0)):
+            pairs = (
+                (seconds(in_cpp, name, twin, seed, status=status), seconds(PROGRAMS / "reenacted", name, twin, seed))
+                for seed in range(1, LONG_ROUNDS + 1)
+            )
+            ours, theirs = map(statistics.median, zip(*pairs))
+            cells.append(f"{ours / theirs:.2f}x {theirs:.1f} s")
+        row(f"`{name}`", *cells)
+
+
 def shrinking() -> None:
     heading("Shrinking from", "leakproof's candidates", "proptest-state-machine's", "leakproof's result is longer")
     for calls in (50, 200):
@@ -157,6 +176,6 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (meter, watch, checks, shrinking, scale)}
+    PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (meter, watch, checks, cpp, shrinking, scale)}
     for part_name in sys.argv[1:] or PARTS:
         PARTS[part_name]()

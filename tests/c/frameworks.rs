@@ -1,4 +1,4 @@
-//! A check among other tests, in GoogleTest and Catch2, and in a program that cannot be metered.
+//! A check among other tests, in each framework, and in a program that cannot be metered.
 
 use std::fs;
 
@@ -43,6 +43,16 @@ fn catch2() {
 
     let (status, text) = run(program.command(&["the engine*"]).env("FAULTY", "1"));
     assert!(status != Some(0) && text.contains("engine.hpp:17"), "{text}");
+}
+
+#[test]
+#[ignore = "needs doctest"]
+fn doctest() {
+    let program = Program::of("project/doc.cpp", &[]);
+    program.text(&["--out=results"], 0);
+    let results = fs::read_to_string(program.0.path().join("results")).unwrap();
+    assert!(results.contains("2 passed") && visits(&program) == 1, "{results}");
+    assert!(expect(program.command(&[]).env("FAULTY", "1"), 1).contains("engine.hpp:17"));
 }
 
 #[test]

@@ -44,6 +44,13 @@ fn as_a_subdirectory() {
 }
 
 #[test]
+#[ignore = "needs CMake, GoogleTest and git"]
+fn fetched() {
+    let library = format!("-DLEAKPROOF_LIBRARY={}", library().display());
+    test_the_project(TempDir::new().unwrap().path(), &[&format!("-DURL=file://{ROOT}"), &library]);
+}
+
+#[test]
 #[ignore = "needs CMake, GoogleTest and pkg-config"]
 fn after_an_install() {
     let temporary = TempDir::new().unwrap();

@@ -55,9 +55,10 @@ fn in_cpp() {
 #[test]
 #[ignore = "needs GoogleTest"]
 fn in_google_test() {
-    let source = blocks(CPP, "cpp").into_iter().find(|source| source.contains("gtest")).unwrap();
-    let flags = [&engine(), "-lgtest", "-lgtest_main", "-pthread"];
-    assert!(
-        Program::of_text("test.cpp", source, &flags).text(&[], 0).contains("[  PASSED  ] 1 test")
-    );
+    for page in [CPP, include_str!("../../README.md")] {
+        let source = blocks(page, "cpp").into_iter().find(|it| it.contains("gtest")).unwrap();
+        let flags = [&engine(), "-lgtest", "-lgtest_main", "-pthread"];
+        let text = Program::of_text("test.cpp", source, &flags).text(&[], 0);
+        assert!(text.contains("[  PASSED  ] 1 test"), "{text}");
+    }
 }

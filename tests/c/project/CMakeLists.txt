@@ -1,4 +1,4 @@
-# A user's project. It takes leakproof from the folder CHECKOUT, or else from an install.
+# A user's project. It takes leakproof from the folder CHECKOUT or the repository URL, or else from an install.
 cmake_minimum_required(VERSION 3.18)
 project(engine CXX)
 enable_testing()
@@ -6,6 +6,10 @@ add_compile_options(-g -Wall -Wextra -Werror)
 
 if(CHECKOUT)
   add_subdirectory("${CHECKOUT}/c" leakproof)
+elseif(URL)
+  include(FetchContent)
+  FetchContent_Declare(leakproof GIT_REPOSITORY "${URL}" GIT_TAG HEAD SOURCE_SUBDIR c)
+  FetchContent_MakeAvailable(leakproof)
 else()
   find_package(leakproof 0.1 REQUIRED)
 endif()
