@@ -13,7 +13,6 @@ using leakproof::range;
 namespace {
 
 constexpr int kTokens = 8, kSilence = 0, kBlank = kTokens - 1;
-using Decoder = LexiconDecoder;
 
 // Each frame is sure of the next token.
 std::vector<float> speak(int frames) {
@@ -23,31 +22,31 @@ std::vector<float> speak(int frames) {
 }
 
 // It shares ownership of the trie, which is therefore no parent.
-std::unique_ptr<Decoder> newDecoder(const TriePtr& trie, int beam) {
+std::unique_ptr<LexiconDecoder> newDecoder(const TriePtr& trie, int beam) {
     LexiconDecoderOptions options{};
     options.beamSize = beam;
     options.beamSizeToken = kTokens;
     options.beamThreshold = 25;
     options.unkScore = kNegativeInfinity;
     options.criterionType = CriterionType::CTC;
-    return std::make_unique<Decoder>(options, trie, std::make_shared<ZeroLM>(), kSilence, kBlank, -1, std::vector<float>(), false);
+    return std::make_unique<LexiconDecoder>(options, trie, std::make_shared<ZeroLM>(), kSilence, kBlank, -1, std::vector<float>(), false);
 }
 
-void readBest(const Decoder& decoder) { decoder.getBestHypothesis(); }
+void readBest(const LexiconDecoder& decoder) { decoder.getBestHypothesis(); }
 
 // Whole utterances only.
 leakproof::Api declare() {
     // A trie is meant to grow with new words, so there are few.
     const auto first = range("first", 1, 6), second = range("second", 1, 6);
     leakproof::Api api;
-    api.save(false).time(20s).handle<std::unique_ptr<Decoder>>("decoder");
+    api.save(false).time(20s).handle<std::unique_ptr<LexiconDecoder>>("decoder");
     api.op("new_trie", [] { return std::make_shared<Trie>(kTokens, kSilence); });
     api.op("insert", [](Trie& trie, int a, int b) { return trie.insert({a, b}, a * 10 + b, 0) != nullptr; }, first, second);
     api.op("insert_bad_token", [](Trie& trie) { trie.insert({1, -1}, 0, 0); }).may_fail();
     api.op("search", [](const TriePtr& trie, int a, int b) { trie->search({a, b}); }, first, second);
     api.op("smear", [](Trie& trie) { trie.smear(SmearingMode::MAX); });
     api.op("new_decoder", newDecoder, range("beam", 1, 50));
-    api.op("decode", [](Decoder& it, int frames) { it.decode(speak(frames).data(), frames, kTokens); }, range("frames", 1, 20))
+    api.op("decode", [](LexiconDecoder& it, int n) { it.decode(speak(n).data(), n, kTokens); }, range("frames", 1, 20))
         .when("new", "ended")
         .then("ended");
     api.op("best", readBest).when("ended");
@@ -63,12 +62,12 @@ TEST(DecoderLeakTest, ThePlainCycleIsClean) {
 
 TEST(DecoderLeakTest, AStreamThatIsNeverPrunedGrows) {
     leakproof::Api api = declare();
-    api.op("begin", &Decoder::decodeBegin).when("new", "ended").then("streaming");
-    api.op("step", [](Decoder& it, int frames) { it.decodeStep(speak(frames).data(), frames, kTokens); }, range("frames", 1, 20))
+    api.op("begin", &LexiconDecoder::decodeBegin).when("new", "ended").then("streaming");
+    api.op("step", [](LexiconDecoder& it, int n) { it.decodeStep(speak(n).data(), n, kTokens); }, range("frames", 1, 20))
         .when("streaming");
     api.op("best_so_far", readBest).when("streaming");
-    api.op("prune", [](Decoder& it) { it.prune(); }).when("streaming");
-    api.op("end", &Decoder::decodeEnd).when("streaming").then("ended");
+    api.op("prune", [](LexiconDecoder& it) { it.prune(); }).when("streaming");
+    api.op("end", &LexiconDecoder::decodeEnd).when("streaming").then("ended");
     const leakproof::Report report = api.check();
     std::cout << report << '\n';
     const auto findings = report.findings();

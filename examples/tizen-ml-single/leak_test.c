@@ -5,6 +5,7 @@
 
 #include <glib.h>
 #include <leakproof.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "engine.h"
@@ -120,7 +121,7 @@ static size_t expect_leaks(leakproof_api* api, const char* const* calls) {
     leakproof_set_time(api, 20);
     leakproof_report* report = leakproof_api_check(api);
     const size_t count = report->finding_count;
-    g_test_message("%s", report->text);
+    fprintf(stderr, "%s\n", report->text);
     g_assert_cmpint(report->outcome, ==, *calls ? LEAKPROOF_FINDINGS : LEAKPROOF_CLEAN);
     for (size_t at = 0; *calls; calls++, at = 0) {
         while (at < count && (strcmp(report->findings[at].kind, "leak") || !strstr(report->findings[at].trace, *calls))) at++;
