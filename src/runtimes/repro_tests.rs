@@ -58,7 +58,7 @@ fn run_with_signature<R: Runtime>(runtime: R, model: &str, signature: &[TensorIn
         &mut report,
     );
     let folders = report.suspects.iter().chain(&report.findings).flat_map(|it| &it.repro);
-    let last = folders.map(|project| build_and_run(project.as_ref())).last().unwrap();
+    let last = Vec::from_iter(folders.map(|it| build_and_run(it.as_ref()))).pop().unwrap();
     let mut valgrind = Command::new("valgrind");
     valgrind.args(["--quiet", "--error-exitcode=9", "--undef-value-errors=no"]);
     valgrind.arg(concat!("--suppressions=", env!("CARGO_MANIFEST_DIR"), "/tests/valgrind.supp"));
