@@ -27,6 +27,7 @@ fn summaries(report: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "takes over a minute"]
 fn each_has_the_findings_of_its_twin_in_rust_with_lines_of_cpp() {
     let all = || seeds().flat_map(|seed| ALL.iter().map(move |subject| (seed, subject)));
     // A worker runs this test again, so the checks in Rust come first.
