@@ -22,7 +22,8 @@ pub(crate) struct FrontEnd {
 /// How to start a worker: a process that comes to the same check again.
 #[derive(Clone, Debug)]
 pub(crate) struct Launch {
-    pub program: PathBuf,
+    /// `None` for the one that this process runs.
+    pub program: Option<PathBuf>,
     pub args: Vec<OsString>,
     /// Variables to set, on top of this process's own.
     pub env: Vec<(String, String)>,

@@ -41,8 +41,8 @@ pub(crate) struct Plan {
     /// How the user would mark an operation that is meant to fail. `None` if the operations are not
     /// of the user's declaring.
     pub error_path_mark: Option<String>,
-    /// Whether the operations run in an interpreter. Its own frames then end every stack, its
-    /// errors have tracebacks, and it is slow to start.
+    /// Whether the operations run in an interpreter. Its own frames then end every stack, and its
+    /// errors have tracebacks.
     pub is_interpreted: bool,
     pub progress: Option<Progress>,
 }

@@ -167,7 +167,7 @@ impl Spec {
         let LaunchSpec { program, args, env, cwd, library } = &self.launch;
         FrontEnd {
             launch: Launch {
-                program: word(program).into(),
+                program: Some(word(program).into()),
                 args: args.iter().map(word).collect(),
                 env: env.clone().into_iter().collect(),
                 cwd: word(cwd).into(),

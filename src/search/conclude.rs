@@ -86,14 +86,15 @@ pub(super) fn report(
 /// A warning for each thing that the check had to do without.
 fn fallbacks(lab: &Lab<'_>) -> Vec<String> {
     let mut warnings = Vec::new();
-    // A Rust program starts in milliseconds, but an interpreter must import everything again.
-    if let Some(left) = lab.runs.ready().obstacle_to_forks.filter(|_| lab.plan.is_interpreted) {
+    // A Rust program starts in milliseconds, but others must load or import everything again.
+    let ready = lab.runs.ready();
+    if let (Some(left), Some(_)) = (ready.obstacle_to_forks, ready.host) {
         warnings.push(format!(
             "the code before the check left {left}, so the program was started anew for each run, \
              which is slow; do that inside an operation instead"
         ));
     }
-    if let Some(version) = lab.runs.ready().unknown_python {
+    if let Some(version) = ready.unknown_python {
         warnings.push(format!(
             "this release of leakproof cannot read the frames of Python {version}, so stacks have \
              no lines of Python, and two leaks may show as one; upgrade leakproof"

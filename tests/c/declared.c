@@ -53,6 +53,7 @@ int main(int count, char **words) {
     size_t staging = 300;
     leakproof_api *api = leakproof_api_new();
     mode = count > 1 ? words[1] : "";
+    if (is("open file") && !fopen(words[0], "r")) return 9;
     if (is("early")) leakproof_may_fail(api);
 
     leakproof_kind tensor = leakproof_add_kind(api, "tensor", destroy, NULL);

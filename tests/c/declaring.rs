@@ -30,8 +30,9 @@ fn in_c() {
     assert!(frame.as_str().unwrap().ends_with(&format!("declared.c:{})", line + 1)), "{frame}");
     assert!(!report["coverage"]["meters"].to_string().contains("rust"), "{report:#}");
 
-    for clean in ["fixed", "half"] {
-        program.text(&[clean], 0);
+    for mode in ["fixed", "half", "open file"] {
+        let is_slow = program.text(&[mode], 0).contains("started anew for each run");
+        assert_eq!(is_slow, mode == "open file", "{mode}");
     }
     assert_eq!(program.json(&["allowed"], 0)["allowed"][0]["per_lap"], 300.0);
     assert_eq!(only_finding(&program.json(&["crash"], 1))["kind"], "crash");

@@ -29,6 +29,7 @@ fn google_test() {
     ] {
         assert!(text.contains(words), "no `{words}` in\n{text}");
     }
+    assert!(!text.contains("started anew"), "{text}");
 }
 
 /// `CATCH2_FLAGS` has the flags that version 3 needs.
@@ -43,6 +44,7 @@ fn catch2() {
 
     let (status, text) = run(program.command(&["the engine*"]).env("FAULTY", "1"));
     assert!(status != Some(0) && text.contains("engine.hpp:17"), "{text}");
+    assert!(!text.contains("anew"), "{text}");
 }
 
 #[test]

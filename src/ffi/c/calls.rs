@@ -10,7 +10,7 @@ use super::text;
 use crate::ffi::callbacks::{Handle, cross, unbox};
 use crate::meter::as_harness;
 use crate::report::Language;
-use crate::worker::{Bundle, Call, Calls, Returned, Supply};
+use crate::worker::{Bundle, Call, Calls, Returned, Supply, fork};
 
 /// An operation has at most this many arguments, with the handles that it makes.
 pub const LEAKPROOF_MOST_ARGS: usize = 16;
@@ -107,6 +107,7 @@ impl Functions {
             crossers: kinds.map(|kind| (kind, cross as _)).collect(),
             gauges: (0..self.gauges.len()).map(with).map(gauge).collect(),
             own_box: (language == Language::Cpp).then_some(|handle| unbox(handle).0.addr()),
+            start: Some(Box::new(fork::let_libraries_stop_their_threads)),
             ..Calls::default()
         }
     }

@@ -11,11 +11,10 @@ use super::{CApi, bytes, edit, text};
 use crate::front_end::{FrontEnd, Launch};
 use crate::meter::process::executable;
 
-/// The folder that the program began in, the loader's words, and its own. It may leave the folder
-/// before its check, and a test framework takes its flags out of the words.
-static START: LazyLock<(PathBuf, Vec<OsString>, Vec<OsString>)> = LazyLock::new(|| {
-    (env::current_dir().unwrap_or(".".into()), executable::loader_words(), env::args_os().collect())
-});
+/// The folder that the program began in, and its words. It may leave the folder before its check,
+/// and a test framework takes its flags out of the words.
+static START: LazyLock<(PathBuf, Vec<OsString>)> =
+    LazyLock::new(|| (env::current_dir().unwrap_or(".".into()), env::args_os().collect()));
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -23,6 +22,8 @@ static BEFORE_MAIN: extern "C" fn() = note_the_start;
 
 extern "C" fn note_the_start() {
     LazyLock::force(&START);
+    // These are told from the program's words by their number.
+    executable::loader_words();
 }
 
 /// The test that is running, in a program that has several.
@@ -37,9 +38,7 @@ pub(super) struct Test {
 
 impl Test {
     pub fn front_end(&self) -> FrontEnd {
-        let (folder, loader, given) = &*START;
-        let mut words = loader.clone();
-        words.push(executable::contents().into());
+        let (folder, given) = &*START;
         let own = given.iter().skip(1).filter(|_| !self.replaces_arguments);
         let arguments = Vec::from_iter(own.chain(&self.selection).cloned());
         let typed = given.iter().take(1).chain(&arguments);
@@ -47,8 +46,8 @@ impl Test {
         let name = self.name.clone().unwrap_or_else(stem);
         FrontEnd {
             launch: Launch {
-                program: words.remove(0).into(),
-                args: [words, arguments.clone()].concat(),
+                program: None,
+                args: arguments.clone(),
                 env: self.variables.clone(),
                 cwd: folder.clone(),
                 library: None,

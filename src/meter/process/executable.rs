@@ -37,7 +37,12 @@ pub(crate) fn contents() -> PathBuf {
 
 /// For a program that was started as `ld.so --library-path lib program`, the words before
 /// `program`. The kernel then takes the loader for the executable.
-pub(crate) fn loader_words() -> Vec<OsString> {
+pub(crate) fn loader_words() -> &'static [OsString] {
+    static WORDS: LazyLock<Vec<OsString>> = LazyLock::new(read_loader_words);
+    &WORDS
+}
+
+fn read_loader_words() -> Vec<OsString> {
     // SAFETY: `getauxval` has no preconditions.
     let has_interpreter = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
     if has_interpreter || cfg!(target_feature = "crt-static") {

@@ -17,9 +17,8 @@ const ENVIRONMENT: [(&str, &str); 2] = [
     ("ORT_DISABLE_TELEMETRY", "1"),
 ];
 
-/// This program again, after the words of `wrapper`. In a test binary it runs only `test`.
-pub(super) fn this_program(test: Option<&str>, wrapper: &[OsString]) -> Command {
-    let before = if wrapper.is_empty() { executable::loader_words() } else { wrapper.to_vec() };
+fn without_arguments(wrapper: &[OsString]) -> Command {
+    let before = if wrapper.is_empty() { executable::loader_words() } else { wrapper };
     let mut command;
     if let Some((first, rest)) = before.split_first() {
         command = Command::new(first);
@@ -28,6 +27,12 @@ pub(super) fn this_program(test: Option<&str>, wrapper: &[OsString]) -> Command 
         command = Command::new(executable::contents());
         command.arg0(executable::path());
     }
+    command
+}
+
+/// This program again, after the words of `wrapper`. In a test binary it runs only `test`.
+pub(super) fn this_program(test: Option<&str>, wrapper: &[OsString]) -> Command {
+    let mut command = without_arguments(wrapper);
     match test {
         Some(test) => {
             command.args([test, "--exact", "--include-ignored", "--nocapture", "--test-threads=1"])
@@ -39,7 +44,7 @@ pub(super) fn this_program(test: Option<&str>, wrapper: &[OsString]) -> Command 
 
 /// The program that a front end has named.
 pub(super) fn launched(launch: &Launch) -> io::Result<Command> {
-    let mut command = Command::new(&launch.program);
+    let mut command = launch.program.as_ref().map_or_else(|| without_arguments(&[]), Command::new);
     command.args(&launch.args).envs(launch.env.iter().cloned()).current_dir(&launch.cwd);
     launch.library.iter().try_for_each(|library| preload::add(&mut command, library))?;
     Ok(command)
