@@ -69,7 +69,7 @@ impl Dialect for Tract {
         format!("{tensor}.shape()")
     }
 
-    fn make_inputs(&self) -> [&'static str; 4] {
-        ["", "", "TVec<TValue>", "tvec"]
+    fn list(&self) -> (&'static str, &'static str) {
+        ("TVec<TValue>", "tvec")
     }
 }

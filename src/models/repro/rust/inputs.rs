@@ -13,8 +13,6 @@ const ABSENT: &str = "Result::Ok(HostTensor::absent())";
 
 /// The function `make_inputs`.
 pub(crate) struct Maker {
-    /// The parameters before the sizes, as declared.
-    pub first: &'static str,
     /// The names of the sizes.
     pub names: Vec<String>,
     pub result: &'static str,
@@ -62,8 +60,8 @@ impl Maker {
             script.feed.inputs.iter().zip(&sources).enumerate().map(tensor).collect()
         };
         let sets = script.sources().into_iter().map(set).collect();
-        let [_, first, result, list] = dialect.make_inputs();
-        Self { first, result, list, sets, recorded: script.recorded(), names }
+        let (result, list) = dialect.list();
+        Self { result, list, sets, recorded: script.recorded(), names }
     }
 }
 
@@ -126,7 +124,7 @@ pub(super) fn generate(
         format!("    let (mut outputs, mut sizes) = ({first}, [{sizes}]);"),
         format!("    for _ in 0..{} {{", Cache::STEPS),
         format!("        sizes[{past}] += {};", added.as_deref().unwrap_or("1")),
-        format!("        let mut next = make_inputs({}{arguments})?;", dialect.make_inputs()[0]),
+        format!("        let mut next = make_inputs({arguments})?;"),
         format!("        for (input, output) in {pairs:?} {{"),
         "            std::mem::swap(&mut next[input], &mut outputs[output]);\n        }".into(),
         format!("        outputs = {next};\n    }}\n    outputs\n}}"),

@@ -23,7 +23,7 @@ pub(crate) trait Dialect {
 
     /// The same, on an expression for each tensor.
     fn bad_run(&self, session: &str, tensors: &[String]) -> String {
-        let list = format!("{}![{}]", self.make_inputs()[3], tensors.join(", "));
+        let list = format!("{}![{}]", self.list().1, tensors.join(", "));
         format!("let tensors = {list};\n{}", self.failing_run(session, "tensors"))
     }
 
@@ -33,9 +33,8 @@ pub(crate) trait Dialect {
     /// The shape of a tensor, as a slice.
     fn shape_of(&self, tensor: &str) -> String;
 
-    /// `make_inputs`: the arguments before the sizes, as passed and as declared, its result, and
-    /// the macro that lists its tensors.
-    fn make_inputs(&self) -> [&'static str; 4];
+    /// The type of a list of tensors, and the macro that makes one.
+    fn list(&self) -> (&'static str, &'static str);
 }
 
 /// A trace as statements, for a runtime's template of `main.rs` to lay out. Its own template is
@@ -149,7 +148,7 @@ impl Writer<'_> {
         let [a, b] = [0, 1].map(|index| inputs.get(index).map_or("", String::as_str));
         let partial_runs = partial::runs(self.script.feed, &self.script.material.data);
         let code = if name == "make_inputs" {
-            format!("make_inputs({}{})?", self.dialect.make_inputs()[0], inputs.join(", "))
+            format!("make_inputs({})?", inputs.join(", "))
         } else if let Some(mistake) = Mistake::ALL.into_iter().find(|m| m.operation() == name) {
             let tensor = |input| {
                 let shape = format!("&{:?}", feed::Input::shape(input, &[]));
