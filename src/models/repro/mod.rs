@@ -6,6 +6,8 @@
 #[cfg(feature = "_native")]
 pub(crate) mod c;
 #[cfg(feature = "_built-in")]
+mod draw;
+#[cfg(feature = "_built-in")]
 mod project;
 #[cfg(feature = "tract")]
 pub(crate) mod rust;

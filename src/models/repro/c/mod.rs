@@ -8,8 +8,7 @@ mod inputs;
 use std::collections::{BTreeMap, HashMap};
 
 use super::Script;
-use crate::models::operations::SEEDS;
-use crate::schema::SizeRange;
+use super::draw::Draw;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 
 #[derive(Default)]
@@ -132,23 +131,9 @@ impl Writer<'_> {
             Input::Value(text) => text.clone(),
             Input::Any => {
                 self.draws += 1;
-                let lap = match self.draws {
-                    1 => "lap".into(),
-                    draws => format!("lap * {}", draws * 2 - 1),
-                };
-                match (self.script.schema.operations[call.operation].name.as_str(), index) {
-                    ("make_inputs", _) => match self.script.feed.dimensions[index].sizes {
-                        SizeRange { low, high, step: 1, .. } => {
-                            format!("shuffled({lap}, {low}, {high})")
-                        }
-                        sizes @ SizeRange { low, step, .. } => {
-                            format!("{low} + {step} * shuffled({lap}, 0, {})", sizes.count() - 1)
-                        }
-                    },
-                    ("vary_inputs", _) => format!("shuffled({lap}, 0, {})", SEEDS - 1),
-                    ("load_damaged", 1) => format!("shuffled({lap}, 0, 255)"),
-                    _ => format!("shuffled({lap}, 0, model_bytes().size - 1)"),
-                }
+                let Draw { lap, low, high, scale, .. } =
+                    self.script.draw(call, index, self.draws, "model_bytes().size");
+                format!("{scale}shuffled({lap}, {low}, {high})")
             }
         }
     }

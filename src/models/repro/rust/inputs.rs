@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::Dialect;
 use crate::models::expression::Expression;
 use crate::models::feed::{Cache, Input};
-use crate::models::partial::PartialRun;
 use crate::models::repro::Script;
 use crate::models::repro::sources::Source;
 
@@ -79,20 +78,6 @@ pub(super) fn vary(script: &Script<'_>, dialect: &dyn Dialect, inputs: &str, see
         format!("{inputs}[{index}] = {}", made_up(dialect, input, &shape, seed))
     });
     statements.collect::<Vec<_>>().join(";\n")
-}
-
-/// Runs on copies of the inputs that are not absent.
-pub(super) fn run_partly(
-    run: &PartialRun,
-    dialect: &dyn Dialect,
-    session: &str,
-    inputs: &str,
-) -> String {
-    let tensor = |(index, is_absent): (usize, &bool)| match is_absent {
-        true => dialect.tensor(ABSENT),
-        false => dialect.tensor(&format!("{inputs}[{index}].to_host()")),
-    };
-    dialect.bad_run(session, &run.is_absent.iter().enumerate().map(tensor).collect::<Vec<_>>())
 }
 
 /// The operation `generate`.

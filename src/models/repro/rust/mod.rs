@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use askama::Template;
 
+use super::draw::Draw;
 use super::{Script, Watch, filled_in};
-use crate::models::operations::{Mistake, SEEDS};
-use crate::models::{feed, partial};
-use crate::schema::SizeRange;
+use crate::models::feed;
+use crate::models::operations::Mistake;
 use crate::trace::{Call, HandleId, Input, Step, handle_names};
 use inputs::Maker;
 
@@ -146,7 +146,6 @@ impl Writer<'_> {
         let inputs: Vec<String> =
             (0..call.inputs.len()).map(|index| self.input(call, index)).collect();
         let [a, b] = [0, 1].map(|index| inputs.get(index).map_or("", String::as_str));
-        let partial_runs = partial::runs(self.script.feed, &self.script.material.data);
         let code = if name == "make_inputs" {
             format!("make_inputs({})?", inputs.join(", "))
         } else if let Some(mistake) = Mistake::ALL.into_iter().find(|m| m.operation() == name) {
@@ -157,8 +156,6 @@ impl Writer<'_> {
             let tensors: Vec<String> =
                 mistake.inputs(self.script.feed).iter().map(tensor).collect();
             self.dialect.bad_run(a, &tensors)
-        } else if let Some(run) = partial_runs.iter().find(|run| run.operation == name) {
-            inputs::run_partly(run, self.dialect, a, b)
         } else if name == "run_failing" {
             self.dialect.failing_run(a, b)
         } else if name == "vary_inputs" {
@@ -198,30 +195,15 @@ impl Writer<'_> {
     }
 
     fn input(&mut self, call: &Call, index: usize) -> String {
-        let name = self.script.schema.operations[call.operation].name.as_str();
         match &call.inputs[index] {
             Input::Handle(handle) => self.names[handle].clone(),
             Input::Value(text) => text.clone(),
             Input::Any => {
                 self.draws += 1;
-                let lap = if self.draws == 1 {
-                    "lap".into()
-                } else {
-                    format!("lap * {}", self.draws * 2 - 1)
-                };
-                match (name, index) {
-                    ("make_inputs", _) => {
-                        let sizes = self.script.feed.dimensions[index].sizes;
-                        let (SizeRange { low, high, step, .. }, last) = (sizes, sizes.count() - 1);
-                        match step {
-                            1 => format!("shuffled({lap}, {low}..={high})"),
-                            _ => format!("{low} + {step} * shuffled({lap}, 0..={last})"),
-                        }
-                    }
-                    ("vary_inputs", _) => format!("shuffled({lap}, 0..={})", SEEDS - 1),
-                    ("load_damaged", 1) => format!("shuffled({lap}, 0..=255) as u8"),
-                    _ => format!("shuffled({lap}, 0..=bytes.len() - 1)"),
-                }
+                let Draw { lap, low, high, scale, is_byte } =
+                    self.script.draw(call, index, self.draws, "bytes.len()");
+                let cast = if is_byte { " as u8" } else { "" };
+                format!("{scale}shuffled({lap}, {low}..={high}){cast}")
             }
         }
     }
