@@ -31,6 +31,10 @@ fn main() {
     if has_hooks {
         println!("cargo::rustc-cfg=c_hooks");
     }
+    if has_hooks && env::var("PROFILE").is_ok_and(|it| it == "release") {
+        // Three quarters of the command is debug information, which is read only to explain a finding.
+        println!("cargo::rustc-link-arg-bins=-Wl,-O2,--compress-debug-sections=zlib");
+    }
     let folder = |name: &str| PathBuf::from(env::var_os(name).unwrap_or_default());
     // In another project's build, the lock file that counts is above the target folder.
     let (target, package) = (folder("OUT_DIR"), folder("CARGO_MANIFEST_DIR"));

@@ -2,7 +2,7 @@
 
 use super::context::InMeter;
 use super::detail::{Detail, Stacks};
-use super::ledger::lock;
+use super::ledger::{forget_run, lock};
 use super::usage::Usage;
 use super::{clock, cpython, slots};
 
@@ -15,6 +15,12 @@ pub(crate) fn start(detail: Detail) {
     } else if !detail.for_scan {
         slots::use_slots(true);
     }
+}
+
+/// Stops counting, until the next [`start`].
+pub(crate) fn finish() {
+    slots::stop_using_slots();
+    forget_run();
 }
 
 /// Counts for good, outside a worker.

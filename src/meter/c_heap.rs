@@ -23,29 +23,41 @@ unsafe fn record(
     size: usize,
     contents: Contents,
 ) -> *mut c_void {
-    let is_done = context::with(
+    let noted = context::with(
         #[inline(always)]
-        |context| context.in_meter.get() || recent::note(context, heap, block as usize, size),
+        |context| match context.in_meter.get() {
+            true => Ok(()),
+            false => recent::try_to_note(context, heap, block as usize, size),
+        },
     );
-    // SAFETY: the caller's promise.
-    if is_done { block } else { unsafe { record_in_ledger(heap, block, size, contents) } }
+    let is_zeroed = matches!(contents, Contents::Zeroed);
+    match noted {
+        Ok(()) => block,
+        // SAFETY: the caller's promise.
+        Err(entry) => unsafe { record_elsewhere(block, size, entry, heap, is_zeroed) },
+    }
 }
 
 /// PERF: kept apart, so that the usual path saves few registers.
 #[inline(never)]
-unsafe fn record_in_ledger(
-    heap: Resource,
+unsafe fn record_elsewhere(
     block: *mut c_void,
     size: usize,
-    contents: Contents,
+    entry: u64,
+    heap: Resource,
+    is_zeroed: bool,
 ) -> *mut c_void {
-    if let Some(meter) = hooks::enter() {
+    if !recent::note_elsewhere(block as usize, entry)
+        && let Some(meter) = hooks::enter()
+    {
+        let contents = if is_zeroed { Contents::Zeroed } else { Contents::Unset };
         // SAFETY: the caller's promise.
         unsafe { hooks::allocated(&meter, heap, block.cast(), size, contents) };
     }
     block
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn malloc(size: usize) -> *mut c_void {
     // SAFETY: the caller's promise.
     unsafe { malloc_on(CHeap, size) }
@@ -133,7 +145,7 @@ pub unsafe fn reallocarray(old: *mut c_void, count: usize, size: usize) -> *mut 
 }
 
 /// An unknown block still reaches glibc, or a double free would go unseen.
-#[cfg_attr(feature = "agent", inline(always))]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn free(block: *mut c_void) {
     if block.is_null() {
         return;

@@ -26,6 +26,8 @@ pub(super) struct Context {
     pub floor: Cell<usize>,
     pub recent: Cell<Option<&'static Recent>>,
     pub has_asked_for_slots: Cell<bool>,
+    /// Which of stats_alloc's counters it has, once it has one.
+    pub counter: Cell<u8>,
     /// How often a scan has stopped this thread.
     pub stops: Cell<u32>,
     /// Whether it is reallocating. The block is then in no record, so a scan would miss its pointers.
@@ -46,6 +48,7 @@ thread_local! {
             floor: Cell::new(0),
             recent: Cell::new(None),
             has_asked_for_slots: Cell::new(false),
+            counter: Cell::new(u8::MAX),
             stops: Cell::new(0),
             is_moving_a_block: Cell::new(false),
             dice: Cell::new(0),
@@ -61,13 +64,19 @@ pub(super) fn with<R>(body: impl FnOnce(&Context) -> R) -> R {
     body(unsafe { &*address() })
 }
 
+/// Where this thread's context is.
+pub(super) fn place() -> std::ops::Range<usize> {
+    with(super::pages::place_of)
+}
+
 #[inline(always)]
 fn address() -> *const Context {
     #[cfg(all(c_hooks, feature = "ffi"))]
     if let Some(address) = preloaded::address() {
         return address;
     }
-    CONTEXT.with(std::ptr::from_ref)
+    // PERF: unlike `with`, this is inlined under any settings. It fails only for a value with a destructor.
+    CONTEXT.try_with(std::ptr::from_ref).unwrap_or(std::ptr::null())
 }
 
 /// Whether the hooks are in a shared library that was preloaded or linked, and not in the executable.
@@ -166,12 +175,17 @@ impl Context {
     #[inline(always)]
     pub fn depth(&self) -> usize {
         let here = std::mem::MaybeUninit::<u8>::uninit();
+        self.depth_of(here.as_ptr().addr())
+    }
+
+    #[inline(always)]
+    pub fn depth_of(&self, address: usize) -> usize {
         // A thread's own storage is at a fixed distance from the base of its stack.
         let base = match self.floor.get() {
             0 => std::ptr::from_ref(self).addr(),
             floor => floor,
         };
-        base.wrapping_sub(here.as_ptr().addr())
+        base.wrapping_sub(address)
     }
 }
 

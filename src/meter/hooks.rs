@@ -187,8 +187,29 @@ pub(super) fn charge_to(
     if cfg!(feature = "agent") {
         return charge_in_a_server(meter, ledger, origin, site);
     }
+    charge_by_footprint(meter, ledger, origin)
+}
+
+/// PERF: a leak repeats its stack in every lap, and to recognise one is far quicker than to take it.
+#[inline(never)]
+fn charge_by_footprint(
+    meter: &InMeter,
+    ledger: MutexGuard<'static, Ledger>,
+    origin: Origin,
+) -> (MutexGuard<'static, Ledger>, u32) {
+    let here = 0usize;
+    let base = std::hint::black_box(&raw const here).addr();
+    let own = Origin { depth: meter.context().depth_of(base), ..origin };
+    // SAFETY: both are those of this frame.
+    if let Some(site) = unsafe { ledger.footprints.recognise(own, base) } {
+        return (ledger, site);
+    }
     drop(ledger);
-    charge_to_stack(meter, origin)
+    let _errno = errno::Kept::new();
+    let stack = unwind::Stack::take(meter.context().floor.get());
+    let (mut ledger, site) = charge_to_frames(meter, origin, &stack);
+    stack.footprint(base).into_iter().for_each(|marks| ledger.footprints.enter(own, marks, site));
+    (ledger, site)
 }
 
 /// Takes a stack, or else gives the `plain` site.
@@ -246,7 +267,14 @@ fn charge_to_sample(
 #[inline(never)]
 fn charge_to_stack(meter: &InMeter, origin: Origin) -> (MutexGuard<'static, Ledger>, u32) {
     let _errno = errno::Kept::new();
-    let stack = unwind::Stack::take(meter.context().floor.get());
+    charge_to_frames(meter, origin, &unwind::Stack::take(meter.context().floor.get()))
+}
+
+fn charge_to_frames(
+    meter: &InMeter,
+    origin: Origin,
+    stack: &unwind::Stack,
+) -> (MutexGuard<'static, Ledger>, u32) {
     let ledger = lock(meter);
     if let Some(site) = ledger.sites.find(origin, stack.frames()) {
         return (ledger, site);

@@ -32,7 +32,11 @@ pub(super) fn is_in_test() -> bool {
 /// The allocator calls this on each use.
 #[inline(always)]
 pub(super) fn announce(installation: &Installation) {
-    if INSTALLATION.get().is_none() {
+    #[cold]
+    fn for_the_first_time(installation: &Installation) {
         INSTALLATION.get_or_init(|| *installation);
+    }
+    if INSTALLATION.get().is_none() {
+        for_the_first_time(installation);
     }
 }

@@ -8,6 +8,7 @@ use super::blocks::{Block, HeapBlocks, LARGE, Ranges};
 use super::context::InMeter;
 use super::detail::Detail;
 use super::errno;
+use super::footprints::Footprints;
 use super::lines::Lines;
 use super::modules::{Modules, for_each_loaded};
 use super::pages::Pages;
@@ -25,6 +26,7 @@ pub(super) struct Ledger {
     pub recent: AllRecent,
     pub mappings: Ranges,
     pub sites: Sites,
+    pub footprints: Footprints,
     pub modules: Modules,
     pub lines: Lines,
     /// Bytes that were freed but kept from the allocator, so that no address is used again.
@@ -42,6 +44,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     recent: AllRecent::new(),
     mappings: Ranges::new(),
     sites: Sites::new(),
+    footprints: Footprints::new(),
     modules: Modules::new(),
     lines: Lines::new(),
     retired: 0,
@@ -129,6 +132,22 @@ impl Ledger {
         let end = start.saturating_add(len);
         self.mappings.cut(start, end, |site, bytes, blocks| sites.charge(site, bytes, blocks));
     }
+}
+
+pub(super) fn place() -> std::ops::Range<usize> {
+    super::pages::place_of(&LEDGER)
+}
+
+/// Forgets a run, so that another can start. The blocks that it left no longer count.
+pub(super) fn forget_run() {
+    let meter = InMeter::enter();
+    let ledger = &mut *lock(&meter);
+    // Blocks that were freed since the last reading are still charged to their sites.
+    ledger.recent.charge(&mut ledger.sites, 0);
+    ledger.sites.begin_epoch();
+    ledger.footprints = Footprints::new();
+    ledger.changes.clear();
+    (ledger.detail, ledger.lap, ledger.usage) = (None, 0, None);
 }
 
 /// Takes in the modules that are loaded now.

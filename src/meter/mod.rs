@@ -16,6 +16,7 @@ mod context;
 pub(crate) mod cpython;
 mod detail;
 mod errno;
+mod footprints;
 mod fresh_thread;
 mod hooks;
 mod installation;
@@ -26,6 +27,7 @@ mod mappings;
 mod modules;
 mod pages;
 mod plant;
+mod pristine;
 pub(crate) mod process;
 #[cfg(all(c_hooks, feature = "ffi"))]
 mod python_heap;
@@ -53,7 +55,7 @@ pub(crate) mod watched;
 pub(crate) use allocator::another_malloc;
 #[cfg(feature = "criterion")]
 pub(crate) use begin::count_in_this_process;
-pub(crate) use begin::{start, take_usage};
+pub(crate) use begin::{finish, start, take_usage};
 #[cfg(c_hooks)]
 pub(crate) use context::is_in_allocator;
 pub(crate) use context::{
@@ -74,6 +76,7 @@ pub(crate) use plant::is_recorded;
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(crate) use plant::other_allocator;
 pub(crate) use plant::{Meters, NOT_INSTALLED, test_meters, test_opened_libraries};
+pub(crate) use pristine::Pristine;
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(crate) use python_heap::{attach_python, attach_python_before_it_starts};
 pub(crate) use usage::{Figures, Usage};

@@ -15,6 +15,9 @@ pub(super) struct Loaded<'a> {
     /// What was added to the addresses in its file.
     pub bias: usize,
     pub segments: &'a mut dyn Iterator<Item = Segment>,
+    /// The parts of its writable segments that only the loader writes: at once, and at a function's
+    /// first call.
+    pub relocated: &'a dyn Fn() -> [Range<usize>; 2],
 }
 
 pub(super) struct Segment {
@@ -132,12 +135,40 @@ pub(super) fn for_each_loaded(mut visit: &mut dyn FnMut(Loaded<'_>)) {
             };
             Some(Segment { range: start..start + header.p_memsz as usize, kind })
         });
-        visit(Loaded { path: path.to_bytes(), bias, segments });
+        let place = |kind| {
+            let header = headers.iter().find(|header| header.p_type == kind);
+            let start = header.map_or(0, |it| bias.wrapping_add(it.p_vaddr as usize));
+            start..start + header.map_or(0, |it| it.p_memsz as usize)
+        };
+        // SAFETY: that is the module's dynamic section, or empty.
+        let lazy = || unsafe { lazy_bindings(place(libc::PT_DYNAMIC)) };
+        let relocated = &|| [place(libc::PT_GNU_RELRO), lazy()];
+        visit(Loaded { path: path.to_bytes(), bias, segments, relocated });
         0
     }
 
     // SAFETY: `each` takes the data for what it is, and `visit` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+/// The table in which the loader enters each function of another module, when it is first called.
+///
+/// # Safety
+/// The range is a dynamic section: pairs of a tag and a value.
+#[cfg(target_os = "linux")]
+unsafe fn lazy_bindings(section: Range<usize>) -> Range<usize> {
+    const WORD: usize = size_of::<usize>();
+    const BYTES_OF_RELOCATIONS: usize = 2;
+    const TABLE: usize = 3;
+    /// The loader's own words, which come first, and the words of one relocation.
+    const RESERVED: usize = 3;
+    const RELOCATION: usize = 3;
+
+    // SAFETY: the caller's promise.
+    let entries = section.step_by(2 * WORD).map(|at| unsafe { *(at as *const [usize; 2]) });
+    let value = |tag| entries.clone().find(|entry| entry[0] == tag).map(|entry| entry[1]);
+    let table = value(TABLE).zip(value(BYTES_OF_RELOCATIONS));
+    table.map_or(0..0, |(start, bytes)| start..start + RESERVED * WORD + bytes / RELOCATION)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -137,3 +137,9 @@ fn out_of_memory() -> ! {
     unsafe { libc::write(2, message.as_ptr().cast(), message.len()) };
     std::process::abort()
 }
+
+/// The addresses of a value's own bytes.
+pub(super) fn place_of<T>(value: &T) -> std::ops::Range<usize> {
+    let start = ptr::from_ref(value).addr();
+    start..start + size_of::<T>()
+}

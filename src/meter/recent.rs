@@ -20,14 +20,29 @@ const MOST_THREADS: usize = 32;
 /// Notes a new block. Returns false if it must go to the ledger.
 #[inline(always)]
 pub(super) fn note(context: &Context, heap: Resource, address: usize, size: usize) -> bool {
+    match try_to_note(context, heap, address, size) {
+        Ok(()) => true,
+        Err(entry) => note_elsewhere(address, entry),
+    }
+}
+
+/// The part of [`note`] that calls nothing. An error has the entry for [`note_elsewhere`], which is zero if
+/// no slot can take the block.
+#[inline(always)]
+pub(super) fn try_to_note(
+    context: &Context,
+    heap: Resource,
+    address: usize,
+    size: usize,
+) -> Result<(), u64> {
     let flags = FLAGS.load(Relaxed);
     if flags == 0 || address == 0 || size >= LARGE {
-        return false;
+        return Err(0);
     }
     let depth = context.depth() % (1 << DEPTH_BITS);
     if cfg!(feature = "agent") && sampling::is_drawn(context, depth) {
         context.drawn_at.set(Some(depth));
-        return false;
+        return Err(0);
     }
     let entry = flags
         | if heap == Resource::CHeap { ON_C_HEAP } else { 0 }
@@ -38,14 +53,17 @@ pub(super) fn note(context: &Context, heap: Resource, address: usize, size: usiz
     match context.recent.get() {
         Some(recent) if recent.holds(home(address), 0) => {
             recent.fill(home(address), address, entry);
-            true
+            Ok(())
         }
-        _ => note_elsewhere(address, entry),
+        _ => Err(entry),
     }
 }
 
 #[inline(never)]
-fn note_elsewhere(address: usize, entry: u64) -> bool {
+pub(super) fn note_elsewhere(address: usize, entry: u64) -> bool {
+    if entry == 0 {
+        return false;
+    }
     let meter = InMeter::enter();
     let Some(recent) = meter.context().recent.get().or_else(|| claim(&meter)) else { return false };
     let (first, second) = (home(address), home(address) ^ 1);

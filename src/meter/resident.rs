@@ -122,7 +122,8 @@ impl PageMap {
         for first in pages.clone().step_by(PAGES_AT_ONCE) {
             let count = (pages.end - first).min(PAGES_AT_ONCE);
             let bytes = &mut bytes[..count * 8];
-            if is_all_absent(first, count) || self.0.read_exact_at(bytes, first as u64 * 8).is_err()
+            if are_all_absent(first..first + count)
+                || self.0.read_exact_at(bytes, first as u64 * 8).is_err()
             {
                 continue;
             }
@@ -150,13 +151,38 @@ impl PageMap {
     }
 }
 
+/// Shows `visit` one byte for each page, some at a time, with the first page. A byte is zero if its page is
+/// not in memory. Returns false as soon as `visit` does, or if some page is not mapped.
+///
 /// PERF: for address space that was never used, this is many times as quick as the kernel's list.
-fn is_all_absent(first: usize, count: usize) -> bool {
+fn presence(pages: Range<usize>, visit: &mut dyn FnMut(usize, &[u8]) -> bool) -> bool {
     let (mut flags, size) = ([0u8; PAGES_AT_ONCE], page_size());
-    // SAFETY: the kernel checks the range, and writes one byte for each of its `count` pages.
-    let status =
-        unsafe { libc::mincore((first * size) as _, count * size, flags.as_mut_ptr().cast()) };
-    status == 0 && flags == [0; PAGES_AT_ONCE]
+    pages.clone().step_by(PAGES_AT_ONCE).all(|first| {
+        let count = (pages.end - first).min(PAGES_AT_ONCE);
+        // SAFETY: the kernel checks the range, and writes one byte for each of its `count` pages.
+        let status =
+            unsafe { libc::mincore((first * size) as _, count * size, flags.as_mut_ptr().cast()) };
+        status == 0 && visit(first, &flags[..count])
+    })
+}
+
+fn is_blank(flags: &[u8]) -> bool {
+    *flags == [0; PAGES_AT_ONCE][..flags.len()]
+}
+
+pub(super) fn are_all_absent(pages: Range<usize>) -> bool {
+    presence(pages, &mut |_, flags| is_blank(flags))
+}
+
+pub(super) fn pages_in_memory(pages: Range<usize>) -> Option<Vec<usize>> {
+    let mut present = Vec::new();
+    let is_mapped = presence(pages, &mut |first, flags| {
+        if !is_blank(flags) {
+            present.extend((first..).zip(flags).filter(|it| *it.1 != 0).map(|it| it.0));
+        }
+        true
+    });
+    is_mapped.then_some(present)
 }
 
 /// One byte would otherwise touch 2 MiB at once, and the next 8,000 laps might show nothing.

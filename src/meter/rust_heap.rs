@@ -1,14 +1,13 @@
 //! The hook on the Rust heap: the allocator that `install!` puts inside stats_alloc.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use stats_alloc::{Region, Stats, StatsAlloc};
 
 use super::hooks::{self, Contents};
 use super::installation::{Installation, announce};
-use super::recent;
+use super::{context, recent};
 use crate::readings::Resource::RustHeap;
 
 const COUNTERS: usize = 8;
@@ -16,7 +15,10 @@ const COUNTERS: usize = 8;
 /// The global allocator: stats_alloc, once for each of several threads, since they would wait for
 /// each other on shared counters.
 #[derive(Debug)]
-pub struct Counted<A: GlobalAlloc + 'static>([Apart<StatsAlloc<&'static Recorder<A>>>; COUNTERS]);
+pub struct Counted<A: GlobalAlloc + 'static> {
+    counters: [Apart<StatsAlloc<&'static Recorder<A>>>; COUNTERS],
+    inner: &'static Recorder<A>,
+}
 
 /// In cache lines of its own.
 #[derive(Debug)]
@@ -29,7 +31,7 @@ impl<A: GlobalAlloc> Counted<A> {
         const fn one<T: GlobalAlloc>(inner: T) -> Apart<StatsAlloc<T>> {
             Apart(StatsAlloc::new(inner))
         }
-        Self([
+        let counters = [
             one(inner),
             one(inner),
             one(inner),
@@ -38,12 +40,13 @@ impl<A: GlobalAlloc> Counted<A> {
             one(inner),
             one(inner),
             one(inner),
-        ])
+        ];
+        Self { counters, inner }
     }
 
     /// What all threads allocated while `body` ran. Only `allocations` and `bytes_allocated` are set.
     pub fn region(&self, body: &mut dyn FnMut()) -> Stats {
-        let regions = self.0.each_ref().map(|counter| Region::new(&counter.0));
+        let regions = self.counters.each_ref().map(|counter| Region::new(&counter.0));
         body();
         regions.iter().map(Region::change).fold(Stats::default(), |sum, own| Stats {
             allocations: sum.allocations + own.allocations,
@@ -54,15 +57,18 @@ impl<A: GlobalAlloc> Counted<A> {
 }
 
 /// Threads take the counters in turn.
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn own_counter() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static OWN: Cell<usize> = const { Cell::new(COUNTERS) });
-    match OWN.get() {
+    #[cold]
+    fn take_a_counter() -> usize {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        let own = THREADS.fetch_add(1, Relaxed) % COUNTERS;
+        context::with(|context| context.counter.set(own as u8));
+        own
+    }
+    match context::with(|context| context.counter.get().into()) {
         own @ ..COUNTERS => own,
-        _ => {
-            OWN.set(THREADS.fetch_add(1, Relaxed) % COUNTERS);
-            OWN.get() % COUNTERS
-        }
+        _ => take_a_counter(),
     }
 }
 
@@ -71,25 +77,26 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Counted<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        unsafe { self.0[own_counter()].0.alloc(layout) }
+        unsafe { self.counters[own_counter()].0.alloc(layout) }
     }
 
     #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        unsafe { self.0[own_counter()].0.alloc_zeroed(layout) }
+        unsafe { self.counters[own_counter()].0.alloc_zeroed(layout) }
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // PERF: nothing asks stats_alloc for frees, and its two atomics are most of their cost.
         // SAFETY: the caller's promise.
-        unsafe { self.0[own_counter()].0.dealloc(block, layout) }
+        unsafe { self.inner.dealloc(block, layout) }
     }
 
     #[inline(always)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promise.
-        unsafe { self.0[own_counter()].0.realloc(block, layout, size) }
+        unsafe { self.counters[own_counter()].0.realloc(block, layout, size) }
     }
 }
 
@@ -136,7 +143,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for &Recorder<A> {
 }
 
 // The inner allocator runs inside the meter, so the C hooks do not count its blocks again.
+//
+// PERF: a debug build calls these, so that it can have this crate alone optimised.
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn allocate(
     inner: &dyn GlobalAlloc,
     installation: &Installation,
@@ -160,6 +170,7 @@ unsafe fn allocate(
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn free(inner: &dyn GlobalAlloc, block: *mut u8, layout: Layout) {
     let meter = hooks::enter();
     if let Some(meter) = &meter

@@ -84,7 +84,6 @@ impl Sites {
     }
 
     /// Retires every site. They stay in the list, since live blocks still name them.
-    #[cfg(all(c_hooks, feature = "ffi"))]
     pub fn begin_epoch(&mut self) {
         (self.retired, self.by_key) = (self.len(), Table::new());
         (self.live_bytes, self.live_blocks) = (0, 0);
@@ -101,7 +100,7 @@ impl Sites {
     }
 
     #[inline(always)]
-    fn key(origin: Origin, frames: &[usize]) -> u64 {
+    pub fn key(origin: Origin, frames: &[usize]) -> u64 {
         let tag = (origin.actor.code() as u64) << 8 | (origin.resource.code() as u64) << 1;
         let mut key = mix(1, (origin.sampled_from as u64) << 32 | tag | origin.early as u64);
         if frames.is_empty() {

@@ -65,6 +65,7 @@ pub(super) fn stop_using_slots() {
     FLAGS.store(0, Relaxed);
 }
 
+#[inline(always)]
 pub(super) fn are_slots_used() -> bool {
     FLAGS.load(Relaxed) != 0
 }
@@ -75,6 +76,7 @@ pub(super) fn home(address: usize) -> usize {
     (address >> 5) % SLOTS
 }
 
+#[inline(always)]
 pub(super) fn size_of_entry(entry: u64) -> usize {
     (entry % (1 << SIZE_BITS)) as usize
 }

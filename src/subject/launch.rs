@@ -181,6 +181,8 @@ impl Workers {
 pub(super) struct Worker {
     keeper: Keeper,
     pub forks: bool,
+    /// Whether the runner of its last job is still there.
+    pub has_a_runner: bool,
     pub socket: UnixStream,
     pub pulse: Arc<SharedPulse>,
     closed: EverClosed,
@@ -208,7 +210,16 @@ impl Worker {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
         let passed = vec![far_end.as_raw_fd(), pulse_file.as_raw_fd()];
         let keeper = Keeper::spawn(command, passed, &pulse, workplace.path())?;
-        Ok(Self { keeper, forks: false, socket, pulse, closed, errors, _workplace: workplace })
+        Ok(Self {
+            keeper,
+            forks: false,
+            has_a_runner: false,
+            socket,
+            pulse,
+            closed,
+            errors,
+            _workplace: workplace,
+        })
     }
 
     pub fn has_ended(&self) -> bool {

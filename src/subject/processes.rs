@@ -5,14 +5,15 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::launch::{POLL, Worker};
 use super::watchdog::Watchdog;
 use super::{Halt, Patience, RunId, Subject, Workers};
 use crate::worker::closed::EverClosed;
-use crate::worker::protocol::{self, Ready, Reply, Request};
-use crate::worker::{Job, os};
+use crate::worker::protocol::{self, Ended, Ready, Reply, Request};
+use crate::worker::{Job, Purpose, os};
 
 pub(crate) struct Processes {
     workers: Workers,
@@ -30,7 +31,7 @@ struct Process {
 }
 
 impl Process {
-    fn send(&mut self, request: &Request) {
+    fn send(&mut self, request: &impl Serialize) {
         self.worker.pulse.cut.store(0, Relaxed);
         // If this fails the worker has died, which the wait for the reply finds out.
         _ = protocol::send(&self.worker.socket, request);
@@ -50,11 +51,13 @@ impl Process {
         self.worker.receive()
     }
 
-    /// Ends the runner, and returns whether its worker can take another job.
-    fn end_runner(&mut self) -> bool {
-        self.send(&Request::End);
+    /// Sends what ends a run or a runner, and returns whether the worker can take another job.
+    fn end(&mut self, message: &impl Serialize) -> bool {
+        self.send(message);
         while !os::becomes_readable(&self.worker.socket, POLL) && !self.will_not_answer() {}
-        self.receive::<()>().is_some()
+        let ended = self.receive::<Ended>();
+        self.worker.has_a_runner = ended == Some(Ended::InARunnerThatStays);
+        ended.is_some()
     }
 }
 
@@ -67,11 +70,18 @@ impl Processes {
 impl Subject for Processes {
     fn start(&mut self, job: &Job, patience: Patience, within: Duration) -> Result<RunId, String> {
         self.workers.longest_start = self.workers.longest_start.min(within);
-        let mut worker = self.workers.take()?;
-        worker.forget_output();
-        _ = protocol::send(&worker.socket, job);
+        let mut process = loop {
+            let worker = self.workers.take()?;
+            let mut process = Process { worker, patience, watchdog: None, hang: None };
+            let fits = !process.worker.has_a_runner || job.purpose == Purpose::Screen;
+            if fits || process.end(&None::<Job>) {
+                break process;
+            }
+        };
+        process.worker.forget_output();
+        _ = protocol::send(&process.worker.socket, &Some(job));
         self.started += 1;
-        self.runs.insert(self.started, Process { worker, patience, watchdog: None, hang: None });
+        self.runs.insert(self.started, process);
         Ok(self.started)
     }
 
@@ -109,7 +119,7 @@ impl Subject for Processes {
 
     fn end(&mut self, run: RunId) {
         let Some(mut process) = self.runs.remove(&run) else { return };
-        if process.worker.forks && process.watchdog.is_none() && process.end_runner() {
+        if process.worker.forks && process.watchdog.is_none() && process.end(&Request::End) {
             self.workers.give_back(process.worker);
         }
     }

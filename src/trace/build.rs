@@ -97,6 +97,10 @@ impl<'a> Builder<'a> {
         }
     }
 
+    pub fn has_in_the_lap(&self, operation: usize) -> bool {
+        self.trace.lap_calls().any(|call| call.operation == operation)
+    }
+
     /// The handles that a step in `part` could drop, oldest first.
     pub fn droppable(&self, part: Part) -> Vec<HandleId> {
         let handles = self.scope.handles().map(|(handle, _)| handle);

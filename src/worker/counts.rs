@@ -124,6 +124,7 @@ pub(super) struct Counts<'a> {
     api: &'a Declaration,
     pulse: &'a Pulse,
     process: Vec<Watched>,
+    have_changed: bool,
     resident: Option<(Count, Resident)>,
     gauges: Vec<Count>,
     changes: Vec<Change>,
@@ -145,6 +146,7 @@ impl<'a> Counts<'a> {
             api,
             pulse,
             process: process.collect(),
+            have_changed: false,
             resident: meters
                 .contains(&resource)
                 .then(|| (Count { resource, last: 0 }, Resident::default())),
@@ -161,12 +163,22 @@ impl<'a> Counts<'a> {
         let mut near_limit = None;
         for watched in &mut self.process {
             let Some(now) = watched.counter.read(self.pulse) else { continue };
+            self.have_changed |= now != watched.start;
             watched.count.record(lap, now.amount - watched.start.amount, &mut self.changes);
             if watched.is_near_ceiling(lap, now) {
                 near_limit.get_or_insert(Limit::Counted(watched.count.resource));
             }
         }
         near_limit
+    }
+
+    pub fn have_ever_changed(&self) -> bool {
+        self.have_changed
+    }
+
+    /// Whether the last reading found the process with what it had before the setup.
+    pub fn are_as_at_the_start(&self) -> bool {
+        self.process.iter().all(|watched| watched.latest == watched.start)
     }
 
     /// Returns the bytes that have been touched since the first reading, if one is due.

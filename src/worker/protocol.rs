@@ -50,7 +50,16 @@ pub(crate) struct Ready {
     pub blind_spots: Vec<String>,
 }
 
-/// Starts a run. Requests follow, up to [`Request::End`].
+/// The answer to [`Request::End`].
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Ended {
+    WithItsRunner,
+    /// It has left nothing behind, so its runner can take a screen. `None` in place of a job ends that
+    /// runner, and is answered too.
+    InARunnerThatStays,
+}
+
+/// Starts a run, as `Some`. Requests follow, up to [`Request::End`].
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub trace: Trace,
@@ -81,7 +90,7 @@ pub(crate) enum Variant {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
     Readings,
-    /// The same, to look for a lead. A subject that is dear to start need not be fresh for that.
+    /// The same, to look for a lead. The subject need not be fresh for that.
     Screen,
     /// The same, with a reading only every so many laps.
     FewReadings,

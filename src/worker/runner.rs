@@ -20,6 +20,9 @@ use crate::readings::{Limit, Resource, Site};
 /// Linux allows a process 65,530 mappings by default.
 pub(crate) const MOST_MAPPINGS: usize = 32_000;
 
+/// Until this lap, a screen reads counts that have never changed only at the end of each window.
+const EARLY_LAPS: u32 = 16;
+
 const SLOW_LAP: Duration = Duration::from_millis(500);
 /// About what it costs to take a stack.
 const ONE_STACK: Duration = Duration::from_micros(15);
@@ -28,29 +31,33 @@ const FREED_BEHIND_HOOKS: &str = "the allocator handed out an address that was s
     live, so something frees memory without passing the meter. A library opened with \
     RTLD_DEEPBIND does: open it without that flag";
 
-/// Returns when the parent ends the run.
-pub(super) fn run(
-    api: &Declaration,
-    job: &Job,
-    meters: &Meters,
-    socket: &UnixStream,
-    pulse: &Pulse,
-) {
+/// What all the runs of one worker have in common.
+pub(super) struct Host<'a> {
+    pub api: &'a Declaration,
+    pub meters: &'a Meters,
+    pub socket: &'a UnixStream,
+    pub pulse: &'a Pulse,
+}
+
+/// The memory that was still allocated after a teardown.
+pub(super) struct Left {
+    pub bytes: i64,
+    pub blocks: i64,
+}
+
+/// Returns when the parent ends the run. There is a result only for a screen that was torn down, and
+/// holds nothing but memory.
+pub(super) fn run(host: &Host<'_>, job: &Job) -> Option<Left> {
     // Nothing that the subject's calls leave on the stack is above this.
     let floor = 0usize;
-    answer_requests(api, job, meters, socket, pulse, (&raw const floor).addr());
+    let left = answer_requests(host, job, (&raw const floor).addr());
     std::hint::black_box(&floor);
+    left
 }
 
 #[inline(never)]
-fn answer_requests(
-    api: &Declaration,
-    job: &Job,
-    meters: &Meters,
-    socket: &UnixStream,
-    pulse: &Pulse,
-    floor: usize,
-) {
+fn answer_requests(host: &Host<'_>, job: &Job, floor: usize) -> Option<Left> {
+    let Host { api, meters, socket, pulse } = *host;
     let mut runner = Runner {
         job,
         pulse,
@@ -63,6 +70,7 @@ fn answer_requests(
         stopwatch: Stopwatch::start(),
         affords_every_stack: false,
         laps: None,
+        is_torn_down: false,
         first_lap_bytes: 0,
         spared: 0,
         described: HashSet::new(),
@@ -102,8 +110,13 @@ fn answer_requests(
             break;
         }
     }
+    if job.purpose == Purpose::Screen && runner.is_torn_down && runner.counts.are_as_at_the_start()
+    {
+        return Some(Left { bytes: meter::live_bytes_now(), blocks: meter::live_blocks() });
+    }
     // A handle that is left after a fault is not safe to destroy.
     std::mem::forget(runner);
+    None
 }
 
 struct Runner<'a> {
@@ -120,6 +133,7 @@ struct Runner<'a> {
     affords_every_stack: bool,
     /// `None` before the setup.
     laps: Option<u32>,
+    is_torn_down: bool,
     first_lap_bytes: i64,
     spared: u64,
     described: HashSet<u32>,
@@ -231,7 +245,9 @@ impl Runner<'_> {
 
     fn teardown(&mut self) -> Result<(), Stop> {
         self.executor.teardown()?;
-        self.read(self.laps.map_or(0, |laps| laps + 1), true).map(drop)
+        self.read(self.laps.map_or(0, |laps| laps + 1), true)?;
+        self.is_torn_down = true;
+        Ok(())
     }
 
     /// `is_last` says that the parent will judge the run at this lap.
@@ -251,7 +267,11 @@ impl Runner<'_> {
             if self.settler.settle(&mut self.clock) && collects {
                 self.executor.collect_garbage()?;
             }
-            near_limit = self.counts.read_process(lap);
+            // PERF: most runs are short screens that never change a count, and these would be half their time.
+            let may_wait = self.job.purpose == Purpose::Screen && lap < EARLY_LAPS && !is_last;
+            if !may_wait || lap == 0 || lap.is_power_of_two() || self.counts.have_ever_changed() {
+                near_limit = self.counts.read_process(lap);
+            }
         }
         let is_watched = self.job.is_judged();
         let touched = is_watched.then(|| self.counts.read_resident(lap, is_last)).flatten();

@@ -1,4 +1,4 @@
-//! A worker at its check: it takes jobs, and gives each a fresh process.
+//! A worker at its check: it takes jobs, and gives each a process that is fresh or as good as that.
 
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -9,13 +9,17 @@ use serde::Serialize;
 
 use super::fork::Forks;
 use super::invitation::Invitation;
-use super::protocol::{self, Hello, Job, Ready};
+use super::protocol::{self, Ended, Hello, Job, Ready};
 use super::pulse::{Shared, SharedPulse};
+use super::runner::{self, Host};
 use super::temporary::TemporaryFolder;
 use super::{Declaration, Event};
-use super::{counts, crash, enter, family, os, runner};
-use crate::meter::{self, process};
+use super::{counts, crash, enter, family, os};
+use crate::meter::{self, Pristine, Stacks, process};
 use crate::readings::Resource;
+
+/// What the screens that share a runner may lose between them.
+const MOST_LOST_BYTES: i64 = 16 << 20;
 
 pub(crate) struct Connection {
     socket: UnixStream,
@@ -92,34 +96,70 @@ impl Connection {
         };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));
 
-        let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());
-        while let Ok(job) = protocol::receive::<Job>(&self.socket) {
-            let child = forks.as_ref().map_or(0, |forks| forks.runner(api));
-            // If the fork failed, this process is the runner, and the parent starts another.
-            if child <= 0 {
-                if forks.is_ok() && child == 0 {
-                    os::die_with(worker);
-                }
-                child_signal.restore();
-                pulse.runner.store(std::process::id(), Relaxed);
-                runner::run(api, &job, &meters, &self.socket, pulse);
-                pulse.runner.store(0, Relaxed);
-                break;
-            }
-            let status = family::wait_for(child);
-            if status != 0 || pulse.runner.load(Relaxed) != 0 {
-                // The socket may hold half a message, so this worker is of no more use.
-                pulse.status.store(status as u32 + 1, Relaxed);
-                break;
-            }
-            family::end_descendants();
-            objects.remove_all();
-            if !folder.restore() {
-                // The run changed a file from before the check. Only a new worker can make it anew.
-                break;
-            }
-            _ = protocol::send(&self.socket, &());
-        }
+        let floor = 0usize;
+        let host = Host { api, meters: &meters, socket: &self.socket, pulse };
+        take_jobs(&host, forks.ok(), self.shared, folder, (&raw const floor).addr());
         os::exit_at_once()
+    }
+}
+
+/// Nothing that the subject was given is on the stack below `floor`.
+#[inline(never)]
+fn take_jobs(
+    host: &Host<'_>,
+    forks: Option<Forks>,
+    Shared { pulse, objects, .. }: &Shared,
+    folder: &TemporaryFolder,
+    floor: usize,
+) {
+    let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());
+    // A language with a runtime of its own never leaves its memory as it was.
+    let may_share = forks.is_some() && host.api.calls.on_event.is_none();
+    let pristine = may_share.then(|| Pristine::copy(floor)).flatten();
+    while let Ok(Some(job)) = protocol::receive::<Option<Job>>(host.socket) {
+        let child = forks.as_ref().map_or(0, |forks| forks.runner(host.api));
+        // If the fork failed, this process is the runner, and the parent starts another.
+        if child <= 0 {
+            if forks.is_some() && child == 0 {
+                os::die_with(worker);
+            }
+            child_signal.restore();
+            pulse.runner.store(std::process::id(), Relaxed);
+            let is_as_new =
+                || pristine.as_ref().is_some_and(Pristine::is_intact) && folder.restore();
+            run_while_as_new(host, job, is_as_new);
+            pulse.runner.store(0, Relaxed);
+            return;
+        }
+        let status = family::wait_for(child);
+        if status != 0 || pulse.runner.load(Relaxed) != 0 {
+            // The socket may hold half a message, so this worker is of no more use.
+            pulse.status.store(status as u32 + 1, Relaxed);
+            return;
+        }
+        family::end_descendants();
+        objects.remove_all();
+        if !folder.restore() {
+            // The run changed a file from before the check. Only a new worker can make it anew.
+            return;
+        }
+        _ = protocol::send(host.socket, &Ended::WithItsRunner);
+    }
+}
+
+/// Runs a job, and further screens for as long as each leaves the process as it found it.
+fn run_while_as_new(host: &Host<'_>, first: Job, is_as_new: impl Fn() -> bool) {
+    let (mut next, mut lost_bytes) = (Some(first), 0);
+    while let Some(job) = next.take() {
+        let Some(left) = runner::run(host, &job) else { return };
+        lost_bytes += left.bytes;
+        // Blocks that only libc holds would look lost too. So none may be left while screens take no
+        // stacks, which is until something has been found.
+        let may_lose = job.detail.stacks != Stacks::None && lost_bytes < MOST_LOST_BYTES;
+        meter::finish();
+        if (left.blocks == 0 || may_lose) && is_as_new() {
+            _ = protocol::send(host.socket, &Ended::InARunnerThatStays);
+            next = protocol::receive(host.socket).unwrap_or_default();
+        }
     }
 }

@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
+use super::pages::place_of;
 use super::{context, hooks};
 pub(crate) use mover::Mover;
 
@@ -43,6 +44,11 @@ static SLEPT: AtomicU64 = AtomicU64::new(0);
 pub(super) fn start() {
     IS_USED.iter().for_each(|flag| flag.store(false, Relaxed));
     SLEPT.store(0, Relaxed);
+}
+
+/// Where [`start`] forgets.
+pub(super) fn places() -> [std::ops::Range<usize>; 2] {
+    [place_of(&IS_USED), place_of(&SLEPT)]
 }
 
 /// Whether the subject has read a clock, or waited on a timer, since the run began.

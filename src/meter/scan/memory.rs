@@ -30,7 +30,7 @@ struct Region {
     is_file: bool,
 }
 
-pub(super) struct Memory {
+pub(in crate::meter) struct Memory {
     /// In rising order.
     regions: Pages<Region>,
     /// `None` where the kernel does not offer it. Every page is then read.
@@ -85,6 +85,18 @@ impl Memory {
     pub fn rest_of_mapping(&self, address: usize) -> Range<usize> {
         let region = self.regions.get(self.first_above(address));
         region.map_or(0..0, |region| region.start.max(address)..region.end)
+    }
+
+    /// Whether all of a range is in private writable mappings.
+    pub fn covers(&self, mut range: Range<usize>) -> bool {
+        while range.start < range.end {
+            let rest = self.rest_of_mapping(range.start);
+            if !rest.contains(&range.start) {
+                return false;
+            }
+            range.start = rest.end;
+        }
+        true
     }
 
     /// Shows `visit` the aligned words of a range that could hold a pointer, some at a time, with

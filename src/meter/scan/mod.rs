@@ -11,6 +11,7 @@ mod sort;
 mod stop;
 mod summary;
 
+pub(super) use memory::Memory;
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(super) use roots::remember_first_thread;
 #[cfg(c_hooks)]

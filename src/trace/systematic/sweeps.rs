@@ -29,7 +29,7 @@ pub(crate) fn sweeps(api: Systematic<'_>) -> Vec<Trace> {
     // One operation may drain the pool of a handle that is kept, and only another fail for it.
     sweeps.push(match new_threads && !api.schema.crossing.is_empty() {
         true => everything(api, Fixed { keeps: true, ..LIFETIME }, true),
-        false => traffic(api),
+        false => traffic::on_kept_handles(api),
     });
     sweeps.extend(hang_ups::on_everything(api));
     let mut seen = HashSet::new();
@@ -60,7 +60,10 @@ fn everything(api: Systematic<'_>, mut choices: Fixed, new_thread: bool) -> Trac
     let mut operations: Vec<usize> = api.recipes.callable().collect();
     operations.sort_by_key(|operation| api.schema.operations[*operation].may_fail);
     for operation in operations {
-        builder.call(Part::Lap, operation, &[], &mut choices);
+        // An earlier one may have needed what it makes.
+        if !builder.has_in_the_lap(operation) {
+            builder.call(Part::Lap, operation, &[], &mut choices);
+        }
     }
     builder.finish(&mut { LIFETIME })
 }

@@ -9,6 +9,19 @@ use crate::trace::scope::Part;
 /// throughout. A kind that is made from values alone, such as a tensor, is new in each lap, and
 /// an operation that takes a handle gets one from each of its creators.
 pub(crate) fn traffic(api: Systematic<'_>) -> Trace {
+    with_creators(api, &|_, _| true)
+}
+
+/// The same, without the pairs of a creator and a taker that use no other handle. Each of those has a sweep of
+/// its own. The taker is still called once.
+pub(super) fn on_kept_handles(api: Systematic<'_>) -> Trace {
+    let inputs = |operation: usize| api.schema.operations[operation].handles().count();
+    with_creators(api, &|creator, taker| {
+        inputs(creator) > 0 || inputs(taker) > 1 || api.schema.operations[creator].may_fail
+    })
+}
+
+fn with_creators(api: Systematic<'_>, is_wanted: &dyn Fn(usize, usize) -> bool) -> Trace {
     let (mut builder, choices) = (api.builder(), &mut Fixed { reuses: true, ..SERVER });
     let mut handles = Vec::new();
     for kind in 0..api.schema.kinds.len() {
@@ -30,7 +43,9 @@ pub(crate) fn traffic(api: Systematic<'_>) -> Trace {
     for operation in operations {
         let inputs: Vec<_> = api.schema.operations[operation].handles().collect();
         if let Some(&(position, kind, _)) = inputs.iter().find(|input| input.2 == Access::Take) {
-            for &creator in api.recipes.creators(kind) {
+            let all = api.recipes.creators(kind);
+            let wanted = Vec::from_iter(all.iter().copied().filter(|it| is_wanted(*it, operation)));
+            for &creator in if wanted.is_empty() { &all[..1] } else { &wanted } {
                 let taken = builder.create(Part::Lap, (creator, kind), choices);
                 builder.call(Part::Lap, operation, &[(position, taken)], choices);
             }
