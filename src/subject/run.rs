@@ -1,4 +1,4 @@
-//! One trace in one fresh subject, as the parent drives it.
+//! One trace in one subject, as the parent drives it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

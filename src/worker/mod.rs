@@ -2,8 +2,8 @@
 //! runs. The parent's side is [`subject`](crate::subject).
 //!
 //! A worker goes through the user's code up to the check that it was started for, and serves
-//! there. Each trace runs in a fresh process, the *runner*. A runner is a fork of the worker from
-//! before the subject's first call, or the worker itself where a fork would not be faithful.
+//! there. Each trace runs in a process that is fresh or as good as that, the *runner*. A runner is a fork
+//! of the worker from before the subject's first call, or the worker itself where a fork would not be faithful.
 
 mod calls;
 pub(crate) mod closed;

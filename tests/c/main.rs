@@ -110,6 +110,20 @@ fn trace(finding: &Value) -> String {
 }
 
 #[test]
+fn screens_share_a_runner_unless_they_change_what_is_on_the_stack() {
+    let program = Program::of("sharing.c", &["-Wl,-z,lazy"]);
+    let runners_for_each_case = |words: &[&str]| {
+        let cases = program.json(words, 0)["coverage"]["cases"].as_f64().unwrap();
+        let log = program.0.path().join("runners");
+        let runners = fs::read_to_string(&log).unwrap();
+        fs::remove_file(log).unwrap();
+        std::collections::BTreeSet::from_iter(runners.lines()).len() as f64 / cases
+    };
+    assert!(runners_for_each_case(&[]) < 0.25);
+    assert!(runners_for_each_case(&["count"]) >= 1.0);
+}
+
+#[test]
 fn the_header_is_that_of_the_source() {
     let config = cbindgen::Config::from_file(format!("{ROOT}/c/cbindgen.toml")).unwrap();
     let builder = cbindgen::Builder::new().with_config(config);

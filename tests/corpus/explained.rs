@@ -40,6 +40,30 @@ fn a_big_leak_hides_no_small_one_in_the_same_call() {
     }
 }
 
+/// Their stacks have one depth, and differ only far from the allocator.
+#[test]
+fn two_callers_of_one_wrapper_keep_their_own_stacks() {
+    #[inline(never)]
+    fn lose(depth: u32, size: usize) {
+        if depth == 0 {
+            CBlock::new(size).free_unless(true)
+        } else {
+            lose(depth - 1, size)
+        }
+        std::hint::black_box(depth);
+    }
+    for seed in seeds() {
+        let report = run(seed, |api| {
+            api.call("upload", (), |()| {
+                lose(8, std::hint::black_box(24));
+                lose(8, std::hint::black_box(40));
+                std::hint::black_box(());
+            });
+        });
+        assert_eq!(sizes(&report), [24.0, 40.0], "{report}");
+    }
+}
+
 #[test]
 fn one_fault_by_two_routes_is_one_finding() {
     for seed in seeds() {

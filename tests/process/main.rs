@@ -5,6 +5,7 @@ mod crashes;
 mod files;
 mod program_break;
 mod shared_memory;
+mod sharing;
 mod stage;
 mod starting;
 mod watchdog;
