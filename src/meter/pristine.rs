@@ -13,7 +13,7 @@ use super::modules::{SegmentKind, for_each_loaded};
 use super::pages::{page_size, place_of};
 use super::resident::{are_all_absent, pages_in_memory};
 use super::scan::Memory;
-use super::{clock, process, slots};
+use super::{clock, process, slots, threads};
 
 /// Beyond either of these, comparing would take about as long as a fork.
 const MOST_BYTES: usize = 2 << 20;
@@ -138,7 +138,7 @@ fn stir_the_harness() {
 
 fn subjects_places(meter: &InMeter, floor: usize) -> Option<Places> {
     let mut places = environment();
-    let mut stack = floor..end_of_stack()?;
+    let mut stack = floor..threads::own_stack().filter(|stack| stack.contains(&floor))?.end;
     for_each_loaded(&mut |loaded| {
         let name = loaded.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
         let is_the_systems = SYSTEM_LIBRARIES.iter().any(|start| name.starts_with(start));
@@ -178,19 +178,6 @@ fn environment() -> Places {
     };
     let (pointer, word) = ((&raw const environ).addr(), size_of::<usize>());
     vec![pointer..pointer + word, list..list + count * word]
-}
-
-fn end_of_stack() -> Option<usize> {
-    // SAFETY: the settings are made before they are read, and are destroyed once.
-    unsafe {
-        let (mut settings, mut start, mut len) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut settings) != 0 {
-            return None;
-        }
-        libc::pthread_attr_getstack(&settings, &mut start, &mut len);
-        libc::pthread_attr_destroy(&mut settings);
-        Some(start.addr() + len)
-    }
 }
 
 fn modules_and_mappings(meter: &InMeter) -> (usize, usize) {

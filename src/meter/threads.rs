@@ -1,4 +1,4 @@
-//! What the kernel tells of a thread of this process without a look into `/proc`.
+//! What the kernel and libc tell of a thread of this process.
 
 use std::time::Duration;
 
@@ -21,4 +21,18 @@ pub(crate) fn processor_time(thread: i32) -> Duration {
     // SAFETY: `time` is writable.
     unsafe { libc::clock_gettime(clock as libc::clockid_t, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The addresses that the calling thread's stack may have.
+pub(super) fn own_stack() -> Option<std::ops::Range<usize>> {
+    // SAFETY: the settings are made before they are read, and are destroyed once.
+    unsafe {
+        let (mut settings, mut start, mut len) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut settings) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(&settings, &mut start, &mut len);
+        libc::pthread_attr_destroy(&mut settings);
+        Some(start.addr()..start.addr() + len)
+    }
 }

@@ -37,6 +37,8 @@ pub(super) struct Host<'a> {
     pub meters: &'a Meters,
     pub socket: &'a UnixStream,
     pub pulse: &'a Pulse,
+    /// The stack above this address is the user's. Below it are only the harness and the subject's calls.
+    pub floor: usize,
 }
 
 /// The memory that was still allocated after a teardown.
@@ -48,16 +50,7 @@ pub(super) struct Left {
 /// Returns when the parent ends the run. There is a result only for a screen that was torn down, and
 /// holds nothing but memory.
 pub(super) fn run(host: &Host<'_>, job: &Job) -> Option<Left> {
-    // Nothing that the subject's calls leave on the stack is above this.
-    let floor = 0usize;
-    let left = answer_requests(host, job, (&raw const floor).addr());
-    std::hint::black_box(&floor);
-    left
-}
-
-#[inline(never)]
-fn answer_requests(host: &Host<'_>, job: &Job, floor: usize) -> Option<Left> {
-    let Host { api, meters, socket, pulse } = *host;
+    let Host { api, meters, socket, pulse, floor } = *host;
     let mut runner = Runner {
         job,
         pulse,
@@ -78,6 +71,9 @@ fn answer_requests(host: &Host<'_>, job: &Job, floor: usize) -> Option<Left> {
     };
     if job.variant == Some(Variant::OneArena) {
         process::use_one_arena();
+    }
+    if job.detail.for_scan {
+        scan::note_stale_words(floor);
     }
     match job.purpose {
         Purpose::Timing => meter::stop(),

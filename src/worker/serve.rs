@@ -96,26 +96,26 @@ impl Connection {
         };
         _ = protocol::send(&self.socket, &Ok::<_, String>(ready));
 
-        let floor = 0usize;
-        let host = Host { api, meters: &meters, socket: &self.socket, pulse };
-        take_jobs(&host, forks.ok(), self.shared, folder, (&raw const floor).addr());
+        let here = 0usize;
+        let floor = std::hint::black_box(&raw const here).addr();
+        let host = Host { api, meters: &meters, socket: &self.socket, pulse, floor };
+        take_jobs(&host, forks.ok(), self.shared, folder);
         os::exit_at_once()
     }
 }
 
-/// Nothing that the subject was given is on the stack below `floor`.
+/// Its frame must be below the floor.
 #[inline(never)]
 fn take_jobs(
     host: &Host<'_>,
     forks: Option<Forks>,
     Shared { pulse, objects, .. }: &Shared,
     folder: &TemporaryFolder,
-    floor: usize,
 ) {
     let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());
     // A language with a runtime of its own never leaves its memory as it was.
     let may_share = forks.is_some() && host.api.calls.on_event.is_none();
-    let pristine = may_share.then(|| Pristine::copy(floor)).flatten();
+    let pristine = may_share.then(|| Pristine::copy(host.floor)).flatten();
     while let Ok(Some(job)) = protocol::receive::<Option<Job>>(host.socket) {
         let child = forks.as_ref().map_or(0, |forks| forks.runner(host.api));
         // If the fork failed, this process is the runner, and the parent starts another.

@@ -132,6 +132,14 @@ fn a_single_lost_block_is_not_held_by_what_its_call_left_on_the_stack() {
 }
 
 #[test]
+fn lost_blocks_are_not_held_by_the_addresses_of_freed_ones_on_the_stack() {
+    let freed = [(); 2048].map(|()| block(900)).map(|block| block.as_ptr().addr());
+    let report = repeat(256, || std::mem::forget(block(900)));
+    std::hint::black_box(&freed);
+    assert_eq!(only_finding(&report).reachability(), Reachability::Lost, "{report}");
+}
+
+#[test]
 fn a_scan_that_cannot_stop_a_thread_is_in_the_report() {
     static SPINNER: OnceLock<()> = OnceLock::new();
     for is_deaf in [false, true] {

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-use super::Wanted;
 use super::memory::Memory;
 use super::roots::{RootKind, Roots};
 use super::sort::sort_by_first;
+use super::stale::is_stale;
+use super::{ADDRESS_BITS, Wanted};
 use crate::meter::blocks::Block;
 use crate::meter::cpython::{self, Object, Objects};
 use crate::meter::ledger::Ledger;
@@ -17,9 +18,6 @@ use crate::meter::sites::UNCOUNTED;
 use crate::readings::Resource;
 
 const FIRST_BYTES: usize = 16;
-
-/// Addresses need only the low 48 bits, so lock-free lists and interpreters keep a tag in the rest.
-const ADDRESS_BITS: usize = (u64::MAX >> 16) as usize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Held {
@@ -331,7 +329,8 @@ impl Graph {
         {
             return;
         }
-        if self.is_weak(source, index as u32) {
+        let is_left_over = matches!(source, Source::Root { .. }) && is_stale(pointer, address);
+        if is_left_over && node.block.site != UNCOUNTED || self.is_weak(source, index as u32) {
             return;
         }
         let node = &mut self.nodes[index];

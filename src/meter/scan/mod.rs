@@ -8,12 +8,14 @@ mod memory;
 mod restart;
 mod roots;
 mod sort;
+mod stale;
 mod stop;
 mod summary;
 
 pub(super) use memory::Memory;
 #[cfg(all(c_hooks, feature = "ffi"))]
 pub(super) use roots::remember_first_thread;
+pub(crate) use stale::note_stale_words;
 #[cfg(c_hooks)]
 pub(super) use stop::stops_of_this_thread;
 
@@ -21,6 +23,9 @@ use super::blocks::Block;
 use super::context::InMeter;
 use super::ledger::{lock, record_modules};
 use crate::readings::SiteScan;
+
+/// Addresses need only the low 48 bits, so lock-free lists and interpreters keep a tag in the rest.
+const ADDRESS_BITS: usize = (u64::MAX >> 16) as usize;
 
 /// Scans the process for the blocks that `sites` made in lap `since` or later. The setup is lap 0.
 ///
