@@ -52,10 +52,11 @@ impl Footprints {
         loop {
             // PERF: the loop is written out, so that it is quick in an unoptimised build too.
             let (marks, mut at) = (&*self.marks, print.marks.0);
-            // SAFETY: the caller's promise. The word may never have been written, and is only compared.
-            while at < print.marks.1
-                && unsafe { word_at(base + marks[at].height) } == marks[at].address
-            {
+            while at < print.marks.1 {
+                // SAFETY: the caller's promise. The word may never have been set, and is only compared.
+                if unsafe { word_at(base + marks[at].height) } != marks[at].address {
+                    break;
+                }
                 at += 1;
             }
             match (at == print.marks.1, print.rank) {

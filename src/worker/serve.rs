@@ -14,7 +14,7 @@ use super::pulse::{Shared, SharedPulse};
 use super::runner::{self, Host};
 use super::temporary::TemporaryFolder;
 use super::{Declaration, Event};
-use super::{counts, crash, enter, family, os};
+use super::{counts, crash, enter, family, hooks, os};
 use crate::meter::{self, Pristine, Stacks, process};
 use crate::readings::Resource;
 
@@ -113,8 +113,8 @@ fn take_jobs(
     folder: &TemporaryFolder,
 ) {
     let (worker, child_signal) = (std::process::id(), family::ChildSignal::set_aside());
-    // A language with a runtime of its own never leaves its memory as it was.
-    let may_share = forks.is_some() && host.api.calls.on_event.is_none();
+    // Without the hooks the C heap cannot be compared. An interpreter never leaves its own as it was.
+    let may_share = forks.is_some() && hooks::are_installed() && host.api.calls.on_event.is_none();
     let pristine = may_share.then(|| Pristine::copy(host.floor)).flatten();
     while let Ok(Some(job)) = protocol::receive::<Option<Job>>(host.socket) {
         let child = forks.as_ref().map_or(0, |forks| forks.runner(host.api));
