@@ -11,7 +11,7 @@ use super::context::{self, InMeter};
 use super::ledger::{self, lock};
 use super::modules::{SegmentKind, for_each_loaded};
 use super::pages::{page_size, place_of};
-use super::resident::{are_all_absent, pages_in_memory};
+use super::resident::pages_in_memory;
 use super::scan::Memory;
 use super::{clock, process, slots, threads};
 
@@ -64,7 +64,7 @@ impl Pristine {
             }
             copy = copy.wrapping_add(len);
         }
-        self.blank.iter().all(|pages| are_all_absent(pages.clone()))
+        self.blank.iter().all(is_still_blank)
             && (self.modules, self.mappings) == modules_and_mappings(&InMeter::enter())
     }
 
@@ -124,6 +124,17 @@ impl Pristine {
         }
         words
     }
+}
+
+/// A page that has only been read is in memory too, and has zeros.
+fn is_still_blank(pages: &Range<usize>) -> bool {
+    let size = page_size();
+    // SAFETY: as in `is_intact`. A page is all one byte if it equals itself one byte further on.
+    let has_zeros = |page: usize| unsafe {
+        let start = (page * size) as *const u8;
+        start.read_volatile() == 0 && libc::memcmp(start.cast(), start.add(1).cast(), size - 1) == 0
+    };
+    pages_in_memory(pages.clone()).is_some_and(|present| present.into_iter().all(has_zeros))
 }
 
 /// Changes what any run changes, and whose place only its owner knows: the counters of stats_alloc,

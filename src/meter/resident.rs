@@ -170,7 +170,7 @@ fn is_blank(flags: &[u8]) -> bool {
     *flags == [0; PAGES_AT_ONCE][..flags.len()]
 }
 
-pub(super) fn are_all_absent(pages: Range<usize>) -> bool {
+fn are_all_absent(pages: Range<usize>) -> bool {
     presence(pages, &mut |_, flags| is_blank(flags))
 }
 
